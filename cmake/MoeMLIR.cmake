@@ -1,0 +1,84 @@
+# Finds MLIR and defines how the compiler's libraries and tools are built.
+
+if(NOT MLIR_DIR)
+  find_program(MOE_LLVM_CONFIG NAMES llvm-config-22 llvm-config)
+  if(MOE_LLVM_CONFIG)
+    execute_process(COMMAND ${MOE_LLVM_CONFIG} --prefix
+      OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
+  endif()
+endif()
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${llvm_prefix}/lib/cmake/mlir)
+
+add_library(MoeMLIR INTERFACE)
+target_include_directories(MoeMLIR SYSTEM INTERFACE
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+target_include_directories(MoeMLIR INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(MoeMLIR INTERFACE -fno-exceptions)
+
+if(MOE_STATIC_LLVM)
+  # Debian's static MLIR libraries also name the shared LLVM, and a program
+  # with both aborts at start.
+  set(static_mlir ${MLIR_ALL_LIBS})
+  list(FILTER static_mlir EXCLUDE REGEX "^MLIR(-C|CAPI.*)?$")
+  foreach(library ${static_mlir})
+    get_target_property(links ${library} INTERFACE_LINK_LIBRARIES)
+    if(links)
+      list(REMOVE_ITEM links LLVM MLIR)
+      set_target_properties(${library} PROPERTIES
+        INTERFACE_LINK_LIBRARIES "${links}")
+    endif()
+  endforeach()
+  llvm_map_components_to_libnames(static_llvm
+    NVPTX ${LLVM_NATIVE_ARCH} Passes FrontendOpenMP)
+  target_link_libraries(MoeMLIR INTERFACE ${static_mlir} ${static_llvm})
+  target_link_options(MoeMLIR INTERFACE LINKER:--gc-sections)
+else()
+  target_link_libraries(MoeMLIR INTERFACE MLIR LLVM)
+endif()
+
+# MLIR's headers are most of the compile time, so they are parsed once.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(MoePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(MoePrecompiled PRIVATE MoeMLIR)
+target_precompile_headers(MoePrecompiled PRIVATE
+  ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+
+# Runs mlir-tblgen on `source` once for each "OUTPUT FLAG..." string.
+function(moe_tablegen target source)
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  file(GLOB siblings ${CMAKE_CURRENT_SOURCE_DIR}/*.td)
+  foreach(rule ${ARGN})
+    separate_arguments(flags UNIX_COMMAND ${rule})
+    list(POP_FRONT flags output)
+    add_custom_command(OUTPUT ${output}
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${flags} ${includes}
+              -I${PROJECT_SOURCE_DIR}/include --write-if-changed
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output}
+      DEPENDS ${siblings})
+    list(APPEND outputs ${output})
+  endforeach()
+  add_custom_target(${target} DEPENDS ${outputs})
+  add_dependencies(MoeGeneratedHeaders ${target})
+endfunction()
+add_custom_target(MoeGeneratedHeaders)
+
+function(moe_use_mlir name)
+  target_link_libraries(${name} PUBLIC MoeMLIR)
+  target_precompile_headers(${name} REUSE_FROM MoePrecompiled)
+  add_dependencies(${name} MoeGeneratedHeaders)
+endfunction()
+
+function(moe_add_mlir_library name)
+  moe_add_library(${name} ${ARGN})
+  moe_use_mlir(${name})
+endfunction()
+
+function(moe_add_mlir_tool name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  # The precompiled header is built with -fPIC, and -fPIE would not match it.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${name} PRIVATE -fPIC)
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  moe_use_mlir(${name})
+endfunction()

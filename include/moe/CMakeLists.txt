@@ -1,0 +1,3 @@
+if(MOE_BUILD_COMPILER)
+  moe_add_subdirectories(Dialect/Moe Dialect/Plan Dialect/Kern Conversion)
+endif()

@@ -1,0 +1,73 @@
+#include "moe/Format/Format.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace moe {
+
+static float halfToFloat(uint32_t bits) {
+  uint32_t sign = (bits & 0x8000) << 16;
+  uint32_t magnitude = (bits & 0x7fff) << 13;
+  if ((bits & 0x7c00) == 0x7c00)
+    return std::bit_cast<float>(sign | 0x7f800000 | magnitude);
+  return std::bit_cast<float>(sign | magnitude) * 0x1p112F;
+}
+
+static float read(const Field &field, int index, const uint8_t *block) {
+  auto bits = static_cast<uint32_t>(field.bits.evaluate(index, block));
+  switch (field.encoding) {
+  case Encoding::Code:
+    return static_cast<float>(bits);
+  case Encoding::Int8:
+    return static_cast<int8_t>(bits);
+  case Encoding::HalfE8M0:
+    return std::ldexp(1.0F, static_cast<int>(bits) - 128);
+  case Encoding::F16:
+    return halfToFloat(bits);
+  case Encoding::BF16:
+    return std::bit_cast<float>(bits << 16);
+  case Encoding::F32:
+    return std::bit_cast<float>(bits);
+  }
+  return 0;
+}
+
+static float product(std::span<const Field> factors, int index,
+                     const uint8_t *block) {
+  float result = 1;
+  for (const Field &factor : factors)
+    result *= read(factor, index, block);
+  return result;
+}
+
+static void decodeCodes(const Format &format, const uint8_t *block,
+                        float *values) {
+  int period = format.blockSize;
+  for (const auto *factors : {&format.scale, &format.offset})
+    for (const Field &factor : *factors)
+      period = std::min(period, factor.period);
+
+  for (int group = 0; group < format.blockSize; group += period) {
+    float scale = product(format.scale, group, block);
+    float offset = static_cast<float>(format.offsetSign) *
+                   product(format.offset, group, block);
+    for (int i = group; i < group + period; ++i) {
+      int level = format.level(format.element.bits.evaluate(i, block));
+      values[i] = scale * static_cast<float>(level);
+      if (!format.offset.empty())
+        values[i] += offset;
+    }
+  }
+}
+
+void Format::decode(const uint8_t *blocks, std::span<float> values) const {
+  for (size_t i = 0; i < values.size(); i += blockSize, blocks += blockBytes) {
+    if (isQuantized())
+      decodeCodes(*this, blocks, &values[i]);
+    else
+      values[i] = read(element, 0, blocks);
+  }
+}
+
+} // namespace moe
