@@ -1,0 +1,60 @@
+// The .moe file: a versioned, checksummed header and a FlatBuffers payload.
+
+#ifndef MOE_ARTIFACT_ARTIFACT_H
+#define MOE_ARTIFACT_ARTIFACT_H
+
+#include "moe/Artifact/artifact_generated.h"
+#include "moe/Support/Result.h"
+
+#include <span>
+#include <vector>
+
+namespace moe {
+
+/// With T, these fill the 4 KiB that a GPU has for parameters.
+constexpr uint32_t maxOperands = 511;
+
+/// Returns the bytes of a .moe file, or why `Artifact::open` would refuse it.
+Result<std::vector<uint8_t>> sealArtifact(const schema::ArtifactT &artifact);
+
+/// A .moe file in which every index is in range and no size overflows.
+class Artifact {
+public:
+  /// Keeps a copy of the payload.
+  static Result<Artifact> open(std::span<const uint8_t> file);
+
+  const schema::Artifact &operator*() const { return *operator->(); }
+  const schema::Artifact *operator->() const {
+    return schema::GetArtifact(payload.data());
+  }
+
+private:
+  std::vector<uint8_t> payload;
+};
+
+// The schema's formulas. `Artifact::open` proves that they do not overflow for
+// the token counts at which they apply.
+
+inline uint64_t evaluate(const schema::Affine &affine, uint64_t tokens) {
+  return affine.fixed() + affine.per_token() * tokens;
+}
+
+inline uint64_t evaluate(const schema::Grid &grid, uint64_t tokens) {
+  uint64_t groups =
+      (tokens * grid.per_token() + grid.divisor() - 1) / grid.divisor();
+  return groups * grid.multiplier() + grid.fixed();
+}
+
+schema::Affine portBytes(const schema::Port &port);
+/// The size as the model file holds it.
+uint64_t weightBytes(const schema::Weight &weight);
+/// The workspace that is enough for every batch of up to `tokens`.
+uint64_t workspaceBytes(const schema::Program &program, uint32_t tokens);
+uint64_t workspaceBytes(const schema::Executable &executable, uint32_t tokens);
+/// `tokens` is from 1 to the program's `chunk_tokens`.
+const schema::Variant &variantFor(const schema::Program &program,
+                                  uint32_t tokens);
+
+} // namespace moe
+
+#endif // MOE_ARTIFACT_ARTIFACT_H

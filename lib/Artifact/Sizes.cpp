@@ -1,0 +1,46 @@
+#include "moe/Artifact/Artifact.h"
+#include "moe/Format/Format.h"
+
+#include <algorithm>
+
+using namespace moe;
+
+schema::Affine moe::portBytes(const schema::Port &port) {
+  uint64_t bytes = 4;
+  bool perToken = false;
+  for (int64_t extent : *port.shape()) {
+    if (extent < 0)
+      perToken = true;
+    else
+      bytes *= extent;
+  }
+  return perToken ? schema::Affine(0, bytes) : schema::Affine(bytes, 0);
+}
+
+uint64_t moe::weightBytes(const schema::Weight &weight) {
+  int64_t elements = 1;
+  for (int64_t extent : *weight.shape())
+    elements *= extent;
+  return findFormat(weight.format()->string_view())->rowBytes(elements);
+}
+
+uint64_t moe::workspaceBytes(const schema::Program &program, uint32_t tokens) {
+  return evaluate(*program.workspace(),
+                  std::min(tokens, program.chunk_tokens()));
+}
+
+uint64_t moe::workspaceBytes(const schema::Executable &executable,
+                             uint32_t tokens) {
+  uint64_t bytes = 0;
+  for (const schema::Program *program : *executable.programs())
+    bytes = std::max(bytes, workspaceBytes(*program, tokens));
+  return bytes;
+}
+
+const schema::Variant &moe::variantFor(const schema::Program &program,
+                                       uint32_t tokens) {
+  uint32_t index = 0;
+  while (program.variants()->Get(index)->max_tokens() < tokens)
+    ++index;
+  return *program.variants()->Get(index);
+}

@@ -1,0 +1,13 @@
+#ifndef MOE_LIB_ARTIFACT_VALIDATE_H
+#define MOE_LIB_ARTIFACT_VALIDATE_H
+
+#include "moe/Artifact/Artifact.h"
+
+namespace moe {
+
+/// Checks what FlatBuffers' verifier cannot: indices, ranges and products.
+Status validate(const schema::Artifact &artifact);
+
+} // namespace moe
+
+#endif // MOE_LIB_ARTIFACT_VALIDATE_H
