@@ -1,0 +1,69 @@
+// A model's metadata and tensors, under the names that GGUF gives them.
+
+#ifndef MOE_MODEL_MODEL_H
+#define MOE_MODEL_MODEL_H
+
+#include "moe/Support/Result.h"
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace moe {
+
+struct Format;
+
+struct ModelTensor {
+  std::string name;
+  std::vector<int64_t> shape; ///< Slowest dimension first.
+  std::string typeName;       ///< ggml's, in lower case.
+  const Format *format;       ///< Null if the type has no description.
+  /// Mapped: nothing is read until it is touched. Lives as long as the model.
+  std::span<const uint8_t> data;
+
+  /// Ignores leading extents of 1, which writers keep or drop as they please.
+  bool hasShape(std::span<const int64_t> expected) const;
+};
+
+class Model {
+public:
+  /// Booleans are integers. `monostate` is any value that is none of the rest.
+  using Metadata = std::variant<std::monostate, int64_t, double, std::string>;
+
+  /// Opens a GGUF file, or the first shard of a split one. Reads headers only.
+  static Result<std::unique_ptr<Model>> open(const std::string &path);
+
+  virtual ~Model() = default;
+
+  const std::string &getPath() const { return path; }
+
+  /// Null if there is no such tensor.
+  virtual const ModelTensor *findTensor(std::string_view name) const = 0;
+  /// A tensor that must exist, have `shape`, and be of a type with a format.
+  Result<const ModelTensor *> getTensor(std::string_view name,
+                                        std::span<const int64_t> shape) const;
+
+  /// An array of numbers holds one value for each layer, and gives `layer`'s.
+  virtual std::optional<Metadata> findMetadata(std::string_view key,
+                                               int64_t layer = 0) const = 0;
+  /// These fail on a value of another type, and on a missing key that has no
+  /// fallback.
+  Result<std::string> getString(std::string_view key) const;
+  Result<int64_t> getInteger(std::string_view key, int64_t layer = 0,
+                             std::optional<int64_t> fallback = {}) const;
+  Result<double> getFloat(std::string_view key, int64_t layer = 0,
+                          std::optional<double> fallback = {}) const;
+
+protected:
+  explicit Model(std::string path) : path(std::move(path)) {}
+
+private:
+  std::string path;
+};
+
+} // namespace moe
+
+#endif // MOE_MODEL_MODEL_H

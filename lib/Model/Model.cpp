@@ -1,0 +1,88 @@
+#include "moe/Model/Model.h"
+
+#include "GgufModel.h"
+#include "moe/Format/Format.h"
+#include "moe/Support/Shape.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace moe {
+
+static std::span<const int64_t>
+dropLeadingOnes(std::span<const int64_t> shape) {
+  while (!shape.empty() && shape.front() == 1)
+    shape = shape.subspan(1);
+  return shape;
+}
+
+bool ModelTensor::hasShape(std::span<const int64_t> expected) const {
+  return std::ranges::equal(dropLeadingOnes(shape), dropLeadingOnes(expected));
+}
+
+Result<std::unique_ptr<Model>> Model::open(const std::string &path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored))
+    return makeError("'", path, "' is a folder; give a GGUF file (Hugging ",
+                     "Face folders are not supported)");
+  return openGgufModel(path);
+}
+
+static std::string listFormats() {
+  std::string names;
+  for (const Format &format : allFormats())
+    names.append(names.empty() ? "" : ", ").append(format.name);
+  return names;
+}
+
+Result<const ModelTensor *>
+Model::getTensor(std::string_view name, std::span<const int64_t> shape) const {
+  const ModelTensor *tensor = findTensor(name);
+  if (!tensor)
+    return makeError("'", path, "' has no tensor '", name, "'");
+  if (!tensor->hasShape(shape))
+    return makeError("tensor '", name, "' in '", path, "' has shape ",
+                     formatShape(tensor->shape), "; expected ",
+                     formatShape(shape));
+  if (!tensor->format)
+    return makeError("tensor '", name, "' in '", path,
+                     "' has the unsupported type ", tensor->typeName,
+                     "; supported types are ", listFormats());
+  return tensor;
+}
+
+template <typename T>
+static Result<T> getMetadata(const Model &model, std::string_view key,
+                             int64_t layer, const std::optional<T> &fallback,
+                             std::string_view expected) {
+  std::optional<Model::Metadata> value = model.findMetadata(key, layer);
+  if (!value && fallback)
+    return *fallback;
+  if (!value)
+    return makeError("'", model.getPath(), "' has no metadata key '", key, "'");
+  if (const T *exact = std::get_if<T>(&*value))
+    return *exact;
+  if constexpr (std::is_floating_point_v<T>)
+    if (const int64_t *integer = std::get_if<int64_t>(&*value))
+      return static_cast<T>(*integer);
+  return makeError("metadata key '", key, "' in '", model.getPath(),
+                   "' is not ", expected);
+}
+
+Result<std::string> Model::getString(std::string_view key) const {
+  return getMetadata<std::string>(*this, key, 0, std::nullopt, "a string");
+}
+
+Result<int64_t> Model::getInteger(std::string_view key, int64_t layer,
+                                  std::optional<int64_t> fallback) const {
+  return getMetadata(*this, key, layer, fallback,
+                     "an integer, or one for each layer");
+}
+
+Result<double> Model::getFloat(std::string_view key, int64_t layer,
+                               std::optional<double> fallback) const {
+  return getMetadata(*this, key, layer, fallback,
+                     "a number, or one for each layer");
+}
+
+} // namespace moe
