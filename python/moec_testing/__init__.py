@@ -1,0 +1,1 @@
+"""Random models and tool runners for moec's tests and benchmarks. Needs only numpy."""

@@ -1,0 +1,81 @@
+"""Random weights in each of ggml's formats, made without quantising."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Format:
+    """Enough of a block's layout to give random bytes a chosen magnitude."""
+
+    name: str
+    ggml_type: int
+    block_size: int
+    block_bytes: int
+    scale_at: int = 0
+    """Where the scale is. An offset follows it."""
+    unit_rms: float = 1.0
+    """Of random codes, when the scale is 1."""
+    centring_offset: float = 0.0
+    """The offset that makes their mean zero."""
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.block_size > 1
+
+
+FORMATS = {
+    entry.name: entry
+    for entry in (
+        Format("f32", 0, 1, 4),
+        Format("f16", 1, 1, 2),
+        Format("bf16", 30, 1, 2),
+        Format("q4_0", 2, 32, 18, 0, 4.6),
+        Format("q4_1", 3, 32, 20, 0, 4.6, -7.5),
+        Format("q5_0", 6, 32, 22, 0, 9.2),
+        Format("q5_1", 7, 32, 24, 0, 9.2, -15.5),
+        Format("q8_0", 8, 32, 34, 0, 74),
+        Format("q2_k", 10, 256, 84, 80, 14, 1.5),
+        Format("q3_k", 11, 256, 110, 108, 43),
+        Format("q4_k", 12, 256, 144, 0, 258, 7.5),
+        Format("q5_k", 13, 256, 176, 0, 527, 15.5),
+        Format("q6_k", 14, 256, 210, 208, 1366),
+        Format("iq4_nl", 20, 32, 18, 0, 67),
+        Format("iq4_xs", 23, 256, 136, 0, 1245),
+        Format("mxfp4", 39, 32, 17, 0, 5.9),
+    )
+}
+
+
+def encode_floats(values: NDArray[np.floating], name: str) -> Bytes:
+    """A row of bytes for each value."""
+    column = np.ascontiguousarray(values, "<f4").reshape(-1, 1)
+    if name == "bf16":
+        return ((column.view("<u4") + 0x8000) >> 16).astype("<u2").view(np.uint8)
+    return column.astype({"f32": "<f4", "f16": "<f2"}[name]).view(np.uint8)
+
+
+def random_blocks(
+    form: Format, count: int, rms: float, rng: np.random.Generator
+) -> Bytes:
+    """A row of bytes for each block. The values have a mean near zero."""
+    if not form.is_quantized:
+        return encode_floats(rms * rng.standard_normal(count, np.float32), form.name)
+
+    blocks = rng.integers(0, 256, (count, form.block_bytes), np.uint8)
+    scales = rng.uniform(0.5, 1.5, count) * rms / form.unit_rms
+    at = form.scale_at
+    if form.name == "mxfp4":
+        blocks[:, at] = np.round(np.log2(scales)) + 128
+    elif form.centring_offset:
+        blocks[:, at : at + 2] = encode_floats(scales, "f16")
+        blocks[:, at + 2 : at + 4] = encode_floats(scales * form.centring_offset, "f16")
+    else:
+        blocks[:, at : at + 2] = encode_floats(
+            scales * rng.choice([-1, 1], count), "f16"
+        )
+    return blocks
