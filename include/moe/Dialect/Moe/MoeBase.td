@@ -1,0 +1,93 @@
+// The `moe` dialect, its types and its enums.
+
+#ifndef MOE_DIALECT_MOE_MOEBASE_TD
+#define MOE_DIALECT_MOE_MOEBASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Moe_Dialect : Dialect {
+  let name = "moe";
+  let cppNamespace = "::moe";
+  let summary = "Mixture-of-Experts blocks, as ggml's primitives and fused";
+  let description = [{
+    Every op computes a pure value. Tensors are row-major, slowest dimension
+    first. Only a leading dimension may be dynamic, and it is always the
+    function's token count T.
+  }];
+  let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+}
+
+def Moe_QuantType : TypeDef<Moe_Dialect, "Quant"> {
+  let mnemonic = "quant";
+  let summary = "an element of a block-quantised weight";
+  let description = [{
+    Holds ggml's name for the format, in lower case: `!moe.quant<q4_k>`.
+  }];
+  let parameters = (ins StringRefParameter<>:$format_name);
+  let assemblyFormat = "`<` custom<Keyword>($format_name) `>`";
+}
+
+def Moe_GroupsType : TypeDef<Moe_Dialect, "Groups"> {
+  let mnemonic = "groups";
+  let summary = "(token, slot) pairs, grouped by expert";
+  let description = [{ The result of `moe.sort`. Its layout is the target's. }];
+}
+
+def Moe_IsTokenMajor : CPred<"::moe::isTokenMajor($_self)">;
+
+class Moe_TensorOf<list<Type> elements>
+    : RankedTensorOf<elements, [Moe_IsTokenMajor],
+                     "tensor (rank 1 to 4, not empty, only its first "
+                     "dimension dynamic)">;
+
+def Moe_Floats : Moe_TensorOf<[F32]>;
+def Moe_Ids : Moe_TensorOf<[I32]>;
+def Moe_Data : Moe_TensorOf<[F32, I32]>;
+def Moe_Matrix : Moe_TensorOf<[F32, F16, BF16, Moe_QuantType]>;
+def Moe_FloatsOrScalar : AnyTypeOf<[F32, Moe_Floats]>;
+
+class Moe_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::moe";
+}
+
+def Moe_GluKind : Moe_Enum<"GluKind", "gated activation", [
+  I32EnumAttrCase<"SwiGlu", 0, "swiglu">,
+  I32EnumAttrCase<"GeGlu", 1, "geglu">,
+  I32EnumAttrCase<"GeGluErf", 2, "geglu_erf">,
+  I32EnumAttrCase<"ReGlu", 3, "reglu">,
+  I32EnumAttrCase<"SwiGluOai", 4, "swiglu_oai">,
+  I32EnumAttrCase<"SwiGluClamp", 5, "swiglu_clamp">]>;
+
+def Moe_SortOrder : Moe_Enum<"SortOrder", "sort order", [
+  I32EnumAttrCase<"Ascending", 0, "asc">,
+  I32EnumAttrCase<"Descending", 1, "desc">]>;
+
+def Moe_Gating : Moe_Enum<"Gating", "how logits become scores", [
+  I32EnumAttrCase<"Softmax", 0, "softmax">,
+  I32EnumAttrCase<"Sigmoid", 1, "sigmoid">,
+  I32EnumAttrCase<"SqrtSoftplus", 2, "sqrt_softplus">,
+  I32EnumAttrCase<"TopKSoftmax", 3, "topk_softmax">]>;
+
+def Moe_Normalization : Moe_Enum<"Normalization", "what guards a divisor", [
+  I32EnumAttrCase<"None", 0, "none">,
+  I32EnumAttrCase<"Clamp", 1, "clamp">,
+  I32EnumAttrCase<"Add", 2, "add">]>;
+
+def Moe_ExtraKind : Moe_Enum<"ExtraKind", "what indexes an epilogue operand", [
+  I32EnumAttrCase<"ExpertColumn", 0, "expert_column">,
+  I32EnumAttrCase<"Expert", 1, "expert">,
+  I32EnumAttrCase<"Slot", 2, "slot">,
+  I32EnumAttrCase<"Token", 3, "token">,
+  I32EnumAttrCase<"Column", 4, "column">]>;
+
+class Moe_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Moe_Dialect, mnemonic, !listconcat([Pure], traits)>;
+
+#endif // MOE_DIALECT_MOE_MOEBASE_TD

@@ -1,0 +1,3 @@
+moe_add_mlir_tool(moe-opt moe-opt.cpp LINK
+  MoeTransforms
+)
