@@ -1,0 +1,161 @@
+#ifndef MOE_DIALECT_KERN_KERNOPS_TD
+#define MOE_DIALECT_KERN_KERNOPS_TD
+
+include "mlir/Dialect/LLVMIR/LLVMOpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Kern_Dialect : Dialect {
+  let name = "kern";
+  let cppNamespace = "::moe::kern";
+  let summary = "What kernel bodies need beyond the upstream dialects";
+  let description = [{
+    A kernel is a `func.func` with a `kern.threads` attribute. It takes one
+    pointer for each operand and then the token count. Its body is `arith`,
+    `math`, `scf`, `vector` and `llvm` memory ops, plus the ops here: those that
+    each target spells differently, and those that MLIR lacks.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+class Kern_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Kern_Dialect, mnemonic, traits>;
+
+class Kern_IndexOp<string mnemonic> : Kern_Op<mnemonic, [Pure]> {
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Kern_BlockIdOp : Kern_IndexOp<"block_id"> {
+  let summary = "The block's index in the one-dimensional grid";
+}
+
+def Kern_BlockCountOp : Kern_IndexOp<"block_count"> {
+  let summary = "The number of blocks in the launch";
+}
+
+def Kern_ThreadIdOp : Kern_IndexOp<"thread_id"> {
+  let summary = "The thread's index in its block; zero on the CPU";
+}
+
+def Kern_AwaitPredecessorOp : Kern_Op<"await_predecessor"> {
+  let summary = "Waits for the previous launch, then lets the next one start";
+  let description = [{
+    Before this op a kernel may read only what the previous launch does not
+    write, and may write no global memory. Since the next launch starts only
+    afterwards, no more than two launches are ever under way.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Kern_SharedMemoryOp : Kern_Op<"shared_memory", [Pure]> {
+  let summary = "The block's `kern.shared_bytes` of memory, 1024-aligned";
+  let results = (outs LLVM_PointerInAddressSpace<3>:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Kern_BarrierOp : Kern_Op<"barrier"> {
+  let summary = "Waits for the block's threads and orders their accesses";
+  let assemblyFormat = "attr-dict";
+}
+
+def Kern_WarpBarrierOp : Kern_Op<"warp_barrier"> {
+  let summary = "Waits for the warp's threads and orders their accesses";
+  let assemblyFormat = "attr-dict";
+}
+
+def Kern_ShuffleOp : Kern_Op<"shuffle", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "The value that another lane of the warp holds";
+  let description = [{
+    ```mlir
+    %first = kern.shuffle %value from %zero : f32
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[I32, F32]>:$value, I32:$lane);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$value `from` $lane attr-dict `:` type($value)";
+}
+
+class Kern_WarpQueryOp<string mnemonic> : Kern_Op<mnemonic> {
+  let arguments = (ins I32:$value);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
+def Kern_WarpMaxOp : Kern_WarpQueryOp<"warp_max"> {
+  let summary = "The largest signed value in the warp";
+}
+
+def Kern_MatchingLanesOp : Kern_WarpQueryOp<"matching_lanes"> {
+  let summary = "A bit for each lane of the warp that holds the same value";
+}
+
+def Kern_PermuteBytesOp : Kern_Op<"permute_bytes", [Pure]> {
+  let summary = "Picks four of eight bytes";
+  let description = [{
+    Nibble n of the selector, from 0 to 7, is the index in `high:low` of the
+    result's byte n.
+
+    ```mlir
+    %odd = kern.permute_bytes %low, %high by %selector
+    ```
+  }];
+  let arguments = (ins I32:$low, I32:$high, I32:$selector);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$low `,` $high `by` $selector attr-dict";
+}
+
+def Kern_PinOp : Kern_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Fixes a value in a register at this point of the program";
+  let description = [{
+    LLVM moves pure arithmetic freely, also across the fences of asynchronous
+    matrix instructions. What makes `value` stays before this op, and what uses
+    the result stays after it.
+  }];
+  let arguments = (ins AnyTypeOf<[I32, F32]>:$value);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+def Kern_MmaOp : Kern_Op<"mma", [AttrSizedOperandSegments]> {
+  let summary = "A warp's 16x8x16 matrix product of bf16, added to f32 sums";
+  let description = [{
+    Lane 4g+c holds, as pairs of bf16, columns 2c and 2c+8 onwards of rows g and
+    g+8 of `a` (rows first), and the same rows of column g of `b`. It holds
+    columns 2c and 2c+1 of rows g and g+8 of the sums (columns first).
+
+    ```mlir
+    %r:4 = kern.mma [%a0, %a1, %a2, %a3] x [%b0, %b1] + [%s0, %s1, %s2, %s3]
+        : f32, f32, f32, f32
+    ```
+  }];
+  let arguments = (ins Variadic<I32>:$a, Variadic<I32>:$b, Variadic<F32>:$sums);
+  let results = (outs Variadic<F32>:$results);
+  let assemblyFormat = [{
+    ` ` `[` $a `]` `x` `[` $b `]` `+` `[` $sums `]` attr-dict `:` type($results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kern_WarpgroupMmaOp
+    : Kern_Op<"warpgroup_mma", [AttrSizedOperandSegments]> {
+  let summary = "Starts a warpgroup's 64xNx16 product with `a` in registers";
+  let description = [{
+    Each of four warps holds 16 rows of `a` as in `kern.mma`, and four sums for
+    every 8 of the N columns. `b` is the descriptor of a tile in shared memory.
+    The results are valid once the instruction's group has been waited for.
+
+    ```mlir
+    %r:4 = kern.warpgroup_mma [%a0, %a1, %a2, %a3] x %b + [%s0, %s1, %s2, %s3]
+        : f32, f32, f32, f32
+    ```
+  }];
+  let arguments = (ins Variadic<I32>:$a, I64:$b, Variadic<F32>:$sums);
+  let results = (outs Variadic<F32>:$results);
+  let assemblyFormat = [{
+    ` ` `[` $a `]` `x` $b `+` `[` $sums `]` attr-dict `:` type($results)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // MOE_DIALECT_KERN_KERNOPS_TD

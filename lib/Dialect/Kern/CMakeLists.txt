@@ -1,0 +1,1 @@
+moe_add_mlir_library(MoeKernDialect KernOps.cpp)

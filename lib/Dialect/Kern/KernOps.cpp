@@ -1,0 +1,73 @@
+#include "moe/Dialect/Kern/KernOps.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+#include "moe/Dialect/Kern/KernDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "moe/Dialect/Kern/KernOps.cpp.inc"
+
+namespace moe::kern {
+
+static constexpr StringLiteral threadsName = "kern.threads";
+static constexpr StringLiteral sharedBytesName = "kern.shared_bytes";
+static constexpr StringLiteral persistentName = "kern.persistent";
+
+void KernDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "moe/Dialect/Kern/KernOps.cpp.inc"
+      >();
+}
+
+bool isKernel(func::FuncOp function) { return function->hasAttr(threadsName); }
+
+LaunchFacts getLaunchFacts(Operation *kernel) {
+  LaunchFacts facts;
+  if (auto threads = kernel->getAttrOfType<IntegerAttr>(threadsName))
+    facts.threads = static_cast<int>(threads.getInt());
+  if (auto bytes = kernel->getAttrOfType<IntegerAttr>(sharedBytesName))
+    facts.sharedBytes = static_cast<int>(bytes.getInt());
+  facts.persistent = kernel->hasAttr(persistentName);
+  return facts;
+}
+
+void setLaunchFacts(Operation *kernel, const LaunchFacts &facts) {
+  Builder builder(kernel);
+  kernel->setAttr(threadsName, builder.getI32IntegerAttr(facts.threads));
+  if (facts.sharedBytes)
+    kernel->setAttr(sharedBytesName,
+                    builder.getI32IntegerAttr(facts.sharedBytes));
+  if (facts.persistent)
+    kernel->setAttr(persistentName, builder.getUnitAttr());
+}
+
+static LogicalResult verifyCount(Operation *op, StringRef what, size_t actual,
+                                 size_t expected) {
+  if (actual == expected)
+    return success();
+  return op->emitOpError() << "expects " << expected << " " << what
+                           << ", but has " << actual;
+}
+
+LogicalResult MmaOp::verify() {
+  return success(
+      succeeded(verifyCount(*this, "registers of a", getA().size(), 4)) &&
+      succeeded(verifyCount(*this, "registers of b", getB().size(), 2)) &&
+      succeeded(verifyCount(*this, "sums", getSums().size(), 4)) &&
+      succeeded(verifyCount(*this, "results", getNumResults(), 4)));
+}
+
+LogicalResult WarpgroupMmaOp::verify() {
+  size_t sums = getSums().size();
+  if (sums == 0 || sums % 4 != 0 || sums > 128)
+    return emitOpError() << "expects 4 to 128 sums in steps of 4, but has "
+                         << sums;
+  return success(
+      succeeded(verifyCount(*this, "registers of a", getA().size(), 4)) &&
+      succeeded(verifyCount(*this, "results", getNumResults(), sums)));
+}
+
+} // namespace moe::kern
