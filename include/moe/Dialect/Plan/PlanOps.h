@@ -1,0 +1,32 @@
+#ifndef MOE_DIALECT_PLAN_PLANOPS_H
+#define MOE_DIALECT_PLAN_PLANOPS_H
+
+#include "moe/Dialect/Plan/Sizes.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+
+#include "moe/Dialect/Plan/PlanDialect.h.inc"
+#include "moe/Dialect/Plan/PlanEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "moe/Dialect/Plan/PlanAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "moe/Dialect/Plan/PlanTypes.h.inc"
+#define GET_OP_CLASSES
+#include "moe/Dialect/Plan/PlanOps.h.inc"
+
+namespace moe::plan {
+
+/// The nested module that holds the kernels.
+inline constexpr llvm::StringLiteral kernelsModuleName = "kernels";
+/// On a program whose tokens depend on each other, so that it cannot run in
+/// chunks. Its value names an op that mixes them.
+inline constexpr llvm::StringLiteral mixesTokensAttrName = "mixes_tokens";
+
+} // namespace moe::plan
+
+#endif // MOE_DIALECT_PLAN_PLANOPS_H

@@ -1,0 +1,176 @@
+#ifndef MOE_DIALECT_PLAN_PLANOPS_TD
+#define MOE_DIALECT_PLAN_PLANOPS_TD
+
+include "moe/Dialect/Plan/PlanDialect.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+// No op is free of side effects, so no generic pass merges two buffers, moves a
+// launch or drops a keep-alive edge.
+class Plan_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Plan_Dialect, mnemonic, traits>;
+
+class Plan_MemoryOp<string mnemonic, string parent, list<Trait> traits = []>
+    : Plan_Op<mnemonic, !listconcat(traits, [HasParent<parent>,
+        DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>])> {
+  let results = (outs Plan_MemoryType:$memory);
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    void $cppClass::getAsmResultNames(::mlir::OpAsmSetValueNameFn setName) {
+      setName(getMemory(), getName());
+    }
+  }];
+}
+
+def Plan_Count : TypedSignlessIntegerAttrBase<I64, "int64_t", "a count"> {
+  let convertFromStorage = "$_self.getInt()";
+}
+
+def Plan_ProgramOp : Plan_Op<"program", [Symbol, IsolatedFromAbove, SingleBlock,
+                                         NoTerminator, NoRegionArguments]> {
+  let summary = "the ports, weights and variants of one kind of layer";
+  let description = [{
+    The variants ascend and cover the token counts from 1 without gaps. A batch
+    that is longer than the last variant allows runs in chunks. `workspace`,
+    which the planner sets, is enough for every variant.
+
+    ```mlir
+    plan.program @layer workspace <4096T + 0> {
+      %x = plan.input "x" : tensor<?x1024xf32>
+      %y = plan.output "y" : tensor<?x1024xf32>
+      plan.variant 1 to 512 { ... }
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       OptionalAttr<Plan_AffineAttr>:$workspace);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    $sym_name (`workspace` $workspace^)? attr-dict-with-keyword $bodyRegion
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The most tokens that one pass over the launches takes.
+    int64_t getChunkTokens();
+  }];
+}
+
+class Plan_PortOp<string mnemonic> : Plan_MemoryOp<mnemonic, "ProgramOp"> {
+  let arguments = (ins StrAttr:$name, TypeAttrOf<AnyRankedTensor>:$tensor_type);
+  let assemblyFormat = "$name attr-dict `:` $tensor_type";
+}
+
+def Plan_InputOp : Plan_PortOp<"input"> {
+  let summary = "a dense tensor of the caller's, which launches only read";
+  let description = [{
+    ```mlir
+    %x = plan.input "x" : tensor<?x2048xf32>
+    ```
+  }];
+}
+
+def Plan_OutputOp : Plan_PortOp<"output"> {
+  let summary = "a dense tensor of the caller's, which every variant writes";
+  let description = [{
+    ```mlir
+    %ids = plan.output "ids" : tensor<?x8xi32>
+    ```
+  }];
+}
+
+def Plan_WeightOp : Plan_MemoryOp<"weight", "ProgramOp",
+    [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "a model tensor, as the file holds it or repacked";
+  let description = [{
+    Each `plan.layer` says which tensor this is; the name is only for readers.
+
+    ```mlir
+    %up = plan.weight "up" "q4_k" [128, 768, 2048] packing
+        <@kernels::@pack grid <768T ceildiv 64 * 1 + 0>,
+         slabs = 128, slab_bytes = 884736>
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, StrAttr:$format, DenseI64ArrayAttr:$shape,
+                       OptionalAttr<Plan_PackingAttr>:$packing);
+  let assemblyFormat = "$name $format $shape (`packing` $packing^)? attr-dict";
+}
+
+def Plan_VariantOp : Plan_Op<"variant", [HasParent<"ProgramOp">, SingleBlock,
+                                         NoTerminator, NoRegionArguments]> {
+  let summary = "the launches for a range of token counts, both ends included";
+  let description = [{
+    ```mlir
+    plan.variant 1 to 16 {
+      plan.launch @kernels::@copy grid <1T ceildiv 1 * 1 + 0> (read %x, write %y)
+    }
+    ```
+  }];
+  let arguments = (ins Plan_Count:$min_tokens, Plan_Count:$max_tokens);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    $min_tokens `to` $max_tokens attr-dict-with-keyword $bodyRegion
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_BufferOp : Plan_MemoryOp<"buffer", "VariantOp"> {
+  let summary = "a part of the workspace";
+  let description = [{
+    It lives from the first launch that names it to the last, both included, and
+    starts with undefined contents. The planner sets the offset.
+
+    ```mlir
+    %hidden = plan.buffer "hidden" size <8192T + 0> offset <256T + 1024>
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, Plan_AffineAttr:$size,
+                       OptionalAttr<Plan_AffineAttr>:$offset);
+  let assemblyFormat = "$name `size` $size (`offset` $offset^)? attr-dict";
+}
+
+def Plan_LaunchOp : Plan_Op<"launch", [HasParent<"VariantOp">,
+    AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "runs a kernel";
+  let description = [{
+    The kernel gets one pointer for each argument, then T. It may read what it
+    writes. `scratch` means nothing before the launch or after it.
+
+    `keeping` lists the keep-alive edges: memory that the kernel is not given,
+    but that must hold its contents until this launch is over.
+
+    ```mlir
+    plan.launch @kernels::@matmul grid <8T ceildiv 1 * 12 + 0>
+        (read %staged, read %up, write %hidden) keeping(%x)
+    ```
+  }];
+  let arguments = (ins SymbolRefAttr:$kernel, Plan_GridAttr:$grid,
+                       Variadic<Plan_MemoryType>:$arguments,
+                       DenseI32ArrayAttr:$accesses,
+                       Variadic<Plan_MemoryType>:$kept);
+  let assemblyFormat = [{
+    $kernel `grid` $grid ` ` `(` custom<Arguments>($arguments, $accesses) `)`
+    (`keeping` `(` $kept^ `)`)? attr-dict
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    Access getAccess(size_t argument) {
+      return static_cast<Access>(getAccesses()[argument]);
+    }
+  }];
+}
+
+def Plan_LayerOp : Plan_Op<"layer", [HasParent<"::mlir::ModuleOp">,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "binds a program's weights to the tensors of one model layer";
+  let description = [{
+    ```mlir
+    plan.layer 3 runs @layer with ["blk.3.ffn_gate_inp.weight"]
+    ```
+  }];
+  let arguments = (ins Plan_Count:$index, FlatSymbolRefAttr:$program,
+                       StrArrayAttr:$tensors);
+  let assemblyFormat = "$index `runs` $program `with` $tensors attr-dict";
+}
+
+#endif // MOE_DIALECT_PLAN_PLANOPS_TD

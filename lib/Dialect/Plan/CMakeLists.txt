@@ -1,0 +1,4 @@
+moe_add_mlir_library(MoePlanDialect
+  PlanDialect.cpp
+  PlanOps.cpp
+  LINK MoeFormat)

@@ -1,0 +1,1 @@
+moe_add_library(MoeTarget Target.cpp)
