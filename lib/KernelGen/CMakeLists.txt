@@ -2,5 +2,7 @@ moe_add_mlir_library(MoeKernelGen
   Arithmetic.cpp
   Builder.cpp
   Decode.cpp
+  Scalar.cpp
   Value.cpp
-  LINK MoeFormat MoeKernDialect)
+  LINK MoeDialect MoeFormat MoeKernDialect)
+add_subdirectory(Gpu)

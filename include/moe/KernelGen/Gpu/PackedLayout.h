@@ -1,0 +1,129 @@
+// How weights and activations are laid out for the matrix instructions.
+//
+// A product does not depend on the order of its terms, so each run of 128
+// columns is permuted until every lane of a fragment holds 32 neighbours. They
+// share their scale, which the lane then decodes once rather than four times.
+
+#ifndef MOE_KERNELGEN_GPU_PACKEDLAYOUT_H
+#define MOE_KERNELGEN_GPU_PACKEDLAYOUT_H
+
+#include "moe/Format/Format.h"
+#include "moe/KernelGen/Value.h"
+
+namespace moe::gen {
+
+/// Columns are permuted within runs of this many, and padded to whole runs.
+constexpr int columnRun = 128;
+/// The rows of a warp's fragment, and the columns of one instruction.
+constexpr int tileRows = 16;
+constexpr int stepColumns = 16;
+/// The rows that one copy brings to shared memory. Matrices are padded to it.
+constexpr int panelRows = 128;
+constexpr int tilesPerPanel = panelRows / tileRows;
+
+inline int64_t paddedWidth(int64_t width) {
+  return static_cast<int64_t>(llvm::alignTo(width, columnRun));
+}
+
+/// The order in which a row of bf16 activations keeps its columns.
+enum class ColumnOrder : uint8_t {
+  Natural,
+  Operand ///< As the next matmul reads them.
+};
+
+/// The column that is kept at `position`.
+Val columnAt(ColumnOrder order, Val position);
+
+/// The first of the four neighbouring columns that lane 4g+`quadLane`
+/// multiplies in the `step`th instruction of a row.
+Val firstColumnOfStep(Val step, Val quadLane);
+
+/// A tile holds 16 rows by `depth` columns as what each lane will load: lane
+/// 4g+c has rows g and g+8 (its two "halves"), and in each of them four
+/// neighbouring columns for every step. Codes are split into planes of 8, 4, 2
+/// and 1 bits. The bits of the factors follow, unchanged.
+class TileLayout {
+public:
+  /// Bytes that are loaded with one instruction.
+  struct Record {
+    int offset = 0;
+    int bytes = 0;
+    int lanesSharing = 1;
+    int words() const { return (bytes + 3) / 4; }
+  };
+  /// Where bits are among a lane's words, which are its records' in order.
+  struct Place {
+    int word;
+    int bit;
+  };
+  struct Plane {
+    int width;
+    int codeShift; ///< The code's bit that is the plane's lowest.
+    int firstWord;
+  };
+  struct Factor {
+    const Field *field;
+    bool isOffset;
+    int bytes;
+    int count; ///< In each half of a lane.
+    int firstWord = 0;
+    int firstByte = 0;
+  };
+
+  TileLayout(const Format &format, int depth);
+
+  /// The `depth` for weights of these formats in one kernel.
+  static int depthFor(llvm::ArrayRef<const Format *> formats);
+
+  int steps() const { return depth / stepColumns; }
+  int columnsPerLane() const { return depth / 4; }
+  Place place(const Plane &plane, int half, int column) const;
+  Place place(const Factor &factor, int half, int column) const;
+
+  const Format *format;
+  int depth;
+  int bytes = 0;
+  int words = 0;
+  llvm::SmallVector<Record> records;
+  llvm::SmallVector<Plane, 2> planes;
+  llvm::SmallVector<Factor, 4> factors;
+
+private:
+  void addRecord(int size, int lanesSharing);
+  void addPlanes();
+  void addFactors(int lanesSharing);
+};
+
+/// The experts' matrices, stored as [expert][panel][depth step][tile].
+///
+/// Rows are permuted too, so that the results that a lane holds for one token
+/// are neighbours in the output and leave in one store.
+struct PackedMatrix {
+  TileLayout tile;
+  int64_t rows;
+  int64_t columns;
+  /// The tiles whose results one warp stores together: 1 or 2.
+  int tilesPerWarp;
+  ColumnOrder resultOrder;
+
+  int64_t panels() const { return paddedWidth(rows) / panelRows; }
+  int64_t tilesPerColumn() const { return panels() * tilesPerPanel; }
+  int64_t depthSteps() const { return paddedWidth(columns) / tile.depth; }
+  int64_t panelStepBytes() const { return int64_t{tilesPerPanel} * tile.bytes; }
+  int64_t expertBytes() const {
+    return panels() * depthSteps() * panelStepBytes();
+  }
+
+  /// The byte offset of a tile's first depth step; `rowTile` counts all panels.
+  Val tileOffset(Val expert, Val rowTile) const;
+  /// The position in the output of the result of a tile's row.
+  Val resultPosition(Val rowTile, Val row) const;
+  /// The matrix row that a tile's row holds; `rows` or more for padding.
+  Val sourceRow(Val rowTile, Val row) const {
+    return columnAt(resultOrder, resultPosition(rowTile, row));
+  }
+};
+
+} // namespace moe::gen
+
+#endif // MOE_KERNELGEN_GPU_PACKEDLAYOUT_H

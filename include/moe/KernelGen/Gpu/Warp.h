@@ -1,0 +1,45 @@
+// What the threads of a GPU block can do together.
+
+#ifndef MOE_KERNELGEN_GPU_WARP_H
+#define MOE_KERNELGEN_GPU_WARP_H
+
+#include "moe/KernelGen/Builder.h"
+
+namespace moe::gen {
+
+constexpr int warpSize = 32;
+
+inline Val laneId() { return threadId() % warpSize; }
+/// The warp's index in its block, known to the assembler to be uniform.
+Val warpId();
+
+/// Reserves more of the block's shared memory.
+Val sharedMemory(int64_t bytes, int alignment = 16);
+void barrier();
+void warpBarrier();
+
+/// The i32 or f32 that `lane` holds.
+Val shuffle(Val value, Val lane);
+/// Sums over each aligned run of `lanes` lanes; all of them get the same bits.
+Val warpSum(Val value, int lanes = warpSize);
+/// The sum over this lane and the lower ones.
+Val warpPrefixSum(Val value);
+Val warpMax(Val signedValue);
+Val matchingLanes(Val value);
+
+Val permuteBytes(Val low, Val high, Val selector);
+Val pin(Val value);
+Vals pin(llvm::ArrayRef<Val> values);
+/// Rounds two f32 to bf16 in one i32, `low` first.
+Val packBf16(Val low, Val high);
+/// See `kern.mma`.
+Vals mma(llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
+         llvm::ArrayRef<Val> sums);
+
+/// `lanes` f32 from column `first` on of a row of `width`, and zeros past its
+/// end. `first` is a multiple of `lanes`; the rows start 16-aligned and dense.
+Val loadPadded(Val row, Val first, int lanes, int64_t width);
+
+} // namespace moe::gen
+
+#endif // MOE_KERNELGEN_GPU_WARP_H

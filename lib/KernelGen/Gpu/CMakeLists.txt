@@ -1,0 +1,5 @@
+moe_add_mlir_library(MoeGpuKernels
+  Fragment.cpp
+  PackedLayout.cpp
+  Warp.cpp
+  LINK MoeKernelGen)

@@ -1,0 +1,148 @@
+// The bf16 whose bits are a code below 256 is exactly code * 2^-133, since the
+// subnormals and the first binade have the same spacing. So a masked word is
+// already a pair of numbers, and one fused multiply-add decodes both.
+
+#include "moe/KernelGen/Gpu/Fragment.h"
+
+#include "moe/KernelGen/Decode.h"
+#include "moe/KernelGen/Gpu/Warp.h"
+
+#include <cmath>
+
+namespace moe::gen {
+
+static constexpr int codeExponent = -133;
+/// A scale cannot make up all of 2^-133, so decoded weights keep this much of
+/// it. Scales up to 2^43 and products down to 2^-78 stay in range.
+static constexpr int weightExponent = -48;
+static constexpr int codebookBias = 128;
+
+static Val pairOf(Val value) {
+  return bitcast(packBf16(value, value), vectorOf(2, bf16()));
+}
+
+TileFragments::TileFragments(const TileLayout &layout, Val tile)
+    : layout(&layout) {
+  for (const TileLayout::Record &record : layout.records) {
+    Val address =
+        tile + (record.offset + laneId() / record.lanesSharing * record.bytes);
+    if (record.bytes < 4) {
+      Val narrow = load(integer(8 * record.bytes), address);
+      words.push_back(convertUnsigned(narrow, i32()));
+      continue;
+    }
+    Val loaded = loadAligned(vectorOf(record.words(), i32()), address);
+    for (int word = 0; word < record.words(); ++word)
+      words.push_back(loaded[word]);
+  }
+}
+
+Val TileFragments::rescale(const Format &format, Val sum) {
+  return format.isQuantized() ? sum * std::ldexp(1.0, -weightExponent) : sum;
+}
+
+Val TileFragments::floatPair(int half, int column) const {
+  const TileLayout::Plane &plane = layout->planes.front();
+  Encoding encoding = layout->format->element.encoding;
+  if (encoding == Encoding::BF16)
+    return words[layout->place(plane, half, column).word];
+  auto element = [&](int index) {
+    auto [word, bit] = layout->place(plane, half, index);
+    return decodeField(encoding, words[word] >> bit);
+  };
+  Val low = element(column);
+  return packBf16(low, element(column + 1));
+}
+
+/// The biased levels of the four codes in the low nibbles of `codes`.
+static Val lookUp(llvm::ArrayRef<int8_t> codebook, Val codes) {
+  std::array<uint32_t, 4> table{};
+  for (auto [code, level] : llvm::enumerate(codebook))
+    table[code / 4] |= static_cast<uint32_t>(level + codebookBias)
+                       << (code % 4 * 8);
+  Val low = permuteBytes(table[0], table[1], codes & 0x7777);
+  Val high = permuteBytes(table[2], table[3], codes & 0x7777);
+  return permuteBytes(low, high, ((codes >> 1) & 0x4444) | 0x3210);
+}
+
+/// The whole codes of four columns from `column` on, a byte each.
+Val TileFragments::codeBytes(int half, int column) const {
+  Val bytes = 0;
+  for (const TileLayout::Plane &plane : layout->planes) {
+    auto [word, bit] = layout->place(plane, half, column);
+    if (!layout->format->codebook.empty())
+      return lookUp(layout->format->codebook, words[word] >> bit);
+    int distance = plane.codeShift - bit;
+    Val moved =
+        distance < 0 ? words[word] >> -distance : words[word] << distance;
+    uint32_t mask = ((1U << plane.width) - 1) << plane.codeShift;
+    bytes = bytes | (moved & (mask * 0x01010101U));
+  }
+  return bytes;
+}
+
+TileFragments::CodePair TileFragments::codePair(int half, int column) {
+  const TileLayout::Plane &plane = layout->planes.front();
+  bool masksAlone = layout->planes.size() == 1 && plane.width < 8 &&
+                    layout->format->codebook.empty();
+  if (masksAlone) {
+    // Codes stay where they are in their byte, and the scale makes up for it.
+    auto [word, bit] = layout->place(plane, half, column);
+    uint32_t mask = ((1U << plane.width) - 1) << (bit % 8);
+    return {(words[word] >> (bit / 8 * 8)) & (mask * 0x00010001U), bit % 8};
+  }
+  Val bytes = codeBytes(half, column / 4 * 4);
+  if (column % 4 == 0)
+    return {bytes & 0x00ff00ff, 0};
+  return {permuteBytes(bytes, 0, 0x4341), 0};
+}
+
+TileFragments::Affine TileFragments::affine(int half, int column) {
+  int groups = 1;
+  for (const TileLayout::Factor &factor : layout->factors)
+    groups = std::max(groups, factor.count);
+  Affine &known = affines[{half, column * groups / layout->columnsPerLane()}];
+  if (known.scale)
+    return known;
+
+  const Format &format = *layout->format;
+  Val scale = std::ldexp(1.0, weightExponent - codeExponent);
+  Val offset = std::ldexp(format.offsetSign, weightExponent);
+  for (const TileLayout::Factor &factor : layout->factors) {
+    auto [word, bit] = layout->place(factor, half, column);
+    Val &product = factor.isOffset ? offset : scale;
+    product = product * decodeField(factor.field->encoding, words[word] >> bit);
+  }
+  known.scale = pairOf(scale);
+  // Zero points are powers of two, so their share of the offset is exact.
+  int zeroPoint = format.codebook.empty() ? format.zeroPoint : codebookBias;
+  Val zeroCode = std::ldexp(-zeroPoint, codeExponent);
+  if (format.offset.empty())
+    known.offset = known.scale * zeroCode;
+  else if (zeroPoint == 0)
+    known.offset = pairOf(offset);
+  else
+    known.offset = fma(known.scale, zeroCode, pairOf(offset));
+  return known;
+}
+
+Vals TileFragments::decode(int step) {
+  Vals registers;
+  for (int column : {4 * step, 4 * step + 2}) {
+    for (int half : {0, 1}) {
+      if (!layout->format->isQuantized()) {
+        registers.push_back(floatPair(half, column));
+        continue;
+      }
+      auto [scale, offset] = affine(half, column);
+      auto [bits, shift] = codePair(half, column);
+      if (shift)
+        scale = scale * std::ldexp(1.0, -shift);
+      Val codes = bitcast(bits, scale.type());
+      registers.push_back(bitcast(fma(codes, scale, offset), i32()));
+    }
+  }
+  return registers;
+}
+
+} // namespace moe::gen

@@ -1,0 +1,114 @@
+#include "moe/KernelGen/Gpu/PackedLayout.h"
+
+#include "moe/KernelGen/Gpu/Warp.h"
+
+namespace moe::gen {
+
+Val columnAt(ColumnOrder order, Val position) {
+  if (order == ColumnOrder::Natural)
+    return position;
+  Val pair = position % columnRun / 8;
+  Val quadLane = position % 8 / 2;
+  return position / columnRun * columnRun + quadLane * 32 + pair * 2 +
+         position % 2;
+}
+
+Val firstColumnOfStep(Val step, Val quadLane) {
+  constexpr int stepsPerRun = columnRun / stepColumns;
+  return step / stepsPerRun * columnRun + quadLane * 32 +
+         step % stepsPerRun * 4;
+}
+
+int TileLayout::depthFor(llvm::ArrayRef<const Format *> formats) {
+  // Floats share no scale, and shallower tiles leave room for more stages.
+  bool hasScales = llvm::any_of(
+      formats, [](const Format *format) { return format->isQuantized(); });
+  return hasScales ? columnRun : columnRun / 2;
+}
+
+TileLayout::TileLayout(const Format &format, int depth)
+    : format(&format), depth(depth) {
+  addPlanes();
+  for (const Field &field : format.scale)
+    factors.push_back({.field = &field, .isOffset = false});
+  for (const Field &field : format.offset)
+    factors.push_back({.field = &field, .isOffset = true});
+  addFactors(/*lanesSharing=*/1);
+  addFactors(/*lanesSharing=*/4);
+}
+
+void TileLayout::addRecord(int size, int lanesSharing) {
+  records.push_back({bytes, size, lanesSharing});
+  bytes += size * warpSize / lanesSharing;
+  words += records.back().words();
+}
+
+void TileLayout::addPlanes() {
+  int codeShift = 0;
+  for (int width = 32; width > 0; width /= 2) {
+    if (!(format->elementBits & width))
+      continue;
+    planes.push_back({width, codeShift, words});
+    codeShift += width;
+    for (int left = 2 * columnsPerLane() * width / 8; left > 0; left -= 16)
+      addRecord(std::min(left, 16), 1);
+  }
+}
+
+static int encodedBytes(Encoding encoding) {
+  if (encoding == Encoding::F32)
+    return 4;
+  return encoding == Encoding::F16 || encoding == Encoding::BF16 ? 2 : 1;
+}
+
+void TileLayout::addFactors(int lanesSharing) {
+  int size = 0;
+  for (Factor &factor : factors) {
+    int period = factor.field->period;
+    if ((period >= depth) != (lanesSharing > 1))
+      continue;
+    factor.bytes = encodedBytes(factor.field->encoding);
+    factor.count = std::max(1, columnsPerLane() / period);
+    factor.firstWord = words;
+    factor.firstByte = static_cast<int>(llvm::alignTo(size, factor.bytes));
+    size = factor.firstByte + 2 * factor.count * factor.bytes;
+  }
+  if (size)
+    addRecord(static_cast<int>(llvm::PowerOf2Ceil(size)), lanesSharing);
+}
+
+TileLayout::Place TileLayout::place(const Plane &plane, int half,
+                                    int column) const {
+  int perWord = 32 / plane.width;
+  // The halves alternate, so that a record serves the same steps of both.
+  int word = plane.firstWord + column / perWord * 2 + half;
+  int index = column % perWord;
+  if (plane.width > 8)
+    return {word, index * plane.width};
+  // Neighbours are 16 bits apart, so that one mask gives a pair of bf16.
+  int byte = index % 2 * 2 + index % 4 / 2;
+  if (format->codebook.empty())
+    return {word, byte * 8 + index / 4 * plane.width};
+  // Codes that are looked up are the nibbles of a byte permutation instead.
+  return {word, index / 4 * 16 + byte * 4};
+}
+
+TileLayout::Place TileLayout::place(const Factor &factor, int half,
+                                    int column) const {
+  int entry = column * factor.count / columnsPerLane() * 2 + half;
+  int byte = factor.firstByte + entry * factor.bytes;
+  return {factor.firstWord + byte / 4, byte % 4 * 8};
+}
+
+Val PackedMatrix::tileOffset(Val expert, Val rowTile) const {
+  return wide(expert) * expertBytes() +
+         wide(rowTile / tilesPerPanel) * (depthSteps() * panelStepBytes()) +
+         rowTile % tilesPerPanel * tile.bytes;
+}
+
+Val PackedMatrix::resultPosition(Val rowTile, Val row) const {
+  return rowTile / tilesPerWarp * (tilesPerWarp * tileRows) +
+         row % 8 * (2 * tilesPerWarp) + rowTile % tilesPerWarp * 2 + row / 8;
+}
+
+} // namespace moe::gen
