@@ -1,0 +1,2 @@
+moe_tablegen(MoeConversionPassesGen Passes.td
+  "Passes.h.inc -gen-pass-decls -name Conversion")

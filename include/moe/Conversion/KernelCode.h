@@ -1,0 +1,29 @@
+// Turns a lowered module of kernels into what the runtime loads.
+
+#ifndef MOE_CONVERSION_KERNELCODE_H
+#define MOE_CONVERSION_KERNELCODE_H
+
+#include "moe/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace moe {
+
+struct KernelCode {
+  enum class Kind : uint8_t { SharedObject, Cubin, Ptx };
+
+  Kind kind;
+  std::string bytes;
+  /// The instruction set extensions that CPU code may use.
+  std::vector<std::string> features;
+};
+
+/// Takes the result of `--kern-to-cpu`, and generates code for this machine.
+mlir::FailureOr<KernelCode> emitCpuCode(mlir::ModuleOp kernels);
+/// Takes the result of `--kern-to-nvvm`. Gives PTX if there is no ptxas.
+mlir::FailureOr<KernelCode> emitNvidiaCode(mlir::ModuleOp kernels,
+                                           const Target &target);
+
+} // namespace moe
+
+#endif // MOE_CONVERSION_KERNELCODE_H

@@ -1,0 +1,45 @@
+#ifndef MOE_CONVERSION_PASSES_TD
+#define MOE_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def MoeToPlanPass : Pass<"moe-to-plan", "::mlir::ModuleOp"> {
+  let summary = "Choose schedules, generate kernels and list their launches";
+  let description = [{
+    Replaces each function with a `plan.layer`. Functions that differ only in
+    the names of their weights share a program, and equal kernels are merged.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"cpu\"",
+           "The target to generate kernels for">,
+    Option<"maxTokens", "max-tokens", "int64_t", "512",
+           "The longest batch">,
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect", "::moe::kern::KernDialect",
+    "::moe::plan::PlanDialect"];
+}
+
+def KernToCPUPass : Pass<"kern-to-cpu", "::mlir::ModuleOp"> {
+  let summary = "Lower a module of kernels to the LLVM dialect, for the CPU";
+  let description = [{
+    Each kernel gets the runtime's signature: an array of operands, T, the
+    block's index and the number of blocks.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::vector::VectorDialect"];
+}
+
+def KernToNVVMPass : Pass<"kern-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Lower a module of kernels to the LLVM and NVVM dialects";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::vector::VectorDialect"];
+}
+
+#endif // MOE_CONVERSION_PASSES_TD
