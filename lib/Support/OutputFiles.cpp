@@ -112,4 +112,11 @@ Status writeFileAtomically(const std::string &path, std::string_view contents) {
   return files.commit();
 }
 
+Status checkNotInput(const std::string &output, const std::string &input) {
+  std::error_code ignored;
+  if (fs::equivalent(output, input, ignored))
+    return makeError("the output '", output, "' would replace the input");
+  return {};
+}
+
 } // namespace moe

@@ -55,7 +55,8 @@ def encode_floats(values: NDArray[np.floating], name: str) -> Bytes:
     """A row of bytes for each value."""
     column = np.ascontiguousarray(values, "<f4").reshape(-1, 1)
     if name == "bf16":
-        return ((column.view("<u4") + 0x8000) >> 16).astype("<u2").view(np.uint8)
+        rounded = (column.view(np.uint32) + 0x8000) >> 16
+        return rounded.astype(np.uint16).view(np.uint8)
     return column.astype({"f32": "<f4", "f16": "<f2"}[name]).view(np.uint8)
 
 

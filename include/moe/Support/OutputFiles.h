@@ -40,6 +40,9 @@ private:
 
 Status writeFileAtomically(const std::string &path, std::string_view contents);
 
+/// Fails if writing `output` would replace the file `input`.
+Status checkNotInput(const std::string &output, const std::string &input);
+
 } // namespace moe
 
 #endif // MOE_SUPPORT_OUTPUTFILES_H

@@ -1,0 +1,161 @@
+#include "moe/Import/Import.h"
+
+#include "Block.h"
+#include "LayerReader.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "moe/Support/MappedFile.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+namespace moe {
+
+using Module = OwningOpRef<ModuleOp>;
+
+static constexpr int64_t maxLayers = 4096;
+
+/// "1-3, 5"
+static std::string formatLayers(ArrayRef<int64_t> layers) {
+  std::string text;
+  for (auto [i, layer] : llvm::enumerate(layers)) {
+    bool follows = i > 0 && layers[i - 1] + 1 == layer;
+    bool continues = i + 1 < layers.size() && layers[i + 1] - 1 == layer;
+    if (!follows)
+      text += (i > 0 ? ", " : "") + std::to_string(layer);
+    else if (!continues)
+      text += "-" + std::to_string(layer);
+  }
+  return text.empty() ? "none" : text;
+}
+
+static Error noSuchLayer(const std::string &path, int64_t layer,
+                         ArrayRef<int64_t> layers) {
+  return makeError("'", path, "' has no MoE layer ", layer,
+                   "; its MoE layers are ", formatLayers(layers));
+}
+
+static Result<const Architecture *> getArchitecture(const Model &model) {
+  Result<std::string> name = model.getString("general.architecture");
+  MOE_TRY(name);
+  const Architecture *architecture = findArchitecture(*name);
+  if (!architecture)
+    return makeError(
+        "'", model.getPath(), "' has the unsupported architecture '", *name,
+        "'; 'moe-import --list-architectures' names the ", "supported ones");
+  if (model.findMetadata("prism.hadamard.version"))
+    return makeError("'", model.getPath(), "' has Hadamard transforms folded ",
+                     "into its weights, which is not supported");
+  return architecture;
+}
+
+static Result<std::vector<int64_t>> findLayers(const Model &model,
+                                               const Architecture &architecture,
+                                               std::optional<int64_t> only) {
+  LayerReader reader(model, architecture.name, 0);
+  int64_t count = reader.integer("block_count", 1, maxLayers);
+  MOE_TRY(reader.getStatus());
+  std::vector<int64_t> layers;
+  for (int64_t layer = 0; layer < count; ++layer)
+    if (hasExperts(model, layer))
+      layers.push_back(layer);
+  if (layers.empty())
+    return makeError("'", model.getPath(), "' is a dense model: none of its ",
+                     count, " layers has experts");
+  if (only && !llvm::is_contained(layers, *only))
+    return noSuchLayer(model.getPath(), *only, layers);
+  return only ? std::vector{*only} : layers;
+}
+
+Result<Module> importModel(MLIRContext &context, const Model &model,
+                           const ImportOptions &options) {
+  context.loadDialect<MoeDialect, func::FuncDialect>();
+  Result<const Architecture *> architecture = getArchitecture(model);
+  MOE_TRY(architecture);
+  Result<std::vector<int64_t>> layers =
+      findLayers(model, **architecture, options.layer);
+  MOE_TRY(layers);
+
+  Module module = ModuleOp::create(UnknownLoc::get(&context));
+  module.get()->setAttr(kArchitectureAttr,
+                        StringAttr::get(&context, (*architecture)->name));
+  for (int64_t layer : *layers) {
+    Result<ExpertBlock> block =
+        readBlock(model, **architecture, layer, options.externalRouting);
+    MOE_TRY(block);
+    emitBlock(*module, *block, options.externalRouting);
+  }
+  if (failed(verify(*module)))
+    return makeError("'", model.getPath(), "' gives an invalid graph");
+  return module;
+}
+
+static bool takesRouting(func::FuncOp function) {
+  return llvm::any_of(llvm::seq(function.getNumArguments()), [&](unsigned i) {
+    return getArgumentName(function, i) == "ids";
+  });
+}
+
+/// IR is already imported, so the options can only choose among its functions.
+static Status applyOptions(ModuleOp module, const std::string &path,
+                           const ImportOptions &options) {
+  SmallVector<func::FuncOp> functions(module.getOps<func::FuncOp>());
+  if (functions.empty())
+    return makeError("'", path, "' holds no function");
+  std::vector<int64_t> layers;
+  for (auto [index, function] : llvm::enumerate(functions)) {
+    auto attribute = function->getAttrOfType<IntegerAttr>(kLayerAttr);
+    layers.push_back(attribute ? attribute.getInt()
+                               : static_cast<int64_t>(index));
+    if (options.layer && layers.back() != *options.layer) {
+      function.erase();
+      continue;
+    }
+    function->setAttr(kLayerAttr,
+                      Builder(module).getI64IntegerAttr(layers.back()));
+    if (options.externalRouting && !takesRouting(function))
+      return makeError("'", path,
+                       "' has no argument named \"ids\"; import the ",
+                       "model again with --routing external");
+  }
+  llvm::sort(layers);
+  if (auto twice = std::ranges::adjacent_find(layers); twice != layers.end())
+    return makeError("'", path, "' has two functions for layer ", *twice);
+  if (options.layer && !llvm::is_contained(layers, *options.layer))
+    return noSuchLayer(path, *options.layer, layers);
+  return {};
+}
+
+static Result<Module> parseModule(MLIRContext &context, const std::string &path,
+                                  const ImportOptions &options) {
+  context.loadDialect<MoeDialect, func::FuncDialect>();
+  Result<MappedFile> file = MappedFile::open(path);
+  MOE_TRY(file);
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(file->text(), path), SMLoc());
+
+  std::string diagnostics;
+  llvm::raw_string_ostream stream(diagnostics);
+  SourceMgrDiagnosticHandler handler(sources, &context, stream);
+  Module module = parseSourceFile<ModuleOp>(sources, &context);
+  if (!module)
+    return makeError("'", path, "' is not valid IR:\n",
+                     StringRef(diagnostics).rtrim().str());
+  MOE_TRY(applyOptions(*module, path, options));
+  return module;
+}
+
+bool isIrFile(StringRef path) { return path.ends_with(".mlir"); }
+
+Result<Module> loadModule(MLIRContext &context, const std::string &path,
+                          const ImportOptions &options) {
+  if (isIrFile(path))
+    return parseModule(context, path, options);
+  Result<std::unique_ptr<Model>> model = Model::open(path);
+  MOE_TRY(model);
+  return importModel(context, **model, options);
+}
+
+} // namespace moe

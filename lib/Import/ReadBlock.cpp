@@ -1,0 +1,229 @@
+// Finds a block's tensors and settings, and checks them against each other.
+
+#include "LayerReader.h"
+
+namespace moe {
+
+using enum Architecture::Feature;
+
+static constexpr int64_t maxExperts = 4096;
+static constexpr int64_t maxUsed = 64;
+
+bool hasExperts(const Model &model, int64_t layer) {
+  LayerReader reader(model, "", layer);
+  return reader.has("ffn_gate_inp.weight") ||
+         reader.has("ffn_down_exps.weight");
+}
+
+static Projection readDense(LayerReader &reader, const std::string &stem,
+                            std::vector<int64_t> shape) {
+  reader.refuse(stem + ".bias");
+  return {reader.matrix(stem + ".weight", std::move(shape)),
+          reader.optionalFloats(stem + ".scale", {1})};
+}
+
+static Projection readExperts(LayerReader &reader, const ExpertBlock &block,
+                              const std::string &stem, int64_t rows,
+                              int64_t columns) {
+  Projection projection{
+      reader.matrix(stem + ".weight", {block.experts, rows, columns}),
+      reader.optionalFloats(stem + ".scale", {block.experts})};
+  if (block.architecture->has(Biases))
+    projection.bias = reader.floats(stem + ".bias", {block.experts, rows});
+  else
+    reader.refuse(stem + ".bias");
+  return projection;
+}
+
+/// Returns the width at which the experts work.
+static int64_t readLatent(LayerReader &reader, ExpertBlock &block) {
+  for (std::string stem : {"ffn_latent", "ffn_routed"}) {
+    std::string down = stem + "_down.weight";
+    if (!block.architecture->has(Latent))
+      reader.refuse(down);
+    if (!reader.has(down))
+      continue;
+    int64_t width = reader.extent(down, 1);
+    block.latentDown = readDense(reader, stem + "_down", {width, block.hidden});
+    block.latentUp = readDense(reader, stem + "_up", {block.hidden, width});
+    block.latentNorm = reader.optionalFloats(stem + "_norm.weight", {width});
+    return width;
+  }
+  return block.hidden;
+}
+
+static void readRouted(LayerReader &reader, ExpertBlock &block) {
+  const Architecture &architecture = *block.architecture;
+  FeedForward &routed = block.routed;
+  int64_t outer = readLatent(reader, block);
+  int64_t width = reader.extent("ffn_down_exps.weight", 0);
+  routed.merged =
+      !architecture.has(Ungated) && reader.has("ffn_gate_up_exps.weight");
+  if (routed.merged || architecture.has(Ungated))
+    reader.refuse("ffn_gate_exps.weight");
+  else
+    routed.gate = readExperts(reader, block, "ffn_gate_exps", width, outer);
+  routed.up =
+      routed.merged
+          ? readExperts(reader, block, "ffn_gate_up_exps", 2 * width, outer)
+          : readExperts(reader, block, "ffn_up_exps", width, outer);
+  routed.down = readExperts(reader, block, "ffn_down_exps", outer, width);
+  if (architecture.has(ClampKey))
+    routed.limit = reader.real("swiglu_clamp_exp", 0);
+}
+
+static void readShared(LayerReader &reader, ExpertBlock &block) {
+  const Architecture &architecture = *block.architecture;
+  std::string suffix = architecture.has(SharedIsDense) ? "" : "_shexp";
+  std::string down = "ffn_down" + suffix;
+  if (!architecture.has(SharedGate))
+    reader.refuse("ffn_gate_inp_shexp.weight");
+  if (!architecture.has(Shared))
+    return reader.refuse(down + ".weight");
+  bool promised = architecture.has(BranchNorms) ||
+                  reader.integer("expert_shared_count", 0, INT32_MAX, 0) ||
+                  reader.has("ffn_up" + suffix + ".weight");
+  if (!promised && !reader.has(down + ".weight"))
+    return;
+
+  FeedForward &shared = block.shared;
+  int64_t hidden = block.hidden;
+  int64_t width = reader.extent(down + ".weight", 0);
+  shared.merged = architecture.has(SharedMerged);
+  if (!shared.merged && !architecture.has(Ungated))
+    shared.gate = readDense(reader, "ffn_gate" + suffix, {width, hidden});
+  shared.up = readDense(reader, "ffn_up" + suffix,
+                        {shared.merged ? 2 * width : width, hidden});
+  shared.down = readDense(reader, down, {hidden, width});
+  if (architecture.has(SharedClampKey))
+    shared.limit =
+        reader.real("swiglu_clamp_shexp",
+                    architecture.has(ClampBeforeSilu) ? block.routed.limit : 0);
+  if (architecture.has(SharedGate))
+    block.sharedGate = readDense(reader, "ffn_gate_inp_shexp", {hidden});
+}
+
+static bool isGlmFlash(LayerReader &reader, const Model &model) {
+  int64_t layers = reader.integer("block_count", 0, INT32_MAX) -
+                   reader.integer("nextn_predict_layers", 0, INT32_MAX, 0);
+  const ModelTensor *embedding = model.findTensor("token_embd.weight");
+  int64_t rows =
+      embedding && !embedding->shape.empty() ? embedding->shape[0] : 0;
+  return (layers == 47 || layers == 48) &&
+         reader.integer("vocab_size", 0, INT64_MAX, rows) == 154880;
+}
+
+static Gating readGating(LayerReader &reader, const Model &model,
+                         const Architecture &architecture) {
+  constexpr Gating byCode[] = {Gating::Softmax, Gating::Sigmoid,
+                               Gating::TopKSoftmax, Gating::SqrtSoftplus};
+  if (!architecture.gating)
+    return byCode[reader.integer("expert_gating_func", 1, 4) - 1];
+  if (architecture.has(GatingKey))
+    if (int64_t code = reader.integer("expert_gating_func", 0, 4, 0))
+      return byCode[code - 1];
+  if (architecture.has(HostsGlmFlash) && isGlmFlash(reader, model))
+    return Gating::Sigmoid;
+  return *architecture.gating;
+}
+
+static void readSelection(LayerReader &reader, ExpertBlock &block) {
+  Router &router = block.router;
+  std::string table = "ffn_gate_tid2eid.weight";
+  if (block.architecture->has(IdTable) &&
+      block.layer < reader.integer("hash_layer_count", 0, INT32_MAX, 0)) {
+    router.idTable =
+        reader.integers(table, {reader.extent(table, 1), block.used});
+    return;
+  }
+  reader.refuse(table);
+
+  for (const char *name : {"exp_probs_b.bias", "exp_probs_b"}) {
+    if (!block.architecture->has(SelectionBias))
+      reader.refuse(name);
+    else if (!router.selectionBias)
+      router.selectionBias = reader.optionalFloats(name, {block.experts});
+  }
+
+  int64_t groups = reader.integer("expert_group_count", 0, block.experts, 0);
+  if (groups <= 1)
+    return;
+  if (block.experts % groups != 0 || block.experts / groups < 2)
+    reader.fail(makeError("has ", reader.keyName("expert_group_count"), " = ",
+                          groups, ", which does not divide ", block.experts,
+                          " experts into groups of two or more"));
+  router.groups = groups;
+  router.groupsUsed = reader.integer("expert_group_used_count", 1, groups);
+}
+
+static void readRouter(LayerReader &reader, const Model &model,
+                       ExpertBlock &block) {
+  const Architecture &architecture = *block.architecture;
+  Router &router = block.router;
+  router.logits.matrix =
+      reader.matrix("ffn_gate_inp.weight", {block.experts, block.hidden});
+  if (architecture.has(Biases))
+    router.logits.bias = reader.floats("ffn_gate_inp.bias", {block.experts});
+  else
+    reader.refuse("ffn_gate_inp.bias");
+  if (!architecture.has(BranchNorms))
+    reader.refuse("ffn_gate_inp.scale");
+
+  router.gating = readGating(reader, model, architecture);
+  readSelection(reader, block);
+  router.normalize = architecture.has(Norm);
+  if (architecture.has(NormKey))
+    router.normalize =
+        reader.integer("expert_weights_norm", 0, 1, router.normalize);
+  if (architecture.has(NormNeedsSeveral) && block.used == 1)
+    router.normalize = false;
+  // To llama.cpp, a scale of zero means none.
+  if (architecture.has(ScaleKey))
+    if (float scale = reader.real("expert_weights_scale", 0); scale != 0)
+      router.scale = scale;
+}
+
+static void readBranchNorms(LayerReader &reader, ExpertBlock &block) {
+  auto gain = [&](const char *name) {
+    return reader.floats(name, {block.hidden});
+  };
+  block.router.inputGain = gain("ffn_gate_inp.scale");
+  block.shared.inputGain = gain("ffn_norm.weight");
+  block.shared.outputNorm = gain("post_ffw_norm_1.weight");
+  block.routed.inputGain = gain("pre_ffw_norm_2.weight");
+  block.routed.outputNorm = gain("post_ffw_norm_2.weight");
+}
+
+Result<ExpertBlock> readBlock(const Model &model,
+                              const Architecture &architecture, int64_t layer,
+                              bool externalRouting) {
+  LayerReader reader(model, architecture.name, layer);
+  ExpertBlock block{&architecture, layer};
+  block.hidden = reader.integer("embedding_length", 1, INT32_MAX);
+  block.experts = reader.integer("expert_count", 1, maxExperts);
+  block.used =
+      reader.integer("expert_used_count", 1, std::min(block.experts, maxUsed));
+
+  readRouted(reader, block);
+  if (!externalRouting) {
+    readRouter(reader, model, block);
+    readShared(reader, block);
+    if (architecture.has(BranchNorms))
+      readBranchNorms(reader, block);
+  }
+
+  if (block.latentNorm || block.routed.outputNorm ||
+      architecture.has(RouterNorm))
+    block.normEpsilon = reader.real("attention.layer_norm_rms_epsilon");
+  if (architecture.activation == Activation::Situ) {
+    block.situBeta = reader.real("activation.situ_beta");
+    block.situLinearBeta = reader.real("activation.situ_linear_beta");
+    if (block.situBeta == 0)
+      reader.fail(makeError("has ", reader.keyName("activation.situ_beta"),
+                            " = 0; expected a positive number"));
+  }
+  MOE_TRY(reader.getStatus());
+  return block;
+}
+
+} // namespace moe

@@ -1,0 +1,69 @@
+// Writes a model's expert blocks as unfused `moe` IR.
+
+#include "moe/Import/Architecture.h"
+#include "moe/Import/Import.h"
+#include "moe/Support/OutputFiles.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+
+using namespace moe;
+namespace cl = llvm::cl;
+
+namespace {
+enum class RoutingSource : uint8_t { Internal, External };
+
+struct Options {
+  cl::OptionCategory category{"moe-import options"};
+  cl::opt<std::string> model{cl::Positional, cl::desc("MODEL"),
+                             cl::cat(category)};
+  cl::opt<std::string> output{"o", cl::desc("Where to write the IR"),
+                              cl::value_desc("file"), cl::init("-"),
+                              cl::cat(category)};
+  cl::opt<int64_t> layer{"layer", cl::desc("Import only this block"),
+                         cl::value_desc("L"), cl::cat(category)};
+  cl::opt<RoutingSource> routing{
+      "routing", cl::desc("Who chooses the experts"),
+      cl::values(
+          clEnumValN(RoutingSource::Internal, "internal", "The model's router"),
+          clEnumValN(RoutingSource::External, "external", "The caller")),
+      cl::cat(category)};
+  cl::opt<bool> listArchitectures{"list-architectures",
+                                  cl::desc("Print the supported architectures"),
+                                  cl::cat(category)};
+};
+} // namespace
+
+static Status run(const Options &options) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (options.listArchitectures) {
+    for (const Architecture &architecture : allArchitectures())
+      stream << architecture.name << '\n';
+    return writeFileAtomically(options.output, text);
+  }
+  if (options.model.empty())
+    return makeError("no model is given; see 'moe-import --help'");
+
+  ImportOptions import;
+  import.externalRouting = options.routing == RoutingSource::External;
+  if (options.layer.getNumOccurrences())
+    import.layer = options.layer;
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  auto module = loadModule(context, options.model, import);
+  MOE_TRY(module);
+  MOE_TRY(checkNotInput(options.output, options.model));
+  (*module)->print(stream);
+  return writeFileAtomically(options.output, text);
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Options options;
+  cl::HideUnrelatedOptions(options.category);
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Writes a model's expert blocks as unfused IR\n");
+  Status status = run(options);
+  if (!status)
+    llvm::errs() << "moe-import: error: " << status.error().message << '\n';
+  return status ? 0 : 1;
+}
