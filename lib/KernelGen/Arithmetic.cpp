@@ -75,7 +75,6 @@ static Val unary(Val a) {
 Val operator-(Val a) {
   return isFloat(a.type()) ? unary<arith::NegFOp>(a) : 0 - a;
 }
-Val operator!(Val condition) { return condition ^ 1; }
 Val countBits(Val a) { return unary<math::CtPopOp>(a); }
 Val abs(Val a) { return unary<math::AbsFOp>(a); }
 Val sqrt(Val a) { return unary<math::SqrtOp>(a); }

@@ -84,7 +84,11 @@ Val operator&(Val a, Val b);
 Val operator|(Val a, Val b);
 Val operator^(Val a, Val b);
 Val operator-(Val a);
-Val operator!(Val condition);
+/// A template, so that `!value` on an `mlir::Value` still tests for null.
+template <std::same_as<Val> Condition>
+Val operator!(Condition condition) {
+  return condition ^ 1;
+}
 /// Comparisons are signed. Of those with a NaN, only `!=` holds.
 Val operator<(Val a, Val b);
 Val operator<=(Val a, Val b);

@@ -1,0 +1,73 @@
+// Picks an op's plain kernel, and holds those that map elements one to one.
+
+#include "Plain.h"
+
+#include "../Strides.h"
+#include "moe/KernelGen/Scalar.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace moe::gen;
+
+namespace moe {
+
+static void launchMap(PlanBuilder &builder, Operation *op,
+                      function_ref<Val(ArrayRef<Val>)> compute) {
+  PlainKernel kernel(builder, op);
+  auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value operand) { return &kernel.read(operand); });
+  const TensorRef &result = kernel.write(op->getResult(0));
+  ArrayRef<int64_t> shape = getShape(op->getResult(0));
+  kernel.launch(shape, 1, [&](Index index) {
+    Vals elements;
+    for (const TensorRef *operand : operands)
+      elements.push_back(operand->repeated(index, shape));
+    result.store(index, compute(elements));
+  });
+}
+
+static Val convertSaturating(Val x, Type element) {
+  if (x.type() == element || element.isF32())
+    return convert(x, element);
+  constexpr double limit = 2147483648.0;
+  Val beyond = select(x > 0, INT32_MAX, select(x < 0, INT32_MIN, 0));
+  return select(abs(x) < limit, convert(x, element), beyond);
+}
+
+void launchCopy(PlanBuilder &builder, Value value, Value destination) {
+  RankedTensorType type = getTensorType(value);
+  PlainKernel kernel(builder, "copy");
+  const TensorRef &source = kernel.read(value);
+  const TensorRef &copy = kernel.add({type, getDenseStorage(destination, type)},
+                                     plan::Access::Write);
+  kernel.launch(type.getShape(), 1,
+                [&](Index index) { copy.store(index, source(index)); });
+}
+
+LogicalResult lowerToPlainKernels(PlanBuilder &builder, Operation *op) {
+  if (isElementwise(op)) {
+    launchMap(builder, op,
+              [&](ArrayRef<Val> x) { return emitElementwise(op, x); });
+    return success();
+  }
+  LogicalResult status = success();
+  TypeSwitch<Operation *>(op)
+      .Case([&](RepeatOp) {
+        launchMap(builder, op, [](ArrayRef<Val> x) { return x[0]; });
+      })
+      .Case([&](CpyOp copy) {
+        launchMap(builder, op, [&](ArrayRef<Val> x) {
+          return convertSaturating(x[0], copy.getType().getElementType());
+        });
+      })
+      .Case([](SortOp) {}) // Its users read its ids.
+      .Case<AddIdOp, GetRowsOp, SetRowsOp, SoftMaxOp, RmsNormOp, SumRowsOp,
+            Pool1dOp, MulMatOp, MulMatIdOp, GroupedMatmulOp, CombineOp,
+            ArgsortOp, RouteOp, SortTablesOp>(
+          [&](auto typed) { lowerPlain(builder, typed); })
+      .Default([&](Operation *) { status = op->emitOpError("has no kernel"); });
+  return status;
+}
+
+} // namespace moe

@@ -1,0 +1,187 @@
+#include "moe/Conversion/MoeToPlan/PlanBuilder.h"
+
+#include "Plain/Plain.h"
+#include "ProgramBuilder.h"
+#include "Strides.h"
+#include "moe/Conversion/MoeToPlan/TargetLowering.h"
+
+using namespace mlir;
+
+namespace moe {
+
+PlanBuilder::PlanBuilder(ProgramBuilder &program, plan::VariantOp variant,
+                         const TargetLowering &target)
+    : program(program), builder(OpBuilder::atBlockEnd(variant.getBody())),
+      location(variant.getLoc()), minTokens(variant.getMinTokens()),
+      maxTokens(variant.getMaxTokens()) {
+  bindPorts();
+  lowering = target.beginVariant(*this);
+}
+
+PlanBuilder::~PlanBuilder() = default;
+
+const Target &PlanBuilder::getTarget() const { return program.target; }
+
+void PlanBuilder::bindPorts() {
+  Block &body = program.function.front();
+  for (auto [argument, port] : llvm::zip(body.getArguments(), program.inputs))
+    bind(argument, getDenseStorage(port, getTensorType(argument)));
+  for (auto [result, port] :
+       llvm::zip(body.getTerminator()->getOperands(), program.outputs)) {
+    Value root = result;
+    while (isa_and_present<ReshapeOp, ContOp>(root.getDefiningOp()))
+      root = root.getDefiningOp()->getOperand(0);
+    ports.try_emplace(root, port);
+  }
+}
+
+LogicalResult PlanBuilder::lowerFunction() {
+  Block &body = program.function.front();
+  for (Operation &op : body.without_terminator()) {
+    location = op.getLoc();
+    plan::LaunchOp previous = lastLaunch;
+    if (failed(lowerOp(&op)))
+      return failure();
+    if (lastLaunch != previous &&
+        isa<RouteOp, SortOp, GroupedMatmulOp, CombineOp>(op))
+      keepOperandsAlive(&op);
+  }
+  location = body.getTerminator()->getLoc();
+  for (auto [result, port] :
+       llvm::zip(body.getTerminator()->getOperands(), program.outputs)) {
+    const Storage *storage = findStorage(result);
+    bool isInPlace =
+        storage && storage->layout.empty() && storage->memory == port;
+    if (!isInPlace && denseCopies.lookup(result) != port)
+      copyInto(result, port);
+  }
+  return success();
+}
+
+LogicalResult PlanBuilder::lowerOp(Operation *op) {
+  if ((lowering && lowering->lower(op)) || isa<WeightOp>(op))
+    return success();
+  if (!isa<ViewOp, ReshapeOp, ContOp>(op))
+    return lowerToPlainKernels(*this, op);
+
+  // These launch nothing, unless their source is scattered.
+  Value source = op->getOperand(0);
+  Value result = op->getResult(0);
+  auto view = dyn_cast<ViewOp>(op);
+  Storage from = getStrided(source);
+  std::optional<Storage> storage;
+  if (!view)
+    storage =
+        reshapeStorage(from, getTensorType(source), getTensorType(result));
+  else if (isContiguous(from, getTensorType(source)))
+    storage = from;
+  if (!storage)
+    storage = getDenseStorage(getDense(source), getTensorType(result));
+  if (view) {
+    storage->offset += static_cast<int64_t>(view.getOffset());
+    storage->strides.assign(view.getStrides().begin(), view.getStrides().end());
+  }
+  bind(result, *storage);
+  return success();
+}
+
+void PlanBuilder::keepOperandsAlive(Operation *op) {
+  for (Value operand : op->getOperands())
+    if (const Storage *storage = findStorage(operand))
+      if (storage->memory && !storage->memory.getDefiningOp<plan::WeightOp>())
+        keepAlive(storage->memory);
+}
+
+void PlanBuilder::keepAlive(Value memory) {
+  if (lastLaunch && !llvm::is_contained(lastLaunch->getOperands(), memory))
+    lastLaunch.getKeptMutable().append(memory);
+}
+
+const Storage *PlanBuilder::findStorage(Value value) const {
+  auto entry = storages.find(value);
+  return entry == storages.end() ? nullptr : &entry->second;
+}
+
+void PlanBuilder::bind(Value result, Storage storage) {
+  storages[result] = std::move(storage);
+}
+
+Storage PlanBuilder::getStrided(Value value) {
+  const Storage *storage = findStorage(value);
+  if (storage && storage->layout.empty())
+    return *storage;
+  return getDenseStorage(getDense(value), getTensorType(value));
+}
+
+Value PlanBuilder::getDense(Value value) {
+  const Storage *storage = findStorage(value);
+  if (!storage)
+    return program.getWeight(value);
+  if (storage->layout.empty() && storage->offset == 0 &&
+      isContiguous(*storage, getTensorType(value)))
+    return storage->memory;
+  if (Value copy = denseCopies.lookup(value))
+    return copy;
+  Value copy = allocateFor(value);
+  copyInto(value, copy);
+  denseCopies[value] = copy;
+  return copy;
+}
+
+void PlanBuilder::copyInto(Value value, Value destination) {
+  const Storage *storage = findStorage(value);
+  if (storage && !storage->layout.empty() && !denseCopies.contains(value))
+    lowering->materialize(value, destination);
+  else
+    launchCopy(*this, value, destination);
+}
+
+Value PlanBuilder::getPackedWeight(Value weight, const Twine &key,
+                                   function_ref<Packing()> describe) {
+  return program.getWeight(weight, key, describe);
+}
+
+Value PlanBuilder::allocate(const Twine &name, plan::Affine bytes) {
+  return plan::BufferOp::create(builder, location,
+                                builder.getType<plan::MemoryType>(), name.str(),
+                                builder.getAttr<plan::AffineAttr>(bytes),
+                                /*offset=*/nullptr);
+}
+
+Value PlanBuilder::allocateFor(Value value) {
+  if (Value port = ports.lookup(value))
+    return port;
+  Operation *op = value.getDefiningOp();
+  auto name = op->getAttrOfType<StringAttr>(kNameAttr);
+  return allocate(name ? name.getValue() : op->getName().stripDialect(),
+                  getDenseBytes(getTensorType(value)));
+}
+
+Value PlanBuilder::getDestination(Value result) {
+  Value memory = allocateFor(result);
+  bind(result, getDenseStorage(memory, getTensorType(result)));
+  return memory;
+}
+
+void PlanBuilder::launch(func::FuncOp kernel, plan::Grid grid,
+                         ArrayRef<Use> uses) {
+  SmallVector<Value> arguments;
+  SmallVector<int32_t> accesses;
+  for (Use use : uses) {
+    arguments.push_back(use.memory);
+    accesses.push_back(static_cast<int32_t>(use.access));
+  }
+  lastLaunch = plan::LaunchOp::create(
+      builder, location, program.kernels.add(kernel),
+      builder.getAttr<plan::GridAttr>(grid), arguments, accesses, ValueRange{});
+}
+
+void PlanBuilder::launch(StringRef name, const gen::KernelOptions &options,
+                         plan::Grid grid, ArrayRef<Use> uses,
+                         gen::KernelBody body) {
+  launch(gen::buildKernel(location, name, static_cast<int>(uses.size()),
+                          options, body),
+         grid, uses);
+}
+
+} // namespace moe

@@ -1,0 +1,23 @@
+// Byte strides of `moe` tensors.
+
+#ifndef MOE_LIB_CONVERSION_MOETOPLAN_STRIDES_H
+#define MOE_LIB_CONVERSION_MOETOPLAN_STRIDES_H
+
+#include "moe/Conversion/MoeToPlan/PlanBuilder.h"
+
+namespace moe {
+
+/// The size of a dense tensor of f32 or i32.
+plan::Affine getDenseBytes(mlir::RankedTensorType type);
+Storage getDenseStorage(mlir::Value memory, mlir::RankedTensorType type);
+
+/// The same elements as another shape, if strides can say so without a copy.
+std::optional<Storage> reshapeStorage(Storage storage,
+                                      mlir::RankedTensorType from,
+                                      mlir::RankedTensorType to);
+/// Whether the elements follow each other, from whatever offset.
+bool isContiguous(const Storage &storage, mlir::RankedTensorType type);
+
+} // namespace moe
+
+#endif // MOE_LIB_CONVERSION_MOETOPLAN_STRIDES_H

@@ -1,0 +1,61 @@
+// The GPU kernels that choose experts and group tokens by them.
+
+#ifndef MOE_KERNELGEN_GPU_ROUTING_H
+#define MOE_KERNELGEN_GPU_ROUTING_H
+
+#include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/KernelGen/Gpu/Launch.h"
+
+namespace moe::gen {
+
+/// `result[t][n] = weight[n] . input[t]`, all in f32, as a router needs it.
+struct ExactProduct {
+  const Format *format;
+  int64_t rows;
+  int64_t depth;
+  Buffer weight; ///< In the model file's layout.
+  Buffer input;
+  Buffer result;
+};
+
+/// `typicalTokens` only chooses how the work is split.
+Launch multiplyExactly(mlir::Location location, const ExactProduct &product,
+                       int64_t typicalTokens);
+
+/// The operands of a `moe.route`; those that it lacks are null.
+struct RouteBuffers {
+  Buffer logits, logitBias, selectionBias, givenIds;
+  Buffer ids, weights;
+};
+
+/// All of a `moe.route` after the product with its router.
+Launch chooseExperts(RouteOp route, const RouteBuffers &buffers);
+
+/// What `moe.sort_tables` describes, and the work list of the grouped GEMM.
+struct SortedPairs {
+  Buffer order, position, counts;
+  /// The number of tiles, then a `TileEntry` for each. An expert has a tile for
+  /// every `tileHeight` rows or fewer.
+  Buffer tiles;
+  int tileHeight = 0;
+};
+
+/// The i32 fields of an entry of the tile table.
+enum TileEntry : uint8_t {
+  TileExpert,
+  TileExpertFirstRow,
+  TileExpertRows,
+  TileExpertFirstTile,
+  TileEntryFields
+};
+constexpr int tileEntryBytes = 4 * TileEntryFields;
+
+plan::Affine tileTableSize(SortOp sort, int tileHeight);
+
+/// A stable counting sort in one launch. Null tables are left out.
+Launch sortPairs(SortOp sort, Buffer ids, const SortedPairs &sorted,
+                 int64_t maxTokens);
+
+} // namespace moe::gen
+
+#endif // MOE_KERNELGEN_GPU_ROUTING_H

@@ -1,0 +1,80 @@
+// Hopper's asynchronous copies, and the ring of stages that they fill.
+
+#ifndef MOE_LIB_KERNELGEN_GPU_HOPPERPIPELINE_H
+#define MOE_LIB_KERNELGEN_GPU_HOPPERPIPELINE_H
+
+#include "moe/KernelGen/Gpu/Warp.h"
+
+namespace moe::gen::hopper {
+
+constexpr int warpgroupThreads = 4 * warpSize;
+constexpr int sharedMemoryLimit = 227 * 1024;
+
+/// wgmma reads B as rows of this many bytes, whose 16-byte pieces are swizzled
+/// in aligned runs of eight rows.
+constexpr int swizzleRowBytes = 128;
+constexpr int swizzleAlignment = 8 * swizzleRowBytes;
+constexpr int pieceBytes = 16;
+
+inline Val swizzledOffset(Val row, Val piece) {
+  return row * swizzleRowBytes + (piece ^ (row % 8)) * pieceBytes;
+}
+
+/// Stages in shared memory that one warpgroup fills and other warps drain.
+class Ring {
+public:
+  /// Every thread of the block must get here.
+  Ring(int stages, int stageBytes, int consumerWarps);
+
+  /// A thread's place in the ring.
+  class Cursor {
+  public:
+    explicit Cursor(const Ring &ring) : ring(ring) {}
+    Val stage() const { return index.get(); }
+    Val data() const { return ring.data + stage() * ring.stageBytes; }
+    void advance() const;
+
+    void waitUntilEmpty() const;
+    /// One thread does this once a stage. It also publishes its earlier stores.
+    void expectBulkBytes(Val bytes) const;
+    void copyBulk(Val destination, Val source, int64_t bytes) const;
+    /// Every producer thread does this once a stage, after its `copyPiece`s.
+    void arriveAfterPieces() const;
+
+    void waitUntilFull() const;
+
+  private:
+    const Ring &ring;
+    Variable index{0};
+    Variable parity{0};
+  };
+
+  /// Every consumer warp does this once a stage.
+  void release(Val stage) const;
+
+private:
+  Val fullBarrier(Val stage) const { return barriers + stage * 16; }
+  Val emptyBarrier(Val stage) const { return barriers + stage * 16 + 8; }
+
+  int stages;
+  int stageBytes;
+  Val data, barriers;
+};
+
+void copyPiece(Val destination, Val source);
+
+void giveUpRegisters(int keep);
+void takeRegisters(int count);
+
+/// The descriptor of swizzled rows at `address`. Adding `bytes / 16` moves it.
+Val describeOperand(Val address);
+/// Orders register writes before the products that follow.
+void fenceProducts();
+/// See `kern.warpgroup_mma`.
+Vals startProduct(llvm::ArrayRef<Val> a, Val b, llvm::ArrayRef<Val> sums);
+void commitProducts();
+void waitForProducts(int groupsLeftRunning);
+
+} // namespace moe::gen::hopper
+
+#endif // MOE_LIB_KERNELGEN_GPU_HOPPERPIPELINE_H

@@ -1,0 +1,73 @@
+// What the matvec and the GEMM share: weight layouts and the epilogue.
+
+#include "moe/KernelGen/Gpu/Matmul.h"
+
+#include "moe/KernelGen/Gpu/Fragment.h"
+#include "moe/KernelGen/Scalar.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+
+SmallVector<PackedMatrix, 2> packedMatrices(GroupedMatmulOp op,
+                                            ColumnOrder resultOrder) {
+  SmallVector<const Format *, 2> formats;
+  for (Value weight : op.getWeights())
+    formats.push_back(getFormat(weight.getType()));
+  // A warp of the GEMM has two tiles: one of each matrix, or two of the one.
+  int tilesPerWarp = formats.size() == 1 ? 2 : 1;
+  SmallVector<PackedMatrix, 2> matrices;
+  for (const Format *format : formats)
+    matrices.push_back({TileLayout(*format, TileLayout::depthFor(formats)),
+                        op.getNumColumns(), op.getDepth(), tilesPerWarp,
+                        resultOrder});
+  return matrices;
+}
+
+static bool dependsOnPair(ExtraKind kind) {
+  return kind == ExtraKind::Slot || kind == ExtraKind::Token;
+}
+
+Vals Matmul::loadColumnExtras(Launch &launch, Val expert, Val column) const {
+  int64_t columns = op.getNumColumns();
+  Vals values(extras.size());
+  for (auto [i, extra] : llvm::enumerate(extras)) {
+    ExtraKind kind = op.getExtraKind(i);
+    if (dependsOnPair(kind))
+      continue;
+    Val index = kind == ExtraKind::Expert ? expert : min(column, columns - 1);
+    if (kind == ExtraKind::ExpertColumn)
+      index = wide(expert) * columns + index;
+    values[i] = loadAt(f32(), launch.read(extra), index);
+  }
+  return values;
+}
+
+bool Matmul::hasPairExtras() const {
+  return llvm::any_of(llvm::seq(extras.size()), [&](size_t i) {
+    return dependsOnPair(op.getExtraKind(i));
+  });
+}
+
+Vals Matmul::loadPairExtras(Launch &launch, Val pair) const {
+  Vals values(extras.size());
+  for (auto [i, extra] : llvm::enumerate(extras)) {
+    ExtraKind kind = op.getExtraKind(i);
+    if (dependsOnPair(kind))
+      values[i] = loadAt(f32(), launch.read(extra),
+                         kind == ExtraKind::Slot ? pair : pair / slots());
+  }
+  return values;
+}
+
+Val Matmul::finish(ArrayRef<Val> sums, ArrayRef<Val> columnExtras,
+                   ArrayRef<Val> pairExtras) const {
+  Vals arguments;
+  for (auto [matrix, sum] : llvm::zip(matrices, sums))
+    arguments.push_back(TileFragments::rescale(*matrix.tile.format, sum));
+  for (auto [byColumn, byPair] : llvm::zip(columnExtras, pairExtras))
+    arguments.push_back(byColumn ? byColumn : byPair);
+  return emitEpilogue(op.getEpilogue(), arguments);
+}
+
+} // namespace moe::gen

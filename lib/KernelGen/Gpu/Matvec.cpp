@@ -1,0 +1,260 @@
+// The grouped matvec. A block makes 16 results of one (token, slot) pair, or of
+// all the slots of a token when it also sums them. Its warps split the depth.
+//
+// The products run on the tensor cores, so that decoding is the GEMM's. Of the
+// eight columns of B, column s holds the token's values for step s alone. Each
+// lane thus loads just four values for a tile, and the columns' sums add up to
+// the product.
+
+#include "moe/KernelGen/Gpu/Fragment.h"
+#include "moe/KernelGen/Gpu/Matmul.h"
+#include "moe/KernelGen/Gpu/Warp.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+int knob(const char *name, int fallback);
+namespace {
+
+constexpr int mostWarps = 32;
+constexpr int sumsPerTile = 4;
+
+struct MatvecShape {
+  int64_t slots;      ///< Of one block.
+  int64_t warpSlots;  ///< Those that its warps work on at once.
+  int64_t slices = 1; ///< The warps that share a slot's depth.
+  int64_t tilesPerSlice;
+  int64_t batch; ///< The tiles that a warp has in flight.
+
+  MatvecShape(const Matmul &matmul, const MatvecOptions &options)
+      : slots(options.slotSum ? matmul.slots() : 1),
+        warpSlots(llvm::divideCeilSigned(
+            slots, llvm::divideCeilSigned(slots, mostWarps))) {
+    const PackedMatrix &matrix = matmul.matrices.front();
+    int64_t warpsToFillDevice = knob("FILL", 2048);
+    int64_t warpsPerSlice =
+        options.typicalTokens * matmul.slots() * matrix.tilesPerColumn();
+    int64_t wanted = llvm::divideCeilSigned(warpsToFillDevice, warpsPerSlice);
+    int64_t most = std::min(mostWarps / warpSlots, matrix.depthSteps());
+    for (int64_t count = 1; count <= most && slices < wanted; ++count) {
+      int64_t idle = (count - matrix.depthSteps() % count) % count;
+      if (idle <= matrix.depthSteps() / 8)
+        slices = count;
+    }
+    tilesPerSlice = llvm::divideCeilSigned(matrix.depthSteps(), slices);
+
+    int64_t words = 4;
+    for (const PackedMatrix &each : matmul.matrices)
+      words += each.tile.words;
+    int64_t wordsInFlight = threads() > 512 ? 40 : knob("FLIGHT", 64);
+    batch = std::clamp<int64_t>(wordsInFlight / words, 1, tilesPerSlice);
+    while (tilesPerSlice % batch != 0)
+      --batch;
+  }
+  int threads() const {
+    return static_cast<int>(warpSlots * slices) * warpSize;
+  }
+};
+
+class MatvecKernel {
+public:
+  MatvecKernel(Launch &launch, const Matmul &matmul,
+               const MatvecOptions &options, const MatvecShape &shape,
+               Val tokens)
+      : launch(launch), matmul(matmul), options(options), shape(shape),
+        matrix(matmul.matrices.front()),
+        partials(sharedMemory(shape.slots * shape.slices * tileRows * 4 *
+                              std::ssize(matmul.matrices))) {
+    // Pairs vary fastest, so those that share an expert find it in the cache.
+    Val groups = tokens * (matmul.slots() / shape.slots);
+    firstPair = blockId() % groups * shape.slots;
+    rowTile = blockId() / groups;
+  }
+
+  void emit() {
+    if (options.ids && !options.idsAreSettled)
+      awaitOnce();
+    Val warp = warpId();
+    for (int64_t first = 0; first < shape.slots; first += shape.warpSlots) {
+      // A spare warp repeats the last slot, and stores the same sums again.
+      Val slot = min(first + warp / shape.slices, shape.slots - 1);
+      multiply(slot, warp % shape.slices);
+    }
+    finish();
+  }
+
+private:
+  using Batch = SmallVector<TileFragments, 4>;
+
+  void awaitOnce() {
+    if (!std::exchange(hasAwaited, true))
+      awaitPredecessor();
+  }
+
+  /// The pair's expert, or 0 in place of an invalid id, and whether it is
+  /// valid.
+  std::pair<Val, Val> expertOf(Val pair) const {
+    Val id = options.ids ? loadAt(i32(), launch.read(options.ids), pair) : 0;
+    Val valid = inRange(id, matmul.experts());
+    return {select(valid, id, 0), valid};
+  }
+
+  Val partial(Val slot, Val slice, size_t matrixIndex, Val row) const {
+    Val tile = (slot * shape.slices + slice) * matmul.matrices.size();
+    return partials + ((tile + matrixIndex) * tileRows + row) * 4;
+  }
+
+  /// Past the end it repeats the last tile, which then meets zeros.
+  Batch loadBatch(Val expert, Val firstStep) const {
+    Batch batch;
+    for (int i = 0; i < shape.batch; ++i) {
+      Val step = min(firstStep + i, matrix.depthSteps() - 1);
+      for (auto [each, weight] : llvm::zip(matmul.matrices, matmul.weights))
+        batch.emplace_back(each.tile, launch.read(weight) +
+                                          each.tileOffset(expert, rowTile) +
+                                          step * each.panelStepBytes());
+    }
+    return batch;
+  }
+
+  Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals sums) const {
+    int steps = matrix.tile.steps();
+    Val ownStep = laneId() / 4;
+    Vals values;
+    for (int i = 0; i < shape.batch; ++i) {
+      Val column = firstColumnOfStep((firstStep + i) * steps + ownStep % steps,
+                                     laneId() % 4);
+      values.push_back(loadPadded(input, column, 4, matrix.columns));
+    }
+    TileFragments *tile = batch.begin();
+    for (Val x : values) {
+      Val pairs = bitcast(convert(x, bf16()), vectorOf(2, i32()));
+      for (int step = 0; step < steps; ++step) {
+        Vals b = {select(ownStep == step, pairs[0], 0),
+                  select(ownStep == step, pairs[1], 0)};
+        for (size_t m = 0; m < matmul.matrices.size(); ++m) {
+          auto own = MutableArrayRef(sums).slice(m * sumsPerTile, sumsPerTile);
+          llvm::copy(mma(tile[m].decode(step), b, own), own.begin());
+        }
+      }
+      tile += matmul.matrices.size();
+    }
+    return sums;
+  }
+
+  void multiply(Val slot, Val slice) {
+    Val pair = firstPair + slot;
+    Val expert = expertOf(pair).first;
+    Val inputRow = matmul.sharesInput() ? pair / matmul.slots() : pair;
+    Val input =
+        launch.read(matmul.input) + wide(inputRow) * (matrix.columns * 4);
+    Val firstStep = slice * shape.tilesPerSlice;
+
+    Batch early = loadBatch(expert, firstStep);
+    awaitOnce();
+    Vals sums(matmul.matrices.size() * sumsPerTile, constant(f32(), 0));
+    sums = multiplyBatch(early, input, firstStep, sums);
+    sums = forRange(shape.batch, shape.tilesPerSlice, shape.batch, sums,
+                    [&](Val done, const Vals &carried) {
+                      Val step = firstStep + done;
+                      return multiplyBatch(loadBatch(expert, step), input, step,
+                                           carried);
+                    });
+
+    for (size_t m = 0; m < matmul.matrices.size(); ++m) {
+      for (int half : {0, 1}) {
+        size_t first = m * sumsPerTile + size_t{2} * half;
+        Val sum = warpSum(sums[first] + sums[first + 1], 4);
+        ifThen(laneId() % 4 == 0, [&] {
+          store(sum, partial(slot, slice, m, laneId() / 4 + 8 * half));
+        });
+      }
+    }
+  }
+
+  /// A thread finishes one row of one slot. Its loads go before the barrier.
+  void finish() {
+    Val row = threadId() % tileRows;
+    Val slot = min(threadId() / tileRows, shape.slots - 1);
+    Val pair = firstPair + slot;
+    auto [expert, valid] = expertOf(pair);
+    Val column = matrix.sourceRow(rowTile, row);
+    Val resultIndex = wide(firstPair / shape.slots) * matrix.rows +
+                      min(column, matrix.rows - 1);
+    Vals columnExtras = matmul.loadColumnExtras(launch, expert, column);
+    Vals pairExtras = matmul.loadPairExtras(launch, pair);
+    SlotSum slotSum = options.slotSum.value_or(SlotSum());
+    Vals factors = loadEach(slotSum.factors, pair);
+    Vals addends = loadEach(slotSum.addends, resultIndex);
+    barrier();
+
+    Vals sums;
+    for (size_t m = 0; m < matmul.matrices.size(); ++m) {
+      Val sum = load(f32(), partial(slot, 0, m, row));
+      for (int slice = 1; slice < shape.slices; ++slice)
+        sum = sum + load(f32(), partial(slot, slice, m, row));
+      sums.push_back(sum);
+    }
+    Val value = matmul.finish(sums, columnExtras, pairExtras);
+    for (Val factor : factors)
+      value = value * factor;
+    value = sumSlots(select(valid, value, 0));
+    for (Val addend : addends)
+      value = value + addend;
+    ifThen((threadId() < tileRows) & (column < matrix.rows),
+           [&] { storeAt(value, launch.write(matmul.result), resultIndex); });
+  }
+
+  Vals loadEach(ArrayRef<Buffer> buffers, Val index) const {
+    Vals values;
+    for (Buffer buffer : buffers)
+      values.push_back(loadAt(f32(), launch.read(buffer), index));
+    return values;
+  }
+
+  /// Gives the first 16 threads their row's sum over the slots.
+  Val sumSlots(Val value) const {
+    if (shape.slots == 1)
+      return value;
+    Val terms = sharedMemory(int64_t{4} * shape.threads());
+    storeAt(value, terms, threadId());
+    barrier();
+    auto addOthers = [&] {
+      Val sum = value;
+      for (int slot = 1; slot < shape.slots; ++slot)
+        sum = sum + loadAt(f32(), terms, slot * tileRows + threadId());
+      return sum;
+    };
+    return valueIf(threadId() < tileRows, addOthers, 0);
+  }
+
+  Launch &launch;
+  const Matmul &matmul;
+  const MatvecOptions &options;
+  const MatvecShape &shape;
+  const PackedMatrix &matrix;
+  Val partials, firstPair, rowTile;
+  bool hasAwaited = false;
+};
+
+} // namespace
+
+int knob(const char *name, int fallback) {
+  const char *text = std::getenv((std::string("MOE_KNOB_") + name).c_str());
+  return text ? std::atoi(text) : fallback;
+}
+
+Launch groupedMatvec(const Matmul &matmul, const MatvecOptions &options) {
+  MatvecShape shape(matmul, options);
+  plan::Grid grid{matmul.slots() / shape.slots *
+                  matmul.matrices.front().tilesPerColumn()};
+  return {matmul.op.getLoc(),
+          options.slotSum ? "matvec_sum" : "matvec",
+          {.threads = shape.threads(), .awaitsItself = true},
+          grid,
+          [&](Launch &launch, Val tokens) {
+            MatvecKernel(launch, matmul, options, shape, tokens).emit();
+          }};
+}
+
+} // namespace moe::gen

@@ -1,0 +1,213 @@
+// A stable counting sort of (token, slot) pairs by expert.
+//
+// Every block counts all the ids, which costs less than a second launch would,
+// and then places its own share. It keeps a histogram for the pairs before its
+// share, one for each of its warps, and one for the pairs after.
+
+#include "moe/KernelGen/Gpu/Routing.h"
+#include "moe/KernelGen/Gpu/Warp.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+namespace {
+
+constexpr int64_t mostBlocks = 128;
+constexpr int64_t mostCounters = int64_t{40} * 1024;
+constexpr int loadsInFlight = 8;
+
+struct SortShape {
+  int64_t experts;
+  int warps;
+  int64_t pairsPerWarp;
+
+  SortShape(int64_t experts, int64_t maxPairs) : experts(experts), warps(32) {
+    while (warps > 1 && histograms() * experts > mostCounters)
+      warps /= 2;
+    pairsPerWarp =
+        warpSize *
+        static_cast<int64_t>(llvm::PowerOf2Ceil(
+            llvm::divideCeilSigned(maxPairs, mostBlocks * threads())));
+  }
+  int threads() const { return warps * warpSize; }
+  int histograms() const { return warps + 2; }
+  int64_t pairsPerBlock() const { return warps * pairsPerWarp; }
+};
+
+class SortKernel {
+public:
+  SortKernel(Launch &launch, const SortShape &shape, const SortedPairs &sorted,
+             Val ids, Val pairs)
+      : launch(launch), shape(shape), sorted(sorted), ids(ids), pairs(pairs),
+        firstPair(blockId() * shape.pairsPerBlock()),
+        counters(sharedMemory(4 * shape.experts * shape.histograms())) {}
+
+  void emit() {
+    forRange(threadId(), shape.experts * shape.histograms(), shape.threads(),
+             [&](Val index) { storeAt(0, counters, index); });
+    barrier();
+    awaitPredecessor();
+    count();
+    barrier();
+    Val validPairs = scan();
+    barrier();
+    scatter(validPairs);
+  }
+
+private:
+  Val counter(Val histogram, Val expert) const {
+    return counters + (histogram * shape.experts + expert) * 4;
+  }
+
+  /// The id of a pair, or -1 if it is invalid or there is no such pair.
+  Val idOf(Val pair) const {
+    Val id = loadAt(i32(), ids, min(pair, pairs - 1));
+    return select((pair < pairs) & inRange(id, shape.experts), id, -1);
+  }
+
+  void count() const {
+    auto countBatch = [&](Val first) {
+      Vals batch;
+      for (int i = 0; i < loadsInFlight; ++i)
+        batch.push_back(idOf(first + i * shape.threads()));
+      for (auto [i, id] : llvm::enumerate(pin(batch))) {
+        Val ahead = first + i * shape.threads() - firstPair;
+        Val histogram = select(
+            ahead < 0, 0, min(ahead / shape.pairsPerWarp, shape.warps) + 1);
+        ifThen(id >= 0, [&, &id = id] {
+          Value address = counter(histogram, id).value();
+          LLVM::AtomicRMWOp::create(builder(), LLVM::AtomicBinOp::add, address,
+                                    Val(1).value(),
+                                    LLVM::AtomicOrdering::monotonic, "block");
+        });
+      }
+    };
+    forRange(threadId(), pairs, shape.threads() * loadsInFlight, countBatch);
+  }
+
+  /// The sum of `value` over the lower threads, and over all of them.
+  std::pair<Val, Val> blockPrefixSum(Val value) const {
+    Val warpTotals = sharedMemory(int64_t{4} * warpSize);
+    Val inWarp = warpPrefixSum(value);
+    Val warp = warpId();
+    ifThen(laneId() == warpSize - 1,
+           [&] { storeAt(inWarp, warpTotals, warp); });
+    barrier();
+    Val total = loadAt(i32(), warpTotals, min(laneId(), shape.warps - 1));
+    Val overWarps = warpPrefixSum(total);
+    return {shuffle(overWarps - total, warp) + inWarp - value,
+            shuffle(overWarps, shape.warps - 1)};
+  }
+
+  Val tilesOf(Val rows) const {
+    return sorted.tiles ? ceilDiv(rows, sorted.tileHeight) : Val(0);
+  }
+
+  /// Leaves each expert's first row in histogram 0, and in a warp's histogram
+  /// the rows that come before the warp's. Returns the number of valid pairs.
+  Val scan() const {
+    int64_t share = llvm::divideCeilSigned(shape.experts, shape.threads());
+    Val first = threadId() * share;
+    Val end = min(first + share, shape.experts);
+    Val last = shape.histograms() - 1;
+
+    Vals own = forRange(first, end, 1, {0, 0}, [&](Val expert, Vals sums) {
+      Vals counts;
+      for (int histogram = 0; histogram < shape.histograms(); ++histogram)
+        counts.push_back(load(i32(), counter(histogram, expert)));
+      Val rows = counts.front();
+      for (int histogram = 1; histogram <= shape.warps; ++histogram) {
+        store(rows, counter(histogram, expert));
+        rows = rows + counts[histogram];
+      }
+      rows = rows + counts.back();
+      store(rows, counter(last, expert));
+      return Vals{sums[0] + rows, sums[1] + tilesOf(rows)};
+    });
+    auto [firstRow, allRows] = blockPrefixSum(own[0]);
+    auto [firstTile, allTiles] = blockPrefixSum(own[1]);
+
+    forRange(first, end, 1, {firstRow, firstTile}, [&](Val expert, Vals next) {
+      Val rows = load(i32(), counter(last, expert));
+      store(next[0], counter(0, expert));
+      ifThen(blockId() == 0, [&] { publish(expert, next[0], rows, next[1]); });
+      return Vals{next[0] + rows, next[1] + tilesOf(rows)};
+    });
+    if (sorted.tiles)
+      ifThen((blockId() == 0) & (threadId() == 0), [&, &total = allTiles] {
+        store(total, launch.write(sorted.tiles));
+      });
+    return allRows;
+  }
+
+  void publish(Val expert, Val firstRow, Val rows, Val firstTile) const {
+    if (sorted.counts)
+      storeAt(rows, launch.write(sorted.counts), expert);
+    if (!sorted.tiles)
+      return;
+    Val entry = makeVector({expert, firstRow, rows, firstTile});
+    forRange(firstTile, firstTile + tilesOf(rows), 1, [&](Val tile) {
+      storeAligned(entry,
+                   launch.write(sorted.tiles) + (tile + 1) * tileEntryBytes);
+    });
+  }
+
+  void scatter(Val validPairs) const {
+    Val warp = warpId();
+    Val order = launch.write(sorted.order);
+    Val position = launch.write(sorted.position);
+    forRange(0, shape.pairsPerWarp, warpSize, [&](Val offset) {
+      Val pair = firstPair + warp * shape.pairsPerWarp + offset + laneId();
+      Val id = idOf(pair);
+      Val peers = matchingLanes(id);
+      Val lowerPeers = countBits(peers & ((1 << laneId()) - 1));
+      Val expert = max(id, 0);
+      Val earlier = load(i32(), counter(warp + 1, expert));
+      Val row = load(i32(), counter(0, expert)) + earlier + lowerPeers;
+      warpBarrier();
+      ifThen(id >= 0, [&] {
+        storeAt(pair, order, row);
+        ifThen(lowerPeers == 0, [&] {
+          store(earlier + countBits(peers), counter(warp + 1, expert));
+        });
+      });
+      warpBarrier();
+      ifThen(pair < pairs, [&] {
+        storeAt(select(id >= 0, row, -1), position, pair);
+        ifThen(pair >= validPairs, [&] { storeAt(-1, order, pair); });
+      });
+    });
+  }
+
+  Launch &launch;
+  const SortShape &shape;
+  const SortedPairs &sorted;
+  Val ids, pairs, firstPair, counters;
+};
+
+} // namespace
+
+plan::Affine tileTableSize(SortOp sort, int tileHeight) {
+  auto experts = static_cast<int64_t>(sort.getExperts());
+  return {
+      (experts + 1) * tileEntryBytes,
+      llvm::divideCeilSigned(sort.getNumSlots() * tileEntryBytes, tileHeight)};
+}
+
+Launch sortPairs(SortOp sort, Buffer ids, const SortedPairs &sorted,
+                 int64_t maxTokens) {
+  int64_t slots = sort.getNumSlots();
+  SortShape shape(static_cast<int64_t>(sort.getExperts()), maxTokens * slots);
+  return {sort.getLoc(),
+          "sort_pairs",
+          {.threads = shape.threads(), .awaitsItself = true},
+          {slots, shape.pairsPerBlock()},
+          [&](Launch &launch, Val tokens) {
+            SortKernel(launch, shape, sorted, launch.read(ids), tokens * slots)
+                .emit();
+          }};
+}
+
+} // namespace moe::gen
