@@ -1,4 +1,6 @@
-moe_add_subdirectories(moe-run moe-inspect moe-bench)
+find_package(nlohmann_json 3 REQUIRED)
+
+moe_add_subdirectories(common moe-run moe-inspect moe-bench)
 if(MOE_BUILD_COMPILER)
   moe_add_subdirectories(moe-import moe-opt moe-compile moe-ref moe-capture)
 endif()

@@ -1,4 +1,4 @@
-#include "Api.h"
+#include "cuda/Api.h"
 
 #include "moe/Runtime/GpuTarget.h"
 

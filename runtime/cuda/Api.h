@@ -57,13 +57,10 @@ struct LaunchConfig {
   X(primaryCtxRelease, cuDevicePrimaryCtxRelease_v2, int)                      \
   X(ctxPush, cuCtxPushCurrent_v2, CUctx_st *)                                  \
   X(ctxPop, cuCtxPopCurrent_v2, CUctx_st **)                                   \
-  X(ctxSynchronize, cuCtxSynchronize)                                          \
   X(memAlloc, cuMemAlloc_v2, Address *, size_t)                                \
   X(memFree, cuMemFree_v2, Address)                                            \
   X(memcpyHtoD, cuMemcpyHtoD_v2, Address, const void *, size_t)                \
   X(memcpyDtoH, cuMemcpyDtoH_v2, void *, Address, size_t)                      \
-  X(memcpyDtoDAsync, cuMemcpyDtoDAsync_v2, Address, Address, size_t,           \
-    CUstream_st *)                                                             \
   X(moduleLoadData, cuModuleLoadData, CUmod_st **, const void *)               \
   X(moduleUnload, cuModuleUnload, CUmod_st *)                                  \
   X(moduleGetFunction, cuModuleGetFunction, CUfunc_st **, CUmod_st *,          \

@@ -1,0 +1,81 @@
+// What the C functions share: handles, errors and size-prefixed structs.
+
+#ifndef MOE_RUNTIME_API_BOUNDARY_H
+#define MOE_RUNTIME_API_BOUNDARY_H
+
+#include "core/Layer.h"
+
+#include <algorithm>
+
+struct moe_artifact {
+  std::shared_ptr<const moe::Artifact> artifact;
+  std::vector<uint32_t> layerIndices;
+};
+
+struct moe_context {
+  std::shared_ptr<moe::runtime::Context> context;
+};
+
+struct moe_model {
+  std::shared_ptr<const moe::Model> model;
+};
+
+struct moe_layer {
+  std::unique_ptr<moe::runtime::Layer> layer;
+};
+
+namespace moe::runtime {
+
+/// Keeps `message` for moe_last_error, and returns `status`.
+moe_status fail(moe_status status, const char *message) noexcept;
+
+/// The standard library throws when it runs out of memory or threads.
+template <typename Body>
+moe_status withoutExceptions(Body body) noexcept {
+  try {
+    return body();
+  } catch (const std::bad_alloc &) {
+    return fail(MOE_SYSTEM_ERROR, "out of memory");
+  } catch (const std::exception &exception) {
+    return fail(MOE_SYSTEM_ERROR, exception.what());
+  }
+}
+
+/// When a struct grows, its first version's size must stay accepted here.
+template <typename Struct>
+Status checkStructSize(const Struct &given) {
+  constexpr size_t implausibleSize = 4096;
+  if (given.size < sizeof(Struct) || given.size >= implausibleSize)
+    return makeError("a struct's size is ", given.size, " and not ",
+                     sizeof(Struct), "; set it to the struct's sizeof");
+  return {};
+}
+
+/// A newer header's struct is fine while the fields unknown here are zero.
+template <typename Struct>
+Status checkInputStruct(const Struct &given) {
+  MOE_TRY(checkStructSize(given));
+  const auto *bytes = reinterpret_cast<const uint8_t *>(&given);
+  if (std::any_of(bytes + sizeof(Struct), bytes + given.size, std::identity()))
+    return makeError("a struct sets fields that this libmoert does not know; "
+                     "update it");
+  return {};
+}
+
+} // namespace moe::runtime
+
+/// Returns `status` from a C function if `result` holds an error.
+#define MOE_CHECK(status, result)                                              \
+  do {                                                                         \
+    if (const auto &moeChecked = (result); !moeChecked)                        \
+      return moe::runtime::fail(status, moeChecked.error().message.c_str());   \
+  } while (false)
+
+#define MOE_REQUIRE(argument)                                                  \
+  do {                                                                         \
+    if (!(argument))                                                           \
+      return moe::runtime::fail(MOE_BAD_ARGUMENT,                              \
+                                "argument '" #argument "' is null");           \
+  } while (false)
+
+#endif // MOE_RUNTIME_API_BOUNDARY_H

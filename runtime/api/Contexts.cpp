@@ -1,0 +1,80 @@
+#include "api/Boundary.h"
+
+using namespace moe;
+using namespace moe::runtime;
+
+constexpr uint32_t maxThreads = 4096;
+
+static Status checkOptions(const moe_context_options &options,
+                           const schema::Artifact &artifact) {
+  MOE_TRY(checkInputStruct(options));
+  if (options.threads > maxThreads)
+    return makeError("too many threads: ", options.threads,
+                     ", and the limit is ", maxThreads);
+  return checkTokens(options.max_tokens, artifact);
+}
+
+moe_status moe_context_create(const moe_artifact *artifact,
+                              const moe_context_options *options,
+                              moe_context **context) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(context);
+    *context = nullptr;
+    MOE_REQUIRE(artifact);
+    const moe_context_options defaults{sizeof(moe_context_options)};
+    const moe_context_options &chosen = options ? *options : defaults;
+    MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(chosen, **artifact->artifact));
+    auto created = Context::create(artifact->artifact, chosen);
+    MOE_CHECK(MOE_DEVICE_ERROR, created);
+    *context = new moe_context{*created};
+    return MOE_OK;
+  });
+}
+
+void moe_context_release(moe_context *context) { delete context; }
+
+moe_status moe_memory_allocate(moe_context *context, uint64_t bytes,
+                               void **memory) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(memory);
+    *memory = nullptr;
+    MOE_REQUIRE(context);
+    auto allocated = context->context->device->allocate(bytes);
+    MOE_CHECK(MOE_DEVICE_ERROR, allocated);
+    *memory = allocated->release();
+    return MOE_OK;
+  });
+}
+
+void moe_memory_free(moe_context *context, void *memory) {
+  if (context && memory)
+    context->context->device->release(memory);
+}
+
+moe_status moe_memory_write(moe_context *context, void *memory,
+                            const void *host, uint64_t bytes) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(context);
+    if (bytes) {
+      MOE_REQUIRE(memory);
+      MOE_REQUIRE(host);
+    }
+    MOE_CHECK(MOE_DEVICE_ERROR,
+              context->context->device->write(memory, host, bytes));
+    return MOE_OK;
+  });
+}
+
+moe_status moe_memory_read(moe_context *context, void *host, const void *memory,
+                           uint64_t bytes) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(context);
+    if (bytes) {
+      MOE_REQUIRE(memory);
+      MOE_REQUIRE(host);
+    }
+    MOE_CHECK(MOE_DEVICE_ERROR,
+              context->context->device->read(host, memory, bytes));
+    return MOE_OK;
+  });
+}

@@ -1,0 +1,76 @@
+#include "api/Boundary.h"
+
+using namespace moe;
+using namespace moe::runtime;
+
+template <typename Source>
+static moe_status bindLayer(const std::shared_ptr<Context> &context,
+                            uint32_t index, const Source &source,
+                            moe_layer **layer) {
+  auto entry = findLayer(*context->executable, index);
+  MOE_CHECK(MOE_BAD_ARGUMENT, entry);
+  auto weights = findWeights(*context->executable, **entry, source);
+  MOE_CHECK(MOE_BAD_WEIGHTS, weights);
+  auto bound = Layer::bind(context, **entry, *weights);
+  MOE_CHECK(MOE_DEVICE_ERROR, bound);
+  *layer = new moe_layer{std::move(*bound)};
+  return MOE_OK;
+}
+
+moe_status moe_model_open(const char *path, moe_model **model) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(model);
+    *model = nullptr;
+    MOE_REQUIRE(path);
+    auto opened = Model::open(path);
+    MOE_CHECK(MOE_BAD_WEIGHTS, opened);
+    *model = new moe_model{std::move(*opened)};
+    return MOE_OK;
+  });
+}
+
+void moe_model_release(moe_model *model) { delete model; }
+
+moe_status moe_layer_bind_model(moe_context *context, uint32_t index,
+                                const moe_model *model, moe_layer **layer) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(layer);
+    *layer = nullptr;
+    MOE_REQUIRE(context);
+    MOE_REQUIRE(model);
+    MOE_CHECK(MOE_BAD_WEIGHTS,
+              checkArchitecture(**context->context->artifact, *model->model));
+    return bindLayer(context->context, index, model->model, layer);
+  });
+}
+
+moe_status moe_layer_bind_memory(moe_context *context, uint32_t index,
+                                 const moe_tensor *const *tensors, size_t count,
+                                 moe_layer **layer) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(layer);
+    *layer = nullptr;
+    MOE_REQUIRE(context);
+    std::vector<moe_tensor> given;
+    for (size_t i = 0; i < count; ++i) {
+      MOE_REQUIRE(tensors);
+      MOE_REQUIRE(tensors[i]);
+      MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*tensors[i]));
+      given.push_back(*tensors[i]);
+    }
+    return bindLayer(context->context, index, given, layer);
+  });
+}
+
+void moe_layer_release(moe_layer *layer) { delete layer; }
+
+moe_status moe_layer_run(moe_layer *layer, const moe_run_args *args) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(layer);
+    MOE_REQUIRE(args);
+    MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*args));
+    MOE_CHECK(MOE_BAD_ARGUMENT, layer->layer->check(*args));
+    MOE_CHECK(MOE_DEVICE_ERROR, layer->layer->enqueue(*args));
+    return MOE_OK;
+  });
+}

@@ -1,0 +1,97 @@
+#include "core/Context.h"
+
+#include "cpu/CpuDevice.h"
+#include "cuda/CudaDevice.h"
+#include "moe/Support/MappedFile.h"
+
+#include <algorithm>
+
+using namespace moe;
+using namespace moe::runtime;
+
+Result<std::shared_ptr<const Artifact>>
+runtime::openArtifact(const std::string &path) {
+  auto file = MappedFile::open(path);
+  MOE_TRY(file);
+  Result<Artifact> artifact = Artifact::open(file->bytes());
+  if (!artifact)
+    return makeError(path, ": ", artifact.error().message);
+  return std::make_shared<const Artifact>(std::move(*artifact));
+}
+
+Result<const schema::Layer *>
+runtime::findLayer(const schema::Executable &executable, uint32_t index) {
+  std::string present;
+  for (const schema::Layer *layer : *executable.layers()) {
+    if (layer->index() == index)
+      return layer;
+    present += (present.empty() ? "" : ", ") + std::to_string(layer->index());
+  }
+  return makeError("the artifact has no layer ", index, "; it has ", present);
+}
+
+Status runtime::checkTokens(uint64_t tokens, const schema::Artifact &artifact) {
+  if (tokens > artifact.max_tokens())
+    return makeError(
+        "too many tokens: ", tokens, ", and the artifact serves at most ",
+        artifact.max_tokens(), "; compile with a larger --max-tokens");
+  return {};
+}
+
+uint64_t runtime::unwantedOutputBytes(const schema::Program &program,
+                                      uint32_t output, uint32_t maxTokens) {
+  if (output == 0)
+    return 0;
+  return alignUp(evaluate(portBytes(*program.outputs()->Get(output)),
+                          std::min(maxTokens, program.chunk_tokens())));
+}
+
+static Status openDevice(Context &context, const moe_context_options &options) {
+  std::string reasons;
+  for (const schema::Executable *executable :
+       *(*context.artifact)->executables()) {
+    auto device = executable->code_kind() == schema::CodeKind::SharedObject
+                      ? cpu::openDevice(*executable, options)
+                      : cuda::openDevice(*executable, options.gpu);
+    if (device) {
+      context.executable = executable;
+      context.device = std::move(*device);
+      return {};
+    }
+    reasons += (reasons.empty() ? "" : "; ") + device.error().message;
+  }
+  return Error{reasons};
+}
+
+static Status allocateSharedMemory(Context &context) {
+  uint64_t unwantedBytes = 0;
+  for (const schema::Program *program : *context.executable->programs()) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < program->outputs()->size(); ++i)
+      bytes += unwantedOutputBytes(*program, i, context.maxTokens);
+    unwantedBytes = std::max(unwantedBytes, bytes);
+  }
+  auto unwanted = context.device->allocate(unwantedBytes);
+  MOE_TRY(unwanted);
+  context.unwantedOutputs = std::move(*unwanted);
+  if (!context.ownsWorkspace)
+    return {};
+  auto workspace = context.device->allocate(
+      workspaceBytes(*context.executable, context.maxTokens));
+  MOE_TRY(workspace);
+  context.workspace = std::move(*workspace);
+  return {};
+}
+
+Result<std::shared_ptr<Context>>
+Context::create(std::shared_ptr<const Artifact> artifact,
+                const moe_context_options &options) {
+  auto context = std::make_shared<Context>();
+  context->maxTokens =
+      options.max_tokens ? options.max_tokens : (*artifact)->max_tokens();
+  context->ownsWorkspace = !options.caller_workspace;
+  context->artifact = std::move(artifact);
+  MOE_TRY(openDevice(*context, options));
+  MOE_TRY(allocateSharedMemory(*context));
+  return context;
+}

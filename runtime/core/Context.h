@@ -1,0 +1,40 @@
+#ifndef MOE_RUNTIME_CORE_CONTEXT_H
+#define MOE_RUNTIME_CORE_CONTEXT_H
+
+#include "core/Device.h"
+#include "moe/moert.h"
+
+namespace moe::runtime {
+
+Result<std::shared_ptr<const Artifact>> openArtifact(const std::string &path);
+
+/// Finds a layer by its index in the model, or lists those that there are.
+Result<const schema::Layer *> findLayer(const schema::Executable &executable,
+                                        uint32_t index);
+Status checkTokens(uint64_t tokens, const schema::Artifact &artifact);
+
+/// An artifact's code on one device, and the memory that its layers share.
+struct Context {
+  /// Takes the first executable that this machine can run.
+  static Result<std::shared_ptr<Context>>
+  create(std::shared_ptr<const Artifact> artifact,
+         const moe_context_options &options);
+
+  std::shared_ptr<const Artifact> artifact;
+  const schema::Executable *executable = nullptr;
+  std::unique_ptr<Device> device;
+  uint32_t maxTokens = 0;
+  bool ownsWorkspace = false;
+  Device::Memory workspace;
+  /// Takes one chunk of each output that the caller does not want, since later
+  /// launches may read it.
+  Device::Memory unwantedOutputs;
+};
+
+/// The part of `Context::unwantedOutputs` that an output takes.
+uint64_t unwantedOutputBytes(const schema::Program &program, uint32_t output,
+                             uint32_t maxTokens);
+
+} // namespace moe::runtime
+
+#endif // MOE_RUNTIME_CORE_CONTEXT_H

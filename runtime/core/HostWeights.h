@@ -1,0 +1,29 @@
+// Finds a layer's weights and checks them against the artifact.
+
+#ifndef MOE_RUNTIME_CORE_HOSTWEIGHTS_H
+#define MOE_RUNTIME_CORE_HOSTWEIGHTS_H
+
+#include "moe/Artifact/Artifact.h"
+#include "moe/Model/Model.h"
+#include "moe/moert.h"
+
+namespace moe::runtime {
+
+struct HostWeights {
+  /// For each of the program's weights, its bytes as a GGUF holds them.
+  std::vector<const void *> data;
+  std::shared_ptr<const void> owner;
+};
+
+Status checkArchitecture(const schema::Artifact &artifact, const Model &model);
+
+Result<HostWeights> findWeights(const schema::Executable &executable,
+                                const schema::Layer &layer,
+                                const std::shared_ptr<const Model> &model);
+Result<HostWeights> findWeights(const schema::Executable &executable,
+                                const schema::Layer &layer,
+                                std::span<const moe_tensor> tensors);
+
+} // namespace moe::runtime
+
+#endif // MOE_RUNTIME_CORE_HOSTWEIGHTS_H

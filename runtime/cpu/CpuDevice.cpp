@@ -1,0 +1,103 @@
+#include "cpu/CpuDevice.h"
+
+#include "cpu/Features.h"
+#include "cpu/SharedObject.h"
+#include "cpu/ThreadPool.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+
+using namespace moe;
+using namespace moe::runtime;
+
+namespace {
+
+using KernelFunction = void (*)(void *const *operands, int32_t tokens,
+                                int32_t block, int32_t blocks);
+
+class CpuDevice final : public Device {
+public:
+  explicit CpuDevice(const moe_context_options &options)
+      : parallelFor(options.parallel_for),
+        parallelForData(options.parallel_for_data) {
+    if (!parallelFor)
+      pool.emplace(options.threads);
+  }
+
+  Status load(const schema::Executable &executable) {
+    if (executable.kernels()->size() == 0)
+      return {};
+    MOE_TRY(code.load({executable.code()->data(), executable.code()->size()}));
+    for (const schema::Kernel *kernel : *executable.kernels()) {
+      void *symbol = code.find(kernel->name()->c_str());
+      if (!symbol)
+        return makeError("the artifact's code lacks kernel ",
+                         kernel->name()->str());
+      kernels.push_back(reinterpret_cast<KernelFunction>(symbol));
+    }
+    return {};
+  }
+
+  std::string name() const override {
+    return pool ? "CPU, threads: " + std::to_string(pool->size()) : "CPU";
+  }
+  bool isHost() const override { return true; }
+  uint64_t operandAlignment() const override { return 4; }
+
+  Result<Memory> allocate(uint64_t bytes) override {
+    void *memory = nullptr;
+    if (bytes && posix_memalign(&memory, allocationAlignment, bytes) != 0)
+      return makeError("cannot allocate ", bytes, " bytes: out of memory");
+    return Memory(static_cast<std::byte *>(memory), {this});
+  }
+  void release(void *memory) override { std::free(memory); }
+
+  Status write(void *memory, const void *host, uint64_t bytes) override {
+    if (bytes)
+      std::memcpy(memory, host, bytes);
+    return {};
+  }
+  Status read(void *host, const void *memory, uint64_t bytes) override {
+    return write(host, memory, bytes);
+  }
+  Status synchronize() override { return {}; }
+
+  Status launch(const KernelCall &call, void *stream) override {
+    struct Task {
+      KernelFunction function;
+      const KernelCall &call;
+    } task{kernels[call.kernel], call};
+    auto runBlock = [](void *data, int32_t block) {
+      auto &[function, call] = *static_cast<Task *>(data);
+      function(call.operands.data(), call.tokens, block, call.blocks);
+    };
+    if (pool)
+      pool->run(call.blocks, runBlock, &task);
+    else
+      parallelFor(parallelForData, call.blocks, runBlock, &task);
+    return {};
+  }
+
+private:
+  cpu::SharedObject code;
+  std::vector<KernelFunction> kernels;
+  moe_parallel_for parallelFor;
+  void *parallelForData;
+  std::optional<cpu::ThreadPool> pool;
+};
+
+} // namespace
+
+Result<std::unique_ptr<Device>>
+cpu::openDevice(const schema::Executable &executable,
+                const moe_context_options &options) {
+  if (const auto *features = executable.features())
+    for (const flatbuffers::String *feature : *features)
+      if (!hasFeature(feature->string_view()))
+        return makeError("the artifact needs a CPU with ", feature->str(),
+                         "; compile the model on this machine");
+  auto device = std::make_unique<CpuDevice>(options);
+  MOE_TRY(device->load(executable));
+  return std::unique_ptr<Device>(std::move(device));
+}

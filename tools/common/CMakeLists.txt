@@ -1,0 +1,2 @@
+moe_add_library(MoeToolSupport CommandLine.cpp LINK MoeRuntime)
+target_include_directories(MoeToolSupport PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

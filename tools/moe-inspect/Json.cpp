@@ -1,0 +1,73 @@
+#include "Report.h"
+
+#include <nlohmann/json.hpp>
+
+using namespace moe;
+using Json = nlohmann::ordered_json;
+
+static Json describeTensor(const std::string &name, const std::string &type,
+                           const flatbuffers::Vector<int64_t> &shape) {
+  return {{"name", name},
+          {"type", type},
+          {"shape", std::vector<int64_t>(shape.begin(), shape.end())}};
+}
+
+static Json describePorts(
+    const flatbuffers::Vector<flatbuffers::Offset<schema::Port>> &ports) {
+  Json list = Json::array();
+  for (const schema::Port *port : ports)
+    list.push_back(
+        describeTensor(port->name()->str(),
+                       port->type() == schema::ElementType::F32 ? "f32" : "i32",
+                       *port->shape()));
+  return list;
+}
+
+std::string moe::formatJson(const Report &report) {
+  const schema::Program &program = *report.program;
+  Json layers = Json::array();
+  for (const schema::Layer *layer : *report.executable->layers())
+    layers.push_back(layer->index());
+  Json weights = Json::array();
+  for (const schema::Weight *weight : *program.weights())
+    weights.push_back(
+        describeTensor(report.layer->tensors()->Get(weights.size())->str(),
+                       weight->format()->str(), *weight->shape()));
+  Json regions = Json::array();
+  for (const Report::Region &region : report.regions)
+    regions.push_back({{"name", region.name},
+                       {"offset", region.offset},
+                       {"bytes", region.bytes},
+                       {"first_launch", region.firstLaunch},
+                       {"last_launch", region.lastLaunch}});
+  Json launches = Json::array();
+  for (const Report::Launch &launch : report.launches)
+    launches.push_back({{"kernel", launch.kernel->name()->str()},
+                        {"blocks", launch.blocks},
+                        {"threads", launch.kernel->threads()},
+                        {"shared_bytes", launch.kernel->shared_bytes()},
+                        {"reads", launch.reads},
+                        {"writes", launch.writes},
+                        {"scratch", launch.scratch}});
+
+  Json root = {
+      {"producer", report.artifact->producer()->str()},
+      {"architecture", flatbuffers::GetString(report.artifact->architecture())},
+      {"target", report.executable->target()->str()},
+      {"max_tokens", report.artifact->max_tokens()},
+      {"layers", layers},
+      {"tokens", report.tokens},
+      {"workspace_bytes", report.workspaceBytes},
+      {"layer", report.layer->index()},
+      {"inputs", describePorts(*program.inputs())},
+      {"outputs", describePorts(*program.outputs())},
+      {"weights", weights},
+      {"bound",
+       {{"fixed", program.workspace()->fixed()},
+        {"per_token", program.workspace()->per_token()}}},
+      {"chunk_tokens", program.chunk_tokens()},
+      {"chunks", report.chunks},
+      {"regions", regions},
+      {"launches", launches}};
+  return root.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}

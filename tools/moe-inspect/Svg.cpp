@@ -1,0 +1,118 @@
+#include "Report.h"
+
+#include <algorithm>
+#include <array>
+#include <iomanip>
+
+using namespace moe;
+
+namespace {
+
+constexpr double leftMargin = 90;
+constexpr double rightMargin = 140;
+constexpr double topMargin = 40;
+constexpr double bottomMargin = 130;
+constexpr double columnWidth = 130;
+constexpr double plotHeight = 420;
+constexpr double lineHeight = 14;
+constexpr int offsetTicks = 4;
+constexpr std::array palette = {"#8dd3c7", "#bebada", "#fb8072", "#80b1d3",
+                                "#fdb462", "#b3de69", "#fccde5", "#ffed6f"};
+
+std::string escape(const std::string &text) {
+  std::string escaped;
+  for (char character : text) {
+    if (character == '<' || character == '>' || character == '&')
+      escaped += "&#" + std::to_string(character) + ";";
+    else
+      escaped += character >= ' ' && character <= '~' ? character : '?';
+  }
+  return escaped;
+}
+
+std::string readableBytes(double bytes) {
+  constexpr std::array units = {"B", "KiB", "MiB", "GiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < units.size(); ++unit)
+    bytes /= 1024;
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(unit ? 1 : 0) << bytes << ' '
+       << units[unit];
+  return text.str();
+}
+
+/// Launches run from left to right, and offsets grow upwards.
+class Drawing {
+public:
+  explicit Drawing(const Report &report)
+      : report(report), bytes(workspaceBytes(*report.program, report.tokens)) {}
+
+  std::string draw() {
+    double width = x(std::max<size_t>(report.launches.size(), 2)) + rightMargin;
+    out << std::fixed << std::setprecision(1)
+        << "<svg xmlns='http://www.w3.org/2000/svg' width='" << width
+        << "' height='" << y(0) + bottomMargin
+        << "' font-family='sans-serif' font-size='11'>\n"
+        << "<rect width='100%' height='100%' fill='white'/>\n";
+    text(leftMargin, topMargin / 2, "font-size='14'",
+         "Layer " + std::to_string(report.layer->index()) + ", " +
+             std::to_string(report.tokens) +
+             " tokens: " + readableBytes(bytes) + " of workspace");
+    drawAxes();
+    for (size_t i = 0; i < report.regions.size(); ++i)
+      drawRegion(report.regions[i], palette[i % palette.size()]);
+    out << "</svg>\n";
+    return out.str();
+  }
+
+private:
+  static double x(double launch) { return leftMargin + columnWidth * launch; }
+  double y(double offset) const {
+    return topMargin + plotHeight * (1 - offset / std::max(bytes, 1.0));
+  }
+
+  void text(double left, double baseline, const char *attributes,
+            const std::string &content, int degrees = 0) {
+    out << "<text transform='translate(" << left << ' ' << baseline
+        << ") rotate(" << degrees << ")' " << attributes << '>'
+        << escape(content) << "</text>\n";
+  }
+
+  void drawAxes() {
+    for (int tick = 0; tick <= offsetTicks; ++tick) {
+      double offset = bytes * tick / offsetTicks;
+      out << "<path stroke='#ccc' d='M" << x(0) << ' ' << y(offset) << "H"
+          << x(report.launches.size()) << "'/>\n";
+      text(x(0) - 8, y(offset) + 4, "text-anchor='end'", readableBytes(offset));
+    }
+    for (size_t i = 0; i < report.launches.size(); ++i)
+      text(x(i + 0.3), y(0) + lineHeight, "",
+           std::to_string(i) + " " + report.launches[i].kernel->name()->str(),
+           30);
+  }
+
+  void drawRegion(const Report::Region &region, const char *colour) {
+    double top = y(region.offset + region.bytes);
+    double height = y(region.offset) - top;
+    double left = x(region.firstLaunch) + 2;
+    double right = x(region.lastLaunch + 1) - 2;
+    std::string label = region.name + ", " + readableBytes(region.bytes);
+    out << "<rect x='" << left << "' y='" << top << "' width='" << right - left
+        << "' height='" << std::max(height, 1.0) << "' fill='" << colour
+        << "' stroke='#555' stroke-width='0.5'><title>" << escape(label)
+        << " at " << region.offset << "</title></rect>\n";
+    if (height >= lineHeight)
+      text((left + right) / 2, top + height / 2 + 4, "text-anchor='middle'",
+           label);
+  }
+
+  const Report &report;
+  double bytes;
+  std::ostringstream out;
+};
+
+} // namespace
+
+std::string moe::formatSvg(const Report &report) {
+  return Drawing(report).draw();
+}
