@@ -8,6 +8,7 @@ struct BlockExpr::Node {
   Kind kind;
   int32_t constant;
   std::vector<BlockExpr> operands;
+  std::span<const uint16_t> table;
 };
 
 BlockExpr::BlockExpr(int32_t constant)
@@ -15,6 +16,16 @@ BlockExpr::BlockExpr(int32_t constant)
 
 BlockExpr::BlockExpr(Kind kind, std::vector<BlockExpr> operands)
     : node(std::make_shared<Node>(Node{kind, 0, std::move(operands)})) {}
+
+BlockExpr BlockExpr::lookUp(std::span<const uint16_t> entries,
+                            const BlockExpr &position, int period) {
+  BlockExpr expr;
+  expr.node =
+      std::make_shared<Node>(Node{Kind::Table, period, {position}, entries});
+  return expr;
+}
+
+std::span<const uint16_t> BlockExpr::table() const { return node->table; }
 
 BlockExpr::Kind BlockExpr::kind() const { return node->kind; }
 
@@ -40,6 +51,8 @@ int32_t BlockExpr::evaluate(int32_t index, const uint8_t *block) const {
     return index;
   case Kind::Byte:
     return block[value(0)];
+  case Kind::Table:
+    return table()[value(0)];
   case Kind::Add:
     return value(0) + value(1);
   case Kind::Sub:

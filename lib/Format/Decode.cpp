@@ -14,6 +14,10 @@ static float halfToFloat(uint32_t bits) {
   return std::bit_cast<float>(sign | magnitude) * 0x1p112F;
 }
 
+static float e4m3Magnitude(uint32_t bits) {
+  return std::bit_cast<float>((bits & 0x7f) << 20) * 0x1p120F;
+}
+
 static float read(const Field &field, int index, const uint8_t *block) {
   auto bits = static_cast<uint32_t>(field.bits.evaluate(index, block));
   switch (field.encoding) {
@@ -23,6 +27,12 @@ static float read(const Field &field, int index, const uint8_t *block) {
     return static_cast<int8_t>(bits);
   case Encoding::HalfE8M0:
     return std::ldexp(1.0F, static_cast<int>(bits) - 128);
+  case Encoding::E4M3:
+    if ((bits & 0x7f) == 0x7f)
+      return std::nanf("");
+    return bits & 0x80 ? -e4m3Magnitude(bits) : e4m3Magnitude(bits);
+  case Encoding::HalfUE4M3:
+    return bits == 0x7f ? 0 : e4m3Magnitude(bits) / 2;
   case Encoding::F16:
     return halfToFloat(bits);
   case Encoding::BF16:
@@ -41,6 +51,13 @@ static float product(std::span<const Field> factors, int index,
   return result;
 }
 
+static float levelAt(const Format &format, int index, const uint8_t *block) {
+  if (format.element.encoding != Encoding::Code)
+    return read(format.element, index, block);
+  return static_cast<float>(
+      format.level(format.element.bits.evaluate(index, block)));
+}
+
 static void decodeCodes(const Format &format, const uint8_t *block,
                         float *values) {
   int period = format.blockSize;
@@ -49,12 +66,12 @@ static void decodeCodes(const Format &format, const uint8_t *block,
       period = std::min(period, factor.period);
 
   for (int group = 0; group < format.blockSize; group += period) {
-    float scale = product(format.scale, group, block);
+    float scale = format.unit * product(format.scale, group, block);
+    float zero = format.zero ? read(*format.zero, group, block) : 0;
     float offset = static_cast<float>(format.offsetSign) *
                    product(format.offset, group, block);
     for (int i = group; i < group + period; ++i) {
-      int level = format.level(format.element.bits.evaluate(i, block));
-      values[i] = scale * static_cast<float>(level);
+      values[i] = scale * (levelAt(format, i, block) - zero);
       if (!format.offset.empty())
         values[i] += offset;
     }

@@ -1,134 +1,19 @@
-// The block layouts, which are those of ggml's `block_*` structs.
+// The list of all formats.
 
-#include "moe/Format/Format.h"
+#include "Describe.h"
 
 #include <algorithm>
 
 namespace moe {
 
-using Expr = BlockExpr;
-
-static Expr bits(const Expr &offset, const Expr &shift, int width) {
-  return (Expr::byte(offset) >> shift) & ((1 << width) - 1);
-}
-
-static Expr littleEndian(int offset, int bytes) {
-  Expr value = Expr::byte(offset);
-  for (int i = 1; i < bytes; ++i)
-    value = value | (Expr::byte(offset + i) << (8 * i));
-  return value;
-}
-
-/// Entry `i` of an array of `width`-bit entries at `offset`. Each `run` bytes
-/// hold `run` entries in their low bits, the next `run` above those, and so on.
-static Expr packed(int offset, int width, int run,
-                   const Expr &i = Expr::index()) {
-  int perByte = 8 / width;
-  return bits(offset + i / (run * perByte) * run + i % run,
-              i / run % perByte * width, width);
-}
-
-/// A two's complement byte as a code with zero point 128.
-static Expr biasedByte(const Expr &offset) {
-  return (Expr::byte(offset) + 128) & 255;
-}
-
-static Field code(const Expr &value) { return {value, Encoding::Code, 1}; }
-
-static Field half(int offset, int period) {
-  return {littleEndian(offset, 2), Encoding::F16, period};
-}
-
-static Field int8(const Expr &value, int period) {
-  return {value, Encoding::Int8, period};
-}
-
-static Format floats(std::string_view name, uint32_t ggmlType, int bytes,
-                     Encoding encoding) {
-  Field element{littleEndian(0, bytes), encoding, 1};
-  return {name, ggmlType, 1, bytes, 8 * bytes, element};
-}
-
-/// The 6-bit scales (`which` 0) or minimums (1) of Q4_K and Q5_K.
-static Field sixBitFactor(int which) {
-  Expr group = Expr::index() / 32;
-  Expr first = 4 + 4 * which + group % 4;
-  Expr split = bits(12 + group % 4, 4 * which, 4) | (bits(first, 6, 2) << 4);
-  return int8({Expr::Kind::Select, {group < 4, bits(first, 0, 6), split}}, 32);
-}
-
-static std::vector<Format> describeFormats() {
-  Expr i = Expr::index();
-  std::vector<int8_t> nonLinear = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                   1,    13,   25,  38,  53,  69,  89,  113};
-  std::vector<int8_t> doubledE2M1 = {0, 1,  2,  3,  4,  6,  8,  12,
-                                     0, -1, -2, -3, -4, -6, -8, -12};
-  // clang-format off
-  return {
-    floats("f32", 0, 4, Encoding::F32),
-    floats("f16", 1, 2, Encoding::F16),
-    floats("bf16", 30, 2, Encoding::BF16),
-    {.name = "q4_0", .ggmlType = 2, .blockSize = 32, .blockBytes = 18,
-     .elementBits = 4, .element = code(packed(2, 4, 16)), .zeroPoint = 8,
-     .scale = {half(0, 32)}},
-    {.name = "q4_1", .ggmlType = 3, .blockSize = 32, .blockBytes = 20,
-     .elementBits = 4, .element = code(packed(4, 4, 16)),
-     .scale = {half(0, 32)}, .offset = {half(2, 32)}, .offsetSign = 1},
-    {.name = "q5_0", .ggmlType = 6, .blockSize = 32, .blockBytes = 22,
-     .elementBits = 5,
-     .element = code(packed(6, 4, 16) | (packed(2, 1, 1) << 4)),
-     .zeroPoint = 16, .scale = {half(0, 32)}},
-    {.name = "q5_1", .ggmlType = 7, .blockSize = 32, .blockBytes = 24,
-     .elementBits = 5,
-     .element = code(packed(8, 4, 16) | (packed(4, 1, 1) << 4)),
-     .scale = {half(0, 32)}, .offset = {half(2, 32)}, .offsetSign = 1},
-    {.name = "q8_0", .ggmlType = 8, .blockSize = 32, .blockBytes = 34,
-     .elementBits = 8, .element = code(biasedByte(2 + i)), .zeroPoint = 128,
-     .scale = {half(0, 32)}},
-    {.name = "q2_k", .ggmlType = 10, .blockSize = 256, .blockBytes = 84,
-     .elementBits = 2, .element = code(packed(16, 2, 32)),
-     .scale = {half(80, 256), int8(bits(i / 16, 0, 4), 16)},
-     .offset = {half(82, 256), int8(bits(i / 16, 4, 4), 16)}},
-    {.name = "q3_k", .ggmlType = 11, .blockSize = 256, .blockBytes = 110,
-     .elementBits = 3,
-     .element = code(packed(32, 2, 32) | (packed(0, 1, 32) << 2)),
-     .zeroPoint = 4,
-     .scale = {half(108, 256),
-               int8((packed(96, 4, 8, i / 16) |
-                     (packed(104, 2, 4, i / 16) << 4)) - 32, 16)}},
-    {.name = "q4_k", .ggmlType = 12, .blockSize = 256, .blockBytes = 144,
-     .elementBits = 4, .element = code(packed(16, 4, 32)),
-     .scale = {half(0, 256), sixBitFactor(0)},
-     .offset = {half(2, 256), sixBitFactor(1)}},
-    {.name = "q5_k", .ggmlType = 13, .blockSize = 256, .blockBytes = 176,
-     .elementBits = 5,
-     .element = code(packed(48, 4, 32) | (packed(16, 1, 32) << 4)),
-     .scale = {half(0, 256), sixBitFactor(0)},
-     .offset = {half(2, 256), sixBitFactor(1)}},
-    {.name = "q6_k", .ggmlType = 14, .blockSize = 256, .blockBytes = 210,
-     .elementBits = 6,
-     .element = code(packed(0, 4, 64) | (packed(128, 2, 32) << 4)),
-     .zeroPoint = 32,
-     .scale = {half(208, 256), int8(Expr::byte(192 + i / 16), 16)}},
-    {.name = "iq4_nl", .ggmlType = 20, .blockSize = 32, .blockBytes = 18,
-     .elementBits = 4, .element = code(packed(2, 4, 16)),
-     .codebook = nonLinear, .scale = {half(0, 32)}},
-    {.name = "iq4_xs", .ggmlType = 23, .blockSize = 256, .blockBytes = 136,
-     .elementBits = 4, .element = code(packed(8, 4, 16)),
-     .codebook = nonLinear,
-     .scale = {half(0, 256),
-               int8((packed(4, 4, 1, i / 32) |
-                     (packed(2, 2, 1, i / 32) << 4)) - 32, 32)}},
-    {.name = "mxfp4", .ggmlType = 39, .blockSize = 32, .blockBytes = 17,
-     .elementBits = 4, .element = code(packed(1, 4, 16)),
-     .codebook = doubledE2M1,
-     .scale = {{Expr::byte(0), Encoding::HalfE8M0, 32}}},
-  };
-  // clang-format on
-}
-
 std::span<const Format> allFormats() {
-  static const std::vector<Format> formats = describeFormats();
+  static const std::vector<Format> formats = [] {
+    std::vector<Format> all;
+    for (auto family : {describe::scalarFormats, describe::gridFormats,
+                        describe::checkpointFormats})
+      std::ranges::move(family(), std::back_inserter(all));
+    return all;
+  }();
   return formats;
 }
 
@@ -144,7 +29,7 @@ const Format *findFormat(std::string_view name) {
 }
 
 const Format *findFormatByGgmlType(uint32_t ggmlType) {
-  return findBy(&Format::ggmlType, ggmlType);
+  return ggmlType == noGgmlType ? nullptr : findBy(&Format::ggmlType, ggmlType);
 }
 
 } // namespace moe

@@ -1,5 +1,7 @@
 #include "moe/KernelGen/Decode.h"
 
+#include "moe/Dialect/Kern/KernOps.h"
+
 using namespace mlir;
 
 namespace moe::gen {
@@ -38,6 +40,16 @@ static Val emitOperator(const BlockExpr &expr, ExprEmitter emit) {
   }
 }
 
+static Val loadTableEntry(const BlockExpr &expr, Val position) {
+  ArrayRef<uint16_t> entries(expr.table().data(), expr.table().size());
+  auto type = RankedTensorType::get({std::ssize(entries)}, i16());
+  Val table = kern::TableOp::create(
+                  builder(), LLVM::LLVMPointerType::get(type.getContext()),
+                  DenseIntElementsAttr::get(type, entries))
+                  .getResult();
+  return convertUnsigned(loadAt(i16(), table, position), i32());
+}
+
 Val emitBlockExpr(const BlockExpr &expr, Val block, Val index) {
   auto emit = [&](const BlockExpr &operand) {
     return emitBlockExpr(operand, block, index);
@@ -49,6 +61,8 @@ Val emitBlockExpr(const BlockExpr &expr, Val block, Val index) {
     return convert(index, i32());
   case Kind::Byte:
     return convertUnsigned(load(i8(), block + emit(expr.operand(0))), i32());
+  case Kind::Table:
+    return loadTableEntry(expr, emit(expr.operand(0)));
   default:
     return emitOperator(expr, emit);
   }
@@ -65,6 +79,17 @@ static Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes) {
   };
   if (!expr.readsBlock())
     return constantVector(i32(), evaluateRun(expr));
+  if (expr.kind() == Kind::Table) {
+    Vals entries;
+    SmallVector<int64_t> entryOfLane;
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (lane % expr.tablePeriod() == 0)
+        entries.push_back(loadTableEntry(
+            expr, emitRunExpr(expr.operand(0), block, first + lane, 1)));
+      entryOfLane.push_back(lane / expr.tablePeriod());
+    }
+    return pickLanes(makeVector(entries), entryOfLane);
+  }
   if (expr.kind() != Kind::Byte)
     return emitOperator(expr, [&](const BlockExpr &operand) {
       return emitRunExpr(operand, block, first, lanes);
@@ -94,6 +119,16 @@ Val decodeField(Encoding encoding, Val bits) {
     return asFloat(select(exponent < 2, subnormal, (exponent - 1) << 23),
                    f32());
   }
+  case Encoding::E4M3: {
+    // Through f16, whose subnormals are no slower than other numbers.
+    Val magnitude = bits & 0x7f;
+    Val half = select(magnitude == 0x7f, 0x7e00, magnitude << 7);
+    return decodeField(Encoding::F16, half | ((bits & 0x80) << 8)) * 256;
+  }
+  case Encoding::HalfUE4M3: {
+    Val half = select((bits & 255) == 0x7f, 0, (bits & 0x7f) << 7);
+    return decodeField(Encoding::F16, half) * 128;
+  }
   case Encoding::F16:
     return asFloat(convert(bits, i16()), f16());
   case Encoding::BF16:
@@ -110,7 +145,8 @@ static Val lookUpLevel(ArrayRef<int8_t> codebook, Val code) {
   Val word = 0;
   for (size_t first = 0; first < codebook.size(); first += 4) {
     int32_t levels = 0;
-    std::memcpy(&levels, &codebook[first], sizeof levels);
+    std::memcpy(&levels, &codebook[first],
+                std::min(sizeof levels, codebook.size() - first));
     word = select(code >= first, levels, word);
   }
   return convert(word >> ((code & 3) * 8), i8());
@@ -125,9 +161,16 @@ static Val decodeCodes(const Format &format, Val code, ExprEmitter factorBits) {
     }
     return result;
   };
-  Val level = format.codebook.empty() ? code - format.zeroPoint
-                                      : lookUpLevel(format.codebook, code);
-  Val value = product(format.scale) * convert(level, f32());
+  Val level;
+  if (format.element.encoding != Encoding::Code)
+    level = decodeField(format.element.encoding, code);
+  else if (format.codebook.empty())
+    level = convert(code - format.zeroPoint, f32());
+  else
+    level = convert(lookUpLevel(format.codebook, code), f32());
+  if (format.zero)
+    level = level - product(*format.zero);
+  Val value = product(format.scale) * format.unit * level;
   if (format.offset.empty())
     return value;
   Val offset = product(format.offset);

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 namespace moe {
@@ -16,7 +17,8 @@ public:
   enum class Kind : uint8_t {
     Constant,
     Index,
-    Byte, ///< The unsigned byte at offset `operand(0)`.
+    Byte,  ///< The unsigned byte at offset `operand(0)`.
+    Table, ///< Entry `operand(0)` of `table()`.
     Add,
     Sub,
     Mul,
@@ -38,8 +40,15 @@ public:
     return {Kind::Byte, {offset}};
   }
 
+  /// `entries` must outlive the expression. `position` changes only at
+  /// multiples of `period` elements.
+  static BlockExpr lookUp(std::span<const uint16_t> entries,
+                          const BlockExpr &position, int period);
+
   Kind kind() const;
   int32_t constant() const;
+  std::span<const uint16_t> table() const;
+  int tablePeriod() const { return constant(); }
   const BlockExpr &operand(unsigned position) const;
   /// False when the value follows from the index alone.
   bool readsBlock() const;

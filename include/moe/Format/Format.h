@@ -6,6 +6,7 @@
 
 #include "moe/Format/BlockExpr.h"
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -13,9 +14,11 @@ namespace moe {
 
 /// How a field's bits stand for a number.
 enum class Encoding : uint8_t {
-  Code,     ///< An unsigned code, for `Format::level`.
-  Int8,     ///< The low byte, signed.
-  HalfE8M0, ///< 2^(bits - 128).
+  Code,      ///< An unsigned code, for `Format::level`.
+  Int8,      ///< The low byte, signed.
+  HalfE8M0,  ///< 2^(bits - 128).
+  E4M3,      ///< The 8-bit float without infinities.
+  HalfUE4M3, ///< Half of its magnitude, and zero for 0x7f.
   F16,
   BF16,
   F32
@@ -28,12 +31,16 @@ struct Field {
   int period;
 };
 
-/// Element i of a block of codes has the value
-///   product(scale) * level(code) + offsetSign * product(offset)
-/// with the products taken left to right in f32, as ggml takes them. A float
-/// format has blocks of one element, and its `element` is the value.
+/// For formats that only checkpoints have.
+constexpr uint32_t noGgmlType = ~uint32_t{0};
+
+/// Element i of a block has the value
+///   unit * product(scale) * (level - zero) + offsetSign * product(offset)
+/// in f32, where the level is `level(code)` or else the element's own number.
+/// A format has offsets or a zero point, not both.
+/// A plain float format has blocks of one element, and no factors.
 struct Format {
-  std::string_view name; ///< ggml's, in lower case.
+  std::string_view name; ///< ggml's, in lower case, if it has the format.
   uint32_t ggmlType;
   int blockSize;
   int blockBytes;
@@ -44,8 +51,10 @@ struct Format {
   std::vector<Field> scale;
   std::vector<Field> offset;
   int offsetSign = -1;
+  std::optional<Field> zero; ///< A zero point that each group has for itself.
+  float unit = 1;            ///< A power of two.
 
-  bool isQuantized() const { return element.encoding == Encoding::Code; }
+  bool isQuantized() const { return !scale.empty(); }
   int level(int code) const {
     return codebook.empty() ? code - zeroPoint : codebook[code];
   }

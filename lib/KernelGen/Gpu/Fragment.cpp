@@ -15,6 +15,8 @@ static constexpr int codeExponent = -133;
 /// A scale cannot make up all of 2^-133, so decoded weights keep this much of
 /// it. Scales up to 2^43 and products down to 2^-78 stay in range.
 static constexpr int weightExponent = -48;
+/// The bits of an E4M3 in a bf16 are the number times 2^-120.
+static constexpr int e4m3Exponent = -120;
 static constexpr int codebookBias = 128;
 
 static Val pairOf(Val value) {
@@ -60,25 +62,34 @@ static Val lookUp(llvm::ArrayRef<int8_t> codebook, Val codes) {
   for (auto [code, level] : llvm::enumerate(codebook))
     table[code / 4] |= static_cast<uint32_t>(level + codebookBias)
                        << (code % 4 * 8);
+  if (codebook.size() <= 8)
+    return permuteBytes(table[0], table[1], codes);
   Val low = permuteBytes(table[0], table[1], codes & 0x7777);
   Val high = permuteBytes(table[2], table[3], codes & 0x7777);
   return permuteBytes(low, high, ((codes >> 1) & 0x4444) | 0x3210);
 }
 
-/// The whole codes of four columns from `column` on, a byte each.
-Val TileFragments::codeBytes(int half, int column) const {
-  Val bytes = 0;
+/// Joins the planes of the codes from `column` on, which then stand in the low
+/// bits of the bytes or nibbles that `lowestBits` marks.
+Val TileFragments::joinPlanes(int half, int column, uint32_t lowestBits) const {
+  Val codes = 0;
   for (const TileLayout::Plane &plane : layout->planes) {
     auto [word, bit] = layout->place(plane, half, column);
-    if (!layout->format->codebook.empty())
-      return lookUp(layout->format->codebook, words[word] >> bit);
     int distance = plane.codeShift - bit;
     Val moved =
         distance < 0 ? words[word] >> -distance : words[word] << distance;
     uint32_t mask = ((1U << plane.width) - 1) << plane.codeShift;
-    bytes = bytes | (moved & (mask * 0x01010101U));
+    codes = codes | (moved & (mask * lowestBits));
   }
-  return bytes;
+  return codes;
+}
+
+/// The codes or levels of four columns from `column` on, a byte each.
+Val TileFragments::codeBytes(int half, int column) const {
+  if (layout->format->codebook.empty())
+    return joinPlanes(half, column, 0x01010101);
+  Val nibbles = joinPlanes(half, column / 8 * 8, 0x11111111);
+  return lookUp(layout->format->codebook, nibbles >> (column % 8 * 4));
 }
 
 TileFragments::CodePair TileFragments::codePair(int half, int column) {
@@ -92,6 +103,11 @@ TileFragments::CodePair TileFragments::codePair(int half, int column) {
     return {(words[word] >> (bit / 8 * 8)) & (mask * 0x00010001U), bit % 8};
   }
   Val bytes = codeBytes(half, column / 4 * 4);
+  if (layout->format->element.encoding == Encoding::E4M3) {
+    // The sign stays on top, and the rest goes to the exponent's low end.
+    Val onTop = column % 4 == 0 ? bytes << 8 : bytes;
+    return {(onTop & 0x80008000U) | ((onTop >> 4) & 0x07f007f0), 0};
+  }
   if (column % 4 == 0)
     return {bytes & 0x00ff00ff, 0};
   return {permuteBytes(bytes, 0, 0x4341), 0};
@@ -106,23 +122,30 @@ TileFragments::Affine TileFragments::affine(int half, int column) {
     return known;
 
   const Format &format = *layout->format;
-  Val scale = std::ldexp(1.0, weightExponent - codeExponent);
-  Val offset = std::ldexp(format.offsetSign, weightExponent);
+  int elementExponent =
+      format.element.encoding == Encoding::E4M3 ? e4m3Exponent : codeExponent;
+  int zeroPoint = format.codebook.empty() ? format.zeroPoint : codebookBias;
+  // In the order of the roles.
+  std::array<Val, 3> products = {
+      std::ldexp(format.unit, weightExponent - elementExponent),
+      std::ldexp(format.offsetSign, weightExponent),
+      format.zero ? 1.0 : static_cast<double>(zeroPoint)};
   for (const TileLayout::Factor &factor : layout->factors) {
     auto [word, bit] = layout->place(factor, half, column);
-    Val &product = factor.isOffset ? offset : scale;
-    product = product * decodeField(factor.field->encoding, words[word] >> bit);
+    products[factor.role] =
+        products[factor.role] *
+        decodeField(factor.field->encoding, words[word] >> bit);
   }
+  auto [scale, offset, zero] = products;
   known.scale = pairOf(scale);
-  // Zero points are powers of two, so their share of the offset is exact.
-  int zeroPoint = format.codebook.empty() ? format.zeroPoint : codebookBias;
-  Val zeroCode = std::ldexp(-zeroPoint, codeExponent);
-  if (format.offset.empty())
-    known.offset = known.scale * zeroCode;
-  else if (zeroPoint == 0)
+  // The zero point takes the rounded scale, as the codes do.
+  Val zeroCode = pairOf(zero * -std::ldexp(1.0, codeExponent));
+  if (!format.offset.empty())
     known.offset = pairOf(offset);
+  else if (format.zero || zeroPoint != 0)
+    known.offset = known.scale * zeroCode;
   else
-    known.offset = fma(known.scale, zeroCode, pairOf(offset));
+    known.offset = constant(known.scale.type(), 0);
   return known;
 }
 

@@ -30,9 +30,11 @@ TileLayout::TileLayout(const Format &format, int depth)
     : format(&format), depth(depth) {
   addPlanes();
   for (const Field &field : format.scale)
-    factors.push_back({.field = &field, .isOffset = false});
+    factors.push_back({.field = &field, .role = Factor::Scale});
   for (const Field &field : format.offset)
-    factors.push_back({.field = &field, .isOffset = true});
+    factors.push_back({.field = &field, .role = Factor::Offset});
+  if (format.zero)
+    factors.push_back({.field = &*format.zero, .role = Factor::Zero});
   addFactors(/*lanesSharing=*/1);
   addFactors(/*lanesSharing=*/4);
 }
@@ -90,7 +92,7 @@ TileLayout::Place TileLayout::place(const Plane &plane, int half,
   if (format->codebook.empty())
     return {word, byte * 8 + index / 4 * plane.width};
   // Codes that are looked up are the nibbles of a byte permutation instead.
-  return {word, index / 4 * 16 + byte * 4};
+  return {word, index % 8 / 4 * 16 + byte * 4 + index / 8 * plane.width};
 }
 
 TileLayout::Place TileLayout::place(const Factor &factor, int half,

@@ -54,6 +54,18 @@ def Kern_SharedMemoryOp : Kern_Op<"shared_memory", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Kern_TableOp : Kern_Op<"table", [Pure]> {
+  let summary = "The address of a constant array";
+  let description = [{
+    ```mlir
+    %powers = kern.table dense<[1, 3, 9]> : tensor<3xi16> -> !llvm.ptr
+    ```
+  }];
+  let arguments = (ins AnyIntElementsAttr<16>:$entries);
+  let results = (outs LLVM_AnyPointer:$result);
+  let assemblyFormat = "$entries attr-dict `->` qualified(type($result))";
+}
+
 def Kern_BarrierOp : Kern_Op<"barrier"> {
   let summary = "Waits for the block's threads and orders their accesses";
   let assemblyFormat = "attr-dict";

@@ -36,6 +36,7 @@ private:
 
   Val floatPair(int half, int column) const;
   CodePair codePair(int half, int column);
+  Val joinPlanes(int half, int column, uint32_t lowestBits) const;
   Val codeBytes(int half, int column) const;
   Affine affine(int half, int column);
 

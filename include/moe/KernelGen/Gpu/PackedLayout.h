@@ -62,8 +62,9 @@ public:
     int firstWord;
   };
   struct Factor {
+    enum Role : uint8_t { Scale, Offset, Zero };
     const Field *field;
-    bool isOffset;
+    Role role;
     int bytes;
     int count; ///< In each half of a lane.
     int firstWord = 0;
