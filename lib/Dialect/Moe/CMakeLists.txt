@@ -3,8 +3,24 @@ moe_add_mlir_library(MoeDialect
   IR/Dialect.cpp
   IR/Types.cpp
   IR/Verify.cpp
+  IR/VerifyFused.cpp
+  IR/VerifyPrimitives.cpp
   LINK MoeFormat)
 
 moe_add_mlir_library(MoeTransforms
+  Transforms/Decompose.cpp
+  Transforms/DecomposeMatmul.cpp
+  Transforms/Draw.cpp
+  Transforms/DropRescale.cpp
+  Transforms/EpilogueAnalysis.cpp
+  Transforms/EpilogueBuilder.cpp
+  Transforms/FuseAddends.cpp
+  Transforms/FuseCombine.cpp
+  Transforms/FuseEpilogue.cpp
+  Transforms/FuseMatmul.cpp
+  Transforms/FuseRoute.cpp
+  Transforms/Graph.cpp
   Transforms/Pipeline.cpp
+  Transforms/RouteSelection.cpp
+  Transforms/Simplify.cpp
   LINK MoeDialect)

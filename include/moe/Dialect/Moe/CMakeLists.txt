@@ -7,3 +7,4 @@ moe_tablegen(MoeOpsIncGen MoeOps.td
   "MoeTypes.cpp.inc -gen-typedef-defs -typedefs-dialect=moe"
   "MoeOps.h.inc -gen-op-decls"
   "MoeOps.cpp.inc -gen-op-defs")
+add_subdirectory(Transforms)

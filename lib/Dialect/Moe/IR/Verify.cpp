@@ -1,41 +1,125 @@
-#include "moe/Dialect/Moe/MoeOps.h"
+// The shared checks, and the verifiers of the dialect's attributes.
+
+#include "Verify.h"
+
+#include "moe/Format/Format.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
 using namespace mlir;
+
 namespace moe {
-LogicalResult ClampOp::verify() { return success(); }
-LogicalResult GluOp::verify() { return success(); }
-LogicalResult WeightOp::verify() { return success(); }
-LogicalResult ViewOp::verify() { return success(); }
-LogicalResult ReshapeOp::verify() { return success(); }
-LogicalResult ContOp::verify() { return success(); }
-LogicalResult RepeatOp::verify() { return success(); }
-LogicalResult MulMatOp::verify() { return success(); }
-LogicalResult MulMatIdOp::verify() { return success(); }
-LogicalResult AddIdOp::verify() { return success(); }
-LogicalResult GetRowsOp::verify() { return success(); }
-LogicalResult SetRowsOp::verify() { return success(); }
-LogicalResult ArgsortOp::verify() { return success(); }
-LogicalResult SoftMaxOp::verify() { return success(); }
-LogicalResult RmsNormOp::verify() { return success(); }
-LogicalResult SumRowsOp::verify() { return success(); }
-LogicalResult Pool1dOp::verify() { return success(); }
-LogicalResult RouteOp::verify() { return success(); }
-LogicalResult SortOp::verify() { return success(); }
-LogicalResult SortTablesOp::verify() { return success(); }
-LogicalResult GroupedMatmulOp::verify() { return success(); }
-LogicalResult CombineOp::verify() { return success(); }
-LogicalResult GroupedMatmulOp::verifyRegions() { return success(); }
-LogicalResult detail::verifyElementwise(Operation *) { return success(); }
-LogicalResult MoeDialect::verifyOperationAttribute(Operation *,
-                                                   NamedAttribute) {
+
+std::string formatShape(ArrayRef<int64_t> shape) {
+  auto spell = [](int64_t size) {
+    return size == kTokens ? "T" : std::to_string(size);
+  };
+  return "[" + llvm::join(llvm::map_to_vector(shape, spell), ",") + "]";
+}
+
+LogicalResult verifyShape(Operation *op, const Twine &what, Value value,
+                          ArrayRef<int64_t> expected) {
+  if (getShape(value) == expected)
+    return success();
+  return op->emitOpError("expects ")
+         << what << " to be " << formatShape(expected) << ", but it is "
+         << formatShape(getShape(value));
+}
+
+LogicalResult verifyRank(Operation *op, const Twine &what, Value value,
+                         size_t rank, StringRef layout) {
+  if (getShape(value).size() == rank)
+    return success();
+  return op->emitOpError("expects ")
+         << what << " to be " << layout << ", but it is "
+         << formatShape(getShape(value));
+}
+
+LogicalResult verifyMatrix(Operation *op, Value weight, int64_t depth) {
+  RankedTensorType type = getTensorType(weight);
+  if (hasTokens(type) || depth == kTokens)
+    return op->emitOpError("cannot multiply along T, or by a weight with T");
+  if (!getFormat(type)) {
+    InFlightDiagnostic error = op->emitOpError("does not know the format ");
+    error << type.getElementType() << "; the quantised formats are";
+    for (const Format &format : allFormats())
+      if (format.isQuantized())
+        error << " " << StringRef(format.name);
+    return error;
+  }
+  if (!type.getElementType().isF32() && !weight.getDefiningOp<WeightOp>())
+    return op->emitOpError("expects a matrix of ")
+           << type.getElementType() << " to come from moe.weight";
+  if (type.getShape().back() != depth)
+    return op->emitOpError("multiplies rows of ")
+           << depth << " elements by a weight with rows of "
+           << type.getShape().back();
   return success();
 }
-LogicalResult MoeDialect::verifyRegionArgAttribute(Operation *, unsigned,
-                                                   unsigned, NamedAttribute) {
+
+LogicalResult verifySlotInput(Operation *op, Value input, Value ids) {
+  if (failed(verifyRank(op, "the ids", ids, 2, "[T,k]")) ||
+      failed(verifyRank(op, "the input", input, 3, "[T,1,K] or [T,k,K]")))
+    return failure();
+  ArrayRef<int64_t> shape = getShape(input);
+  ArrayRef<int64_t> pairs = getShape(ids);
+  return verifyShape(op, "the input", input,
+                     {pairs[0], shape[1] == 1 ? 1 : pairs[1], shape[2]});
+}
+
+static LogicalResult verifyName(Operation *op, NamedAttribute attribute) {
+  auto name = dyn_cast<StringAttr>(attribute.getValue());
+  if (!name || name.empty())
+    return op->emitError() << attribute.getName().getValue()
+                           << " must be a string that is not empty";
   return success();
 }
-LogicalResult MoeDialect::verifyRegionResultAttribute(Operation *, unsigned,
-                                                      unsigned,
-                                                      NamedAttribute) {
-  return success();
+
+LogicalResult MoeDialect::verifyOperationAttribute(Operation *op,
+                                                   NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (name == kNameAttr || name == kArchitectureAttr)
+    return verifyName(op, attribute);
+  if (name == kLayerAttr) {
+    auto layer = dyn_cast<IntegerAttr>(attribute.getValue());
+    if (!isa<FunctionOpInterface>(op) || !layer ||
+        !layer.getType().isSignlessInteger() || layer.getValue().isNegative() ||
+        !layer.getValue().isIntN(31))
+      return op->emitError() << name << " must be an integer from 0 to 2^31-1, "
+                             << "on a function";
+    return success();
+  }
+  if (name == kInPlaceAttr) {
+    if (!isa<UnitAttr>(attribute.getValue()) || op->getNumOperands() == 0 ||
+        op->getNumResults() != 1)
+      return op->emitError() << name << " takes no value, and needs an op with "
+                             << "an operand and one result";
+    return success();
+  }
+  return op->emitError("unknown attribute ")
+         << name << "; the dialect has " << kArchitectureAttr << ", "
+         << kInPlaceAttr << ", " << kLayerAttr << " and " << kNameAttr;
 }
+
+static LogicalResult verifyPortAttribute(Operation *op,
+                                         NamedAttribute attribute) {
+  if (attribute.getName() != kNameAttr)
+    return op->emitError("unknown attribute ")
+           << attribute.getName().getValue()
+           << "; arguments and results take only " << kNameAttr;
+  return verifyName(op, attribute);
+}
+
+LogicalResult MoeDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                   unsigned,
+                                                   NamedAttribute attribute) {
+  return verifyPortAttribute(op, attribute);
+}
+
+LogicalResult
+MoeDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                        NamedAttribute attribute) {
+  return verifyPortAttribute(op, attribute);
+}
+
 } // namespace moe

@@ -3,9 +3,14 @@
 #ifndef MOE_DIALECT_MOE_TRANSFORMS_PASSES_H
 #define MOE_DIALECT_MOE_TRANSFORMS_PASSES_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace moe {
+
+#define GEN_PASS_DECL
+#include "moe/Dialect/Moe/Transforms/Passes.h.inc"
 
 /// A switch for each fusion.
 struct FusionOptions {
@@ -15,6 +20,8 @@ struct FusionOptions {
   bool shared = true;
   bool combine = true;
   bool addends = true;
+  /// Also fuses sums whose order differs, which changes their rounding.
+  bool reassociate = false;
   /// Emits a remark for each near miss.
   bool remarks = false;
 };

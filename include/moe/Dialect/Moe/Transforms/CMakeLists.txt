@@ -1,0 +1,2 @@
+moe_tablegen(MoeTransformsIncGen Passes.td
+  "Passes.h.inc -gen-pass-decls -name MoeTransforms")

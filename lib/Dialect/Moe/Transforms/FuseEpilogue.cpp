@@ -1,0 +1,133 @@
+// Chooses where each epilogue ends: at the last value that leaves no
+// intermediate with a user outside.
+
+#include "EpilogueBuilder.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace moe {
+
+#define GEN_PASS_DEF_FUSEEPILOGUEPASS
+#include "moe/Dialect/Moe/Transforms/Passes.h.inc"
+
+/// Bounds a kernel's size, and the work done for each op here.
+constexpr size_t kMaxEpilogueOps = 48;
+
+namespace {
+
+class EpilogueFuser {
+public:
+  EpilogueFuser(func::FuncOp function, Remarks remarks)
+      : remarks(remarks), analysis(function, this->remarks) {
+    for (Operation &op : function.getOps()) {
+      positions[&op] = order.size();
+      order.push_back(&op);
+    }
+  }
+
+  void run();
+
+private:
+  SmallVector<Operation *> collectOps(Operation *root);
+  void explain(Operation *op, const Twine &why);
+
+  Remarks remarks;
+  EpilogueAnalysis analysis;
+  SmallVector<Operation *> order;
+  // The block's own order would be computed anew as ops are inserted.
+  DenseMap<Operation *, size_t> positions;
+  /// Matmuls that have had their remark.
+  DenseSet<Operation *> explained;
+};
+
+} // namespace
+
+void EpilogueFuser::explain(Operation *op, const Twine &why) {
+  if (explained.insert(analysis.lookup(op->getResult(0))->getMatmul()).second)
+    remarks.missed(op, why);
+}
+
+/// Whether `op` works on one number for each token, as a shared expert's gate
+/// does. An epilogue can do that on the way.
+static bool isTokenArithmetic(Operation *op) {
+  RankedTensorType type = getTensorType(op->getResult(0));
+  return isElementwise(op) && hasTokens(type) && getStaticElements(type) == 1 &&
+         llvm::all_of(op->getOperandTypes(),
+                      [&](Type operand) { return operand == type; });
+}
+
+/// The ops of the epilogue that ends at `root`, in order, or none.
+SmallVector<Operation *> EpilogueFuser::collectOps(Operation *root) {
+  llvm::SetVector<Operation *> ops;
+  // Each op is decided after all its users. The flag says that it must be in.
+  std::map<size_t, bool, std::greater<>> pending{{positions.at(root), true}};
+  while (!pending.empty()) {
+    auto [position, isNeeded] = *pending.begin();
+    pending.erase(pending.begin());
+    Operation *op = order[position];
+    bool isPrivate = op == root || llvm::all_of(op->getUsers(), [&](auto user) {
+                       return ops.contains(user);
+                     });
+    if (!isPrivate || ops.size() == kMaxEpilogueOps) {
+      if (!isNeeded)
+        continue;
+      explain(op, isPrivate ? "the epilogue would be too long"
+                            : "this value has a user outside the epilogue");
+      return {};
+    }
+    ops.insert(op);
+    if (isa<GroupedMatmulOp>(op))
+      continue;
+
+    for (OpOperand &operand : op->getOpOperands()) {
+      auto found = positions.find(operand.get().getDefiningOp());
+      if (found == positions.end())
+        continue;
+      if (isNeeded && analysis.lookupOperand(operand))
+        pending[found->second] = true;
+      else if (isElementwise(op) && isTokenArithmetic(found->first))
+        pending.emplace(found->second, false);
+    }
+  }
+  return llvm::to_vector(llvm::reverse(ops));
+}
+
+void EpilogueFuser::run() {
+  DenseSet<Operation *> folded;
+  for (Operation *root : llvm::reverse(order)) {
+    if (root->getNumResults() != 1 || folded.contains(root))
+      continue;
+    const Foldable *foldable = analysis.lookup(root->getResult(0));
+    if (!foldable)
+      continue;
+    SortOp sort = foldable->getMatmul().getSort();
+    if (sort && !foldable->keepsZero &&
+        !areIdsValid(sort.getIds(), static_cast<int64_t>(sort.getExperts()))) {
+      explain(root, "an id may be invalid, and this op would not keep its row "
+                    "zero");
+      continue;
+    }
+    SmallVector<Operation *> ops = collectOps(root);
+    if (ops.empty())
+      continue;
+    folded.insert_range(ops);
+    if (Value fused = buildEpilogue(ops, analysis))
+      root->getResult(0).replaceAllUsesWith(fused);
+  }
+}
+
+namespace {
+struct FuseEpilogue : impl::FuseEpiloguePassBase<FuseEpilogue> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    eraseDeadOps(getOperation());
+    EpilogueFuser(getOperation(), Remarks(remarks)).run();
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace
+
+} // namespace moe

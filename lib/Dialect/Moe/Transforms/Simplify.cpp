@@ -1,0 +1,72 @@
+// Gives each change of layout one spelling, so that the fusions match fewer.
+
+#include "Graph.h"
+
+using namespace mlir;
+
+namespace moe {
+
+#define GEN_PASS_DEF_SIMPLIFYPASS
+#include "moe/Dialect/Moe/Transforms/Passes.h.inc"
+
+/// Whether `op` gives its first operand's elements, in their order.
+static bool keepsElements(Operation *op) {
+  if (!isa<ReshapeOp, ContOp, RepeatOp, ViewOp>(op))
+    return false;
+  RankedTensorType source = getTensorType(op->getOperand(0));
+  RankedTensorType result = getTensorType(op->getResult(0));
+  if (hasTokens(source) != hasTokens(result) ||
+      getStaticElements(source) != getStaticElements(result))
+    return false;
+  auto view = dyn_cast<ViewOp>(op);
+  if (!view)
+    return true;
+  for (auto [size, stride, dense] :
+       llvm::zip(result.getShape(), view.getStrides(),
+                 getDenseStrides(result.getShape())))
+    if (size != 1 && stride != dense)
+      return false;
+  return true;
+}
+
+static void foldIntoReshape(Operation *op) {
+  Value source = stripReshapes(op->getOperand(0));
+  Value result = op->getResult(0);
+  if (isa<ReshapeOp>(op) && source.getType() != result.getType()) {
+    op->setOperand(0, source);
+    return;
+  }
+  OpBuilder builder(op);
+  result.replaceAllUsesWith(reshape(builder, source, getShape(result)));
+}
+
+static void dropRepeats(Operation *op) {
+  for (unsigned i : {0, 1}) {
+    auto repeat = op->getOperand(i).getDefiningOp<RepeatOp>();
+    if (repeat && getBroadcastType(repeat.getSource().getType(),
+                                   op->getOperand(1 - i).getType()) ==
+                      op->getResult(0).getType()) {
+      op->setOperand(i, repeat.getSource());
+      // The result may no longer fit where the operand was.
+      op->removeAttr(kInPlaceAttr);
+    }
+  }
+}
+
+namespace {
+struct Simplify : impl::SimplifyPassBase<Simplify> {
+  void runOnOperation() override {
+    for (Operation &op : getOperation().getOps()) {
+      if (keepsElements(&op))
+        foldIntoReshape(&op);
+      else if (auto view = dyn_cast<ViewOp>(op))
+        view.getSourceMutable().set(stripReshapes(view.getSource()));
+      else if (isa<AddOp, SubOp, MulOp, DivOp>(op))
+        dropRepeats(&op);
+    }
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace
+
+} // namespace moe
