@@ -10,13 +10,6 @@ using namespace mlir;
 
 namespace moe {
 
-std::string formatShape(ArrayRef<int64_t> shape) {
-  auto spell = [](int64_t size) {
-    return size == kTokens ? "T" : std::to_string(size);
-  };
-  return "[" + llvm::join(llvm::map_to_vector(shape, spell), ",") + "]";
-}
-
 LogicalResult verifyShape(Operation *op, const Twine &what, Value value,
                           ArrayRef<int64_t> expected) {
   if (getShape(value) == expected)
@@ -58,8 +51,8 @@ LogicalResult verifyMatrix(Operation *op, Value weight, int64_t depth) {
 }
 
 LogicalResult verifySlotInput(Operation *op, Value input, Value ids) {
-  if (failed(verifyRank(op, "the ids", ids, 2, "[T,k]")) ||
-      failed(verifyRank(op, "the input", input, 3, "[T,1,K] or [T,k,K]")))
+  if (failed(verifyRank(op, "the ids", ids, 2, "[T, k]")) ||
+      failed(verifyRank(op, "the input", input, 3, "[T, 1, K] or [T, k, K]")))
     return failure();
   ArrayRef<int64_t> shape = getShape(input);
   ArrayRef<int64_t> pairs = getShape(ids);

@@ -4,11 +4,9 @@
 #define MOE_LIB_DIALECT_MOE_IR_VERIFY_H
 
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Support/Shape.h"
 
 namespace moe {
-
-/// A shape as messages spell it: "[T,8,64]".
-std::string formatShape(llvm::ArrayRef<int64_t> shape);
 
 mlir::LogicalResult verifyShape(mlir::Operation *op, const llvm::Twine &what,
                                 mlir::Value value,

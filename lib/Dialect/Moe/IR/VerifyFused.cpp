@@ -50,9 +50,9 @@ static LogicalResult verifySelection(RouteOp op, const RouteSpec &spec) {
 LogicalResult RouteOp::verify() {
   RouteSpec spec = getSpec();
   if (failed(verifyPerToken(*this, "the input", spec.input, 2,
-                            spec.router ? "[T,H]" : "[T,E]")))
+                            spec.router ? "[T, H]" : "[T, E]")))
     return failure();
-  if (spec.router && failed(verifyModelMatrix(*this, spec.router, 2, "[E,H]",
+  if (spec.router && failed(verifyModelMatrix(*this, spec.router, 2, "[E, H]",
                                               getShape(spec.input)[1])))
     return failure();
   for (Value bias : {spec.logitBias, spec.selectionBias})
@@ -72,7 +72,7 @@ LogicalResult RouteOp::verify() {
 LogicalResult SortOp::verify() {
   if (getExperts() < 1 || getExperts() > INT32_MAX)
     return emitOpError("expects 1 to 2^31-1 experts");
-  return verifyPerToken(*this, "the ids", getIds(), 2, "[T,k]");
+  return verifyPerToken(*this, "the ids", getIds(), 2, "[T, k]");
 }
 
 static LogicalResult verifyGroups(Operation *op, Value groups) {
@@ -127,7 +127,7 @@ static LogicalResult verifyWeights(GroupedMatmulOp op) {
     return op.emitOpError("expects one or two weights, and a row for each");
   for (auto [weight, first] : llvm::zip(op.getWeights(), op.getRowOffsets())) {
     if (failed(verifyModelMatrix(op, weight, op.isDense() ? 2 : 3,
-                                 op.isDense() ? "[R,K]" : "[E,R,K]",
+                                 op.isDense() ? "[R, K]" : "[E, R, K]",
                                  op.getDepth())))
       return failure();
     ArrayRef<int64_t> shape = getShape(weight);
@@ -148,7 +148,7 @@ static LogicalResult verifyWeights(GroupedMatmulOp op) {
 LogicalResult GroupedMatmulOp::verify() {
   SmallVector<int64_t> shape{kTokens};
   if (isDense()) {
-    if (failed(verifyPerToken(*this, "the input", getInput(), 2, "[T,K]")))
+    if (failed(verifyPerToken(*this, "the input", getInput(), 2, "[T, K]")))
       return failure();
   } else {
     if (failed(verifyGroups(*this, getGroups())) ||
@@ -186,7 +186,7 @@ LogicalResult GroupedMatmulOp::verifyRegions() {
 }
 
 LogicalResult CombineOp::verify() {
-  if (failed(verifyPerToken(*this, "the source", getSource(), 3, "[T,k,W]")))
+  if (failed(verifyPerToken(*this, "the source", getSource(), 3, "[T, k, W]")))
     return failure();
   for (Value factor : getFactors())
     if (failed(

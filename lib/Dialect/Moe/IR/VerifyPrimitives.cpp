@@ -146,7 +146,7 @@ LogicalResult RepeatOp::verify() {
 LogicalResult MulMatOp::verify() {
   ArrayRef<int64_t> matrix = getShape(getWeight());
   if (matrix.size() != 1 &&
-      failed(verifyRank(*this, "the weight", getWeight(), 2, "[N,K] or [K]")))
+      failed(verifyRank(*this, "the weight", getWeight(), 2, "[N, K] or [K]")))
     return failure();
   if (failed(verifyMatrix(*this, getWeight(), getShape(getInput()).back())))
     return failure();
@@ -156,7 +156,7 @@ LogicalResult MulMatOp::verify() {
 }
 
 LogicalResult MulMatIdOp::verify() {
-  if (failed(verifyRank(*this, "the weight", getWeight(), 3, "[E,N,K]")) ||
+  if (failed(verifyRank(*this, "the weight", getWeight(), 3, "[E, N, K]")) ||
       failed(verifySlotInput(*this, getInput(), getIds())) ||
       failed(verifyMatrix(*this, getWeight(), getShape(getInput()).back())))
     return failure();
@@ -166,7 +166,7 @@ LogicalResult MulMatIdOp::verify() {
 }
 
 LogicalResult AddIdOp::verify() {
-  if (failed(verifyRank(*this, "the input", getInput(), 3, "[T,k,N]")))
+  if (failed(verifyRank(*this, "the input", getInput(), 3, "[T, k, N]")))
     return failure();
   ArrayRef<int64_t> shape = getShape(getInput());
   if (hasTokens(getBias().getType()))
@@ -182,7 +182,7 @@ static LogicalResult verifyLookup(Operation *op, Value table, Value ids,
                                   Value rows) {
   ArrayRef<int64_t> shape = getShape(table);
   if (shape.size() < 2)
-    return op->emitOpError("expects a table [...,R,C], but it is ")
+    return op->emitOpError("expects a table [..., R, C], but it is ")
            << formatShape(shape);
   SmallVector<int64_t> expected(shape.drop_back(2));
   expected.push_back(getShape(ids).back());
