@@ -1,13 +1,26 @@
-moe_add_subdirectories(Format)
-
-if(MOE_BUILD_COMPILER)
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
-  find_program(MOE_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
-  configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
-  add_test(NAME lit COMMAND ${MOE_LIT} -v ${CMAKE_CURRENT_BINARY_DIR})
-endif()
-
 add_custom_target(check
   COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR}
   COMMAND ${CMAKE_CTEST_COMMAND} --test-dir ${PROJECT_BINARY_DIR} --verbose
   USES_TERMINAL)
+
+if(NOT MOE_BUILD_COMPILER)
+  return()
+endif()
+
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+find_program(MOE_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_test(NAME lit COMMAND ${MOE_LIT} -v ${CMAKE_CURRENT_BINARY_DIR})
+
+function(moe_add_python_tests name folder)
+  add_test(NAME ${name}
+    COMMAND Python3::Interpreter -m moec_testing.runner
+            ${CMAKE_CURRENT_SOURCE_DIR}/${folder}
+            --tools ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
+    ENVIRONMENT_MODIFICATION
+      PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/python)
+endfunction()
+
+moe_add_python_tests(execution-cpu Execution --target cpu)
+moe_add_python_tests(execution-sm_90a Execution --target sm_90a)

@@ -41,6 +41,11 @@ class Tensor:
         return Tensor(FORMATS[name], array.shape, encode_floats(array, name))
 
     @staticmethod
+    def of_integers(values: ArrayLike) -> "Tensor":
+        array = np.ascontiguousarray(values, np.int32)
+        return Tensor(Format("i32", 26, 1, 4), array.shape, array.view(np.uint8))
+
+    @staticmethod
     def random(
         name: str,
         shape: tuple[int, ...],

@@ -33,6 +33,8 @@ class MoeModel:
     latent: int = 0
     keys: Mapping[str, Value] = field(default_factory=dict)
     """More metadata, without the architecture's prefix."""
+    more_tensors: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """The shapes of each layer's other tensors, named without "blk.N."."""
     seed: int = 0
 
     def metadata(self) -> dict[str, Value]:
@@ -97,12 +99,12 @@ class MoeModel:
         if self.latent:
             shapes["ffn_latent_down.weight"] = (inner, hidden)
             shapes["ffn_latent_up.weight"] = (hidden, inner)
-        return shapes
+        return shapes | dict(self.more_tensors)
 
     def _random_tensor(
         self, name: str, shape: tuple[int, ...], rng: np.random.Generator
     ) -> Tensor:
-        if name.endswith(".scale"):
+        if name.endswith(".scale") or "norm" in name:
             return Tensor.of(rng.uniform(0.5, 1.5, shape))
         if name.endswith(".bias"):
             return Tensor.random("f32", shape, rng, rms=0.2)

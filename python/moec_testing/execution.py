@@ -1,0 +1,135 @@
+"""The base of tests that compile for a target and compare with moe-ref."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import settings
+from .models import MoeModel
+from .testcase import Array, Arrays, ToolTest
+
+QUANTIZED_TOLERANCE = 3e-2
+FLOAT_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """An artifact, and what it was made from."""
+
+    test: ToolTest
+    path: Path
+    source: Path
+    weights: Path | None
+    routing: Sequence[str]
+
+    def inspect(self, *flags: object) -> Any:
+        return json.loads(self.test.tool("moe-inspect", self.path, "--json", *flags))
+
+    def run(self, inputs: Arrays, layer: int | None = None) -> dict[str, Array]:
+        """Every output. The workspace is poisoned, and stray writes are caught."""
+        if settings.compile_only():
+            self.test.skipTest("compiled, and not run")
+        # A sanitizer sees more when each buffer has exactly its own size.
+        guards = ["--guard-bytes=0"] if settings.run_wrapper() else []
+        arguments = [self.path, "--poison", *guards, *self._flags(layer)]
+        return self.test.evaluate("moe-run", arguments, inputs, self._outputs())
+
+    def reference(self, inputs: Arrays, layer: int | None = None) -> dict[str, Array]:
+        arguments = [self.source, *self.routing, *self._flags(layer)]
+        return self.test.evaluate("moe-ref", arguments, inputs, self._outputs())
+
+    def check(
+        self,
+        inputs: Arrays,
+        tokens: Iterable[int] = (),
+        tolerance: float = QUANTIZED_TOLERANCE,
+        layer: int | None = None,
+    ) -> dict[str, Array]:
+        """Compares a run with the reference, and returns it. Also compares a
+        run of the first T tokens, for each T in `tokens`."""
+        outputs = self.run(inputs, layer)
+        expected = self.reference(inputs, layer)
+        self._compare(outputs, expected, tolerance)
+        for count in tokens:
+            actual = self.run(take(inputs, slice(count)), layer)
+            self._compare(actual, take(expected, slice(count)), tolerance)
+        return outputs
+
+    def check_repeated(
+        self, inputs: Arrays, tokens: int, tolerance: float = QUANTIZED_TOLERANCE
+    ) -> None:
+        """Checks a long batch that repeats `inputs`, with a short reference run."""
+        rows = np.arange(tokens) % len(inputs["x"])
+        actual = self.run(take(inputs, rows))
+        expected = self.reference(inputs)
+        for start in range(0, tokens, 1024):
+            part = slice(start, start + 1024)
+            self._compare(take(actual, part), take(expected, rows[part]), tolerance)
+
+    def _compare(self, actual: Arrays, expected: Arrays, tolerance: float) -> None:
+        # Wrong ids explain a wrong y, so they are reported first.
+        for name in sorted(expected, key=lambda name: expected[name].dtype.kind != "i"):
+            if expected[name].dtype.kind == "i":
+                np.testing.assert_array_equal(actual[name], expected[name], name)
+            else:
+                self.test.assert_close(actual[name], expected[name], tolerance)
+
+    def _outputs(self) -> list[str]:
+        return [port["name"] for port in self.inspect()["outputs"]]
+
+    def _flags(self, layer: int | None) -> list[str]:
+        flags = [f"--weights={self.weights}"] if self.weights else []
+        return flags + ([] if layer is None else [f"--layer={layer}"])
+
+
+def take(arrays: Arrays, rows: slice | Array) -> dict[str, Array]:
+    return {name: array[rows] for name, array in arrays.items()}
+
+
+class ExecutionTest(ToolTest):
+    def setUp(self) -> None:
+        can_run = settings.target() == "cpu" or settings.compile_only()
+        if not can_run and (reason := settings.why_no_gpu()):
+            self.skipTest(reason)
+        super().setUp()
+
+    def skip_on_cpu(self, reason: str) -> None:
+        if settings.target() == "cpu":
+            self.skipTest(reason)
+
+    def compile(
+        self,
+        source: MoeModel | Path | str,
+        max_tokens: int,
+        *flags: str,
+        external: bool = False,
+        weights: Path | None = None,
+    ) -> Compiled:
+        """`source` is a model to write, a file, or the text of a graph."""
+        if isinstance(source, MoeModel):
+            source = source.write(self.new_path(".gguf"))
+        elif isinstance(source, str):
+            source = self.save_ir(source)
+        if source.suffix != ".mlir":
+            weights = source
+        path = self.new_path(".moe")
+        routing = ["--routing=external"] if external else []
+        options = [f"--target={settings.target()}", f"--max-tokens={max_tokens}"]
+        self.tool("moe-compile", source, *options, *routing, *flags, "-o", path)
+        return Compiled(self, path, source, weights, routing)
+
+    def routed_inputs(self, model: MoeModel, ids: Any) -> dict[str, Array]:
+        """Random inputs for external routing, with the given ids."""
+        ids = np.asarray(ids, np.int32)
+        return {
+            "x": self.normal(len(ids), model.hidden),
+            "ids": ids,
+            "route_weights": self.rng.uniform(0.2, 1, ids.shape).astype(np.float32),
+        }
+
+    def random_ids(self, model: MoeModel, tokens: int) -> Array:
+        return self.rng.integers(0, model.experts, (tokens, model.used))
