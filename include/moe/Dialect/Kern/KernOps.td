@@ -61,7 +61,7 @@ def Kern_TableOp : Kern_Op<"table", [Pure]> {
     %powers = kern.table dense<[1, 3, 9]> : tensor<3xi16> -> !llvm.ptr
     ```
   }];
-  let arguments = (ins AnyIntElementsAttr<16>:$entries);
+  let arguments = (ins SignlessIntElementsAttr<16>:$entries);
   let results = (outs LLVM_AnyPointer:$result);
   let assemblyFormat = "$entries attr-dict `->` qualified(type($result))";
 }
