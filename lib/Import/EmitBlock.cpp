@@ -1,8 +1,7 @@
 // A layer's function and its experts, node for node as llama.cpp builds them.
 
 #include "GraphBuilder.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "Signature.h"
 
 #include <cmath>
 
@@ -133,57 +132,30 @@ static Value addShared(GraphBuilder &graph, const ExpertBlock &block,
   return sum;
 }
 
-static Value addArgument(func::FuncOp function, StringRef name, Shape shape,
-                         Type element) {
-  Builder builder(function);
-  unsigned index = function.getNumArguments();
-  DictionaryAttr attributes = builder.getDictionaryAttr(
-      builder.getNamedAttr(kNameAttr, builder.getStringAttr(name)));
-  // This fails only for a kind of function that limits its signature.
-  (void)function.insertArgument(index, RankedTensorType::get(shape, element),
-                                attributes, function.getLoc());
-  return function.getArgument(index);
-}
-
-static void setResults(func::FuncOp function, ArrayRef<StringRef> names,
-                       ValueRange values) {
-  auto builder = OpBuilder::atBlockEnd(&function.front());
-  func::ReturnOp::create(builder, function.getLoc(), values);
-  function.setType(
-      builder.getFunctionType(function.getArgumentTypes(), values.getTypes()));
-  for (auto [index, name] : llvm::enumerate(names))
-    function.setResultAttr(index, kNameAttr, builder.getStringAttr(name));
-}
-
 void emitBlock(ModuleOp module, const ExpertBlock &block,
                bool externalRouting) {
-  auto builder = OpBuilder::atBlockEnd(module.getBody());
-  std::string layer = std::to_string(block.layer);
-  Location location = NameLoc::get(builder.getStringAttr("blk." + layer));
-  auto function = func::FuncOp::create(builder, location, "layer" + layer,
-                                       builder.getFunctionType({}, {}));
-  function->setAttr(kLayerAttr, builder.getI64IntegerAttr(block.layer));
-  GraphBuilder graph(function.addEntryBlock(), location);
+  func::FuncOp function = addLayerFunction(module, block.layer);
+  GraphBuilder graph(&function.front(), function.getLoc());
+  Type f32 = Float32Type::get(module.getContext());
+  Type i32 = IntegerType::get(module.getContext(), 32);
+  auto port = [&](StringRef name, Shape shape, Type element) {
+    return addArgument(function, name, RankedTensorType::get(shape, element));
+  };
 
-  Type f32 = builder.getF32Type();
-  Type i32 = builder.getI32Type();
-  Value x = addArgument(function, "x", {kTokens, block.hidden}, f32);
+  Value x = port("x", {kTokens, block.hidden}, f32);
   if (externalRouting) {
-    Value ids = addArgument(function, "ids", {kTokens, block.used}, i32);
-    Value weights =
-        addArgument(function, "route_weights", {kTokens, block.used}, f32);
+    Value ids = port("ids", {kTokens, block.used}, i32);
+    Value weights = port("route_weights", {kTokens, block.used}, f32);
     weights = graph.reshape(weights, {kTokens, block.used, 1});
     return setResults(function, {"y"},
                       emitRouted(graph, block, x, {ids, weights}));
   }
 
-  Value routerInput =
-      block.architecture->has(RouterInput)
-          ? addArgument(function, "router_input", getShape(x), f32)
-          : x;
-  Value tokens = block.router.idTable
-                     ? addArgument(function, "tokens", {kTokens}, i32)
-                     : Value();
+  Value routerInput = block.architecture->has(RouterInput)
+                          ? port("router_input", getShape(x), f32)
+                          : x;
+  Value tokens =
+      block.router.idTable ? port("tokens", {kTokens}, i32) : Value();
   Routing routing = emitRouter(graph, block, routerInput, tokens);
   Value y = emitRouted(graph, block, x, routing);
   if (block.shared.down)
