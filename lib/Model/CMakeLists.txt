@@ -1,2 +1,5 @@
-moe_add_library(MoeModel GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Model.cpp
-  LINK MoeFormat MoeSupport)
+find_package(Threads REQUIRED)
+
+moe_add_library(MoeModel
+  GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Model.cpp TensorData.cpp
+  LINK MoeFormat MoeSupport Threads::Threads)

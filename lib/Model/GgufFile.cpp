@@ -199,7 +199,7 @@ static Result<ModelTensor> locateTensor(const TensorRecord &record, Bytes file,
                      "; download it again");
   return ModelTensor{std::string(record.name), record.shape, type.name,
                      findFormatByGgmlType(record.type),
-                     file.subspan(*start, *end - *start)};
+                     TensorData(file.data() + *start, *end - *start)};
 }
 
 static Status checkDisjoint(std::vector<ModelTensor> &tensors) {
@@ -207,7 +207,8 @@ static Status checkDisjoint(std::vector<ModelTensor> &tensors) {
     return std::pair(tensor.data.data(), tensor.data.size());
   });
   for (size_t i = 1; i < tensors.size(); ++i)
-    if (std::to_address(tensors[i - 1].data.end()) > tensors[i].data.data())
+    if (tensors[i - 1].data.data() + tensors[i - 1].data.size() >
+        tensors[i].data.data())
       return makeError("is corrupt: tensors '", tensors[i - 1].name, "' and '",
                        tensors[i].name, "' overlap");
   return {};

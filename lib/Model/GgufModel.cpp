@@ -3,7 +3,6 @@
 #include "GgufModel.h"
 
 #include "GgufFile.h"
-#include "moe/Support/MappedFile.h"
 
 #include <filesystem>
 #include <iomanip>
@@ -31,7 +30,6 @@ private:
   Status addShard(const std::string &path);
   Status addLaterShards(int64_t count);
 
-  std::vector<MappedFile> files;
   std::vector<GgufFile> shards;
   std::map<std::string, ModelTensor, std::less<>> tensors;
 };
@@ -45,15 +43,14 @@ static std::string shardSuffix(int64_t index, int64_t count) {
 }
 
 Status GgufModel::addShard(const std::string &path) {
-  Result<MappedFile> file = MappedFile::open(path);
+  Result<std::span<const uint8_t>> file = mapFile(path);
   MOE_TRY(file);
-  Result<GgufFile> shard = GgufFile::parse(file->bytes());
+  Result<GgufFile> shard = GgufFile::parse(*file);
   if (!shard)
     return makeError("'", path, "' ", shard.error().message);
   for (const ModelTensor &tensor : shard->tensors)
     if (!tensors.emplace(tensor.name, tensor).second)
       return makeError("'", path, "' repeats the tensor '", tensor.name, "'");
-  files.push_back(*file);
   shards.push_back(std::move(*shard));
   return {};
 }

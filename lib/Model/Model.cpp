@@ -28,6 +28,17 @@ Result<std::unique_ptr<Model>> Model::open(const std::string &path) {
   return openGgufModel(path);
 }
 
+Result<std::span<const uint8_t>> Model::mapFile(const std::string &path) {
+  Result<MappedFile> file = MappedFile::open(path);
+  MOE_TRY(file);
+  return files.emplace_back(*file).bytes();
+}
+
+void Model::releasePages() const {
+  for (const MappedFile &file : files)
+    file.releasePages();
+}
+
 static std::string listFormats() {
   std::string names;
   for (const Format &format : allFormats())

@@ -39,4 +39,9 @@ Result<MappedFile> MappedFile::open(const std::string &path) {
   return file;
 }
 
+void MappedFile::releasePages() const {
+  if (mapping)
+    madvise(const_cast<uint8_t *>(mapping.get()), size, MADV_DONTNEED);
+}
+
 } // namespace moe

@@ -40,7 +40,9 @@ moe_status moe_layer_bind_model(moe_context *context, uint32_t index,
     MOE_REQUIRE(model);
     MOE_CHECK(MOE_BAD_WEIGHTS,
               checkArchitecture(**context->context->artifact, *model->model));
-    return bindLayer(context->context, index, model->model, layer);
+    moe_status status = bindLayer(context->context, index, model->model, layer);
+    model->model->releasePages();
+    return status;
   });
 }
 

@@ -11,16 +11,30 @@ using namespace moe::runtime;
 /// Bounds what a weight takes on the device beside its packed form.
 constexpr uint64_t stagingBytes = 32 << 20;
 
-static Result<Device::Memory>
-copyWeight(Device &device, const schema::Weight &weight, const void *data) {
+static Status upload(Device &device, std::byte *memory, const TensorData &data,
+                     std::vector<uint8_t> &scratch) {
+  for (uint64_t first = 0; first < data.size(); first += stagingBytes) {
+    uint64_t bytes = std::min(stagingBytes, data.size() - first);
+    Result<const uint8_t *> piece = data.read(first, bytes, scratch);
+    MOE_TRY(piece);
+    MOE_TRY(device.write(memory + first, *piece, bytes));
+  }
+  return {};
+}
+
+static Result<Device::Memory> copyWeight(Device &device,
+                                         const schema::Weight &weight,
+                                         const TensorData &data) {
   auto copy = device.allocate(weightBytes(weight));
   MOE_TRY(copy);
-  MOE_TRY(device.write(copy->get(), data, weightBytes(weight)));
+  std::vector<uint8_t> scratch;
+  MOE_TRY(upload(device, copy->get(), data, scratch));
   return copy;
 }
 
-static Result<Device::Memory>
-packWeight(Device &device, const schema::Weight &weight, const void *data) {
+static Result<Device::Memory> packWeight(Device &device,
+                                         const schema::Weight &weight,
+                                         const TensorData &data) {
   const schema::Packing &packing = *weight.packing();
   uint64_t slabBytes = weightBytes(weight) / packing.slabs();
   uint64_t slabsPerPiece =
@@ -30,12 +44,11 @@ packWeight(Device &device, const schema::Weight &weight, const void *data) {
   auto staging = device.allocate(slabsPerPiece * slabBytes);
   MOE_TRY(staging);
 
+  std::vector<uint8_t> scratch;
   for (uint64_t first = 0; first < packing.slabs(); first += slabsPerPiece) {
     uint64_t slabs = std::min(slabsPerPiece, packing.slabs() - first);
-    MOE_TRY(
-        device.write(staging->get(),
-                     static_cast<const std::byte *>(data) + first * slabBytes,
-                     slabs * slabBytes));
+    MOE_TRY(upload(device, staging->get(),
+                   data.slice(first * slabBytes, slabs * slabBytes), scratch));
     std::array<void *, 2> operands = {
         staging->get(), packed->get() + first * packing.packed_slab_bytes()};
     if (uint32_t blocks = evaluate(*packing.grid(), slabs))
@@ -47,9 +60,10 @@ packWeight(Device &device, const schema::Weight &weight, const void *data) {
 }
 
 static bool isUsableInPlace(const Device &device, const schema::Weight &weight,
-                            const void *data) {
-  return device.isHost() && !weight.packing() &&
-         reinterpret_cast<uintptr_t>(data) % device.operandAlignment() == 0;
+                            const TensorData &data) {
+  return device.isHost() && !weight.packing() && data.data() &&
+         reinterpret_cast<uintptr_t>(data.data()) % device.operandAlignment() ==
+             0;
 }
 
 Result<std::unique_ptr<Layer>> Layer::bind(std::shared_ptr<Context> context,
@@ -61,9 +75,9 @@ Result<std::unique_ptr<Layer>> Layer::bind(std::shared_ptr<Context> context,
   std::unique_ptr<Layer> layer(new Layer(std::move(context), program));
   for (uint32_t i = 0; i < program.weights()->size(); ++i) {
     const schema::Weight &weight = *program.weights()->Get(i);
-    const void *data = source.data[i];
+    const TensorData &data = source.data[i];
     if (isUsableInPlace(device, weight, data)) {
-      layer->weights.push_back(data);
+      layer->weights.push_back(data.data());
       layer->weightOwner = source.owner;
       continue;
     }

@@ -34,7 +34,7 @@ static Result<HostWeights> collect(const schema::Executable &executable,
     if (!tensor)
       return makeError("tensor ", name, " is missing");
     MOE_TRY(checkTensor(*tensor, *weights[i]));
-    found.data.push_back(tensor->data.data());
+    found.data.push_back(tensor->data);
   }
   return found;
 }

@@ -11,7 +11,7 @@ namespace moe::runtime {
 
 struct HostWeights {
   /// For each of the program's weights, its bytes as a GGUF holds them.
-  std::vector<const void *> data;
+  std::vector<TensorData> data;
   std::shared_ptr<const void> owner;
 };
 

@@ -3,7 +3,8 @@
 #ifndef MOE_MODEL_MODEL_H
 #define MOE_MODEL_MODEL_H
 
-#include "moe/Support/Result.h"
+#include "moe/Model/TensorData.h"
+#include "moe/Support/MappedFile.h"
 
 #include <cstdint>
 #include <memory>
@@ -21,8 +22,8 @@ struct ModelTensor {
   std::vector<int64_t> shape; ///< Slowest dimension first.
   std::string typeName;       ///< ggml's, in lower case.
   const Format *format;       ///< Null if the type has no description.
-  /// Mapped: nothing is read until it is touched. Lives as long as the model.
-  std::span<const uint8_t> data;
+  /// Nothing is read until it is asked for. Valid as long as the model.
+  TensorData data;
 
   /// Ignores leading extents of 1, which writers keep or drop as they please.
   bool hasShape(std::span<const int64_t> expected) const;
@@ -57,11 +58,19 @@ public:
   Result<double> getFloat(std::string_view key, int64_t layer = 0,
                           std::optional<double> fallback = {}) const;
 
+  /// Takes the files' pages out of this process's resident memory, once their
+  /// weights are copied. The tensors stay valid.
+  void releasePages() const;
+
 protected:
   explicit Model(std::string path) : path(std::move(path)) {}
 
+  /// Maps a file for as long as the model lives.
+  Result<std::span<const uint8_t>> mapFile(const std::string &path);
+
 private:
   std::string path;
+  std::vector<MappedFile> files;
 };
 
 } // namespace moe

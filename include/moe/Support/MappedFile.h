@@ -21,6 +21,9 @@ public:
     return {reinterpret_cast<const char *>(mapping.get()), size};
   }
 
+  /// Gives up the pages that were read. They are read again when touched.
+  void releasePages() const;
+
 private:
   std::shared_ptr<const uint8_t> mapping;
   size_t size = 0;
