@@ -17,11 +17,16 @@ schema::Affine moe::portBytes(const schema::Port &port) {
   return perToken ? schema::Affine(0, bytes) : schema::Affine(bytes, 0);
 }
 
+const Format *moe::storageFormat(const schema::Weight &weight) {
+  std::string_view name = weight.format()->string_view();
+  return findFormat(name == "i32" ? "f32" : name);
+}
+
 uint64_t moe::weightBytes(const schema::Weight &weight) {
   int64_t elements = 1;
   for (int64_t extent : *weight.shape())
     elements *= extent;
-  return findFormat(weight.format()->string_view())->rowBytes(elements);
+  return storageFormat(weight)->rowBytes(elements);
 }
 
 uint64_t moe::workspaceBytes(const schema::Program &program, uint32_t tokens) {

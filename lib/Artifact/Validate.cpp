@@ -172,7 +172,7 @@ private:
   }
 
   Status checkWeight(const Weight &weight) const {
-    const Format *format = findFormat(weight.format()->string_view());
+    const Format *format = storageFormat(weight);
     if (!format)
       return makeError("its format '", weight.format()->str(),
                        "' is unknown; update moec");

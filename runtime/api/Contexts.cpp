@@ -3,17 +3,6 @@
 using namespace moe;
 using namespace moe::runtime;
 
-constexpr uint32_t maxThreads = 4096;
-
-static Status checkOptions(const moe_context_options &options,
-                           const schema::Artifact &artifact) {
-  MOE_TRY(checkInputStruct(options));
-  if (options.threads > maxThreads)
-    return makeError("too many threads: ", options.threads,
-                     ", and the limit is ", maxThreads);
-  return checkTokens(options.max_tokens, artifact);
-}
-
 moe_status moe_context_create(const moe_artifact *artifact,
                               const moe_context_options *options,
                               moe_context **context) {
@@ -23,6 +12,7 @@ moe_status moe_context_create(const moe_artifact *artifact,
     MOE_REQUIRE(artifact);
     const moe_context_options defaults{sizeof(moe_context_options)};
     const moe_context_options &chosen = options ? *options : defaults;
+    MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(chosen));
     MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(chosen, **artifact->artifact));
     auto created = Context::create(artifact->artifact, chosen);
     MOE_CHECK(MOE_DEVICE_ERROR, created);

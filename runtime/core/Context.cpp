@@ -38,6 +38,15 @@ Status runtime::checkTokens(uint64_t tokens, const schema::Artifact &artifact) {
   return {};
 }
 
+Status runtime::checkOptions(const moe_context_options &options,
+                             const schema::Artifact &artifact) {
+  constexpr uint32_t maxThreads = 4096;
+  if (options.threads > maxThreads)
+    return makeError("too many threads: ", options.threads,
+                     ", and the limit is ", maxThreads);
+  return checkTokens(options.max_tokens, artifact);
+}
+
 uint64_t runtime::unwantedOutputBytes(const schema::Program &program,
                                       uint32_t output, uint32_t maxTokens) {
   if (output == 0)

@@ -12,6 +12,8 @@ Result<std::shared_ptr<const Artifact>> openArtifact(const std::string &path);
 Result<const schema::Layer *> findLayer(const schema::Executable &executable,
                                         uint32_t index);
 Status checkTokens(uint64_t tokens, const schema::Artifact &artifact);
+Status checkOptions(const moe_context_options &options,
+                    const schema::Artifact &artifact);
 
 /// An artifact's code on one device, and the memory that its layers share.
 struct Context {

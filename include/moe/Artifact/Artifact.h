@@ -11,6 +11,8 @@
 
 namespace moe {
 
+struct Format;
+
 /// With T, these fill the 4 KiB that a GPU has for parameters.
 constexpr uint32_t maxOperands = 511;
 
@@ -46,6 +48,8 @@ inline uint64_t evaluate(const schema::Grid &grid, uint64_t tokens) {
 }
 
 schema::Affine portBytes(const schema::Port &port);
+/// Null if it is unknown. A table of ids ("i32") is laid out as f32 is.
+const Format *storageFormat(const schema::Weight &weight);
 /// The size as the model file holds it.
 uint64_t weightBytes(const schema::Weight &weight);
 /// The workspace that is enough for every batch of up to `tokens`.

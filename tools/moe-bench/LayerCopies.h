@@ -1,0 +1,25 @@
+#ifndef MOE_TOOLS_BENCH_LAYERCOPIES_H
+#define MOE_TOOLS_BENCH_LAYERCOPIES_H
+
+#include "core/Layer.h"
+
+namespace moe::bench {
+
+/// The most layer calls that one sample makes.
+constexpr uint32_t maxCalls = 32;
+
+/// One layer, bound often enough that its copies overflow the device's caches.
+struct LayerCopies {
+  /// With no `modelPath` the weights are random.
+  static Result<LayerCopies>
+  bind(const std::shared_ptr<runtime::Context> &context,
+       const schema::Layer &entry, const std::string &modelPath);
+
+  runtime::Device *device = nullptr;
+  const schema::Program *program = nullptr;
+  std::vector<std::shared_ptr<runtime::Layer>> layers;
+};
+
+} // namespace moe::bench
+
+#endif // MOE_TOOLS_BENCH_LAYERCOPIES_H

@@ -1,0 +1,114 @@
+#include "Workload.h"
+
+#include "cuda/Graph.h"
+
+#include <algorithm>
+#include <chrono>
+
+using namespace moe;
+using namespace moe::bench;
+
+/// The leading extent of the stacked weights.
+static uint32_t countExperts(const schema::Program &program) {
+  for (const schema::Weight *weight : *program.weights())
+    if (weight->shape()->size() == 3)
+      return weight->shape()->Get(0);
+  return 1;
+}
+
+/// `sample` returns microseconds.
+template <typename Sample>
+static Result<double> median(Sample sample) {
+  constexpr size_t minSamples = 3;
+  constexpr size_t maxSamples = 51;
+  constexpr double budgetMicroseconds = 100e3;
+  MOE_TRY(sample());
+  std::vector<double> times;
+  for (double spent = 0;
+       times.size() < minSamples ||
+       (times.size() < maxSamples && spent < budgetMicroseconds);
+       spent += times.back()) {
+    Result<double> time = sample();
+    MOE_TRY(time);
+    times.push_back(*time);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+Result<void *> Workload::allocate(uint64_t bytes) {
+  auto allocated = copies.device->allocate(bytes);
+  MOE_TRY(allocated);
+  return memory.emplace_back(std::move(*allocated)).get();
+}
+
+Result<void *> Workload::makeInput(const schema::Port &port, Inputs &source) {
+  uint64_t bytes = evaluate(portBytes(port), tokens);
+  uint64_t rows = portBytes(port).per_token() ? tokens : 1;
+  uint64_t width = bytes / 4 / rows;
+  Result<void *> input = allocate(bytes);
+  MOE_TRY(input);
+  runtime::Device &device = *copies.device;
+  MOE_TRY(port.type() == schema::ElementType::I32
+              ? device.write(*input, source.ids(rows, width).data(), bytes)
+              : device.write(*input, source.activations(rows, width).data(),
+                             bytes));
+  return input;
+}
+
+Status Workload::prepare(Routing routing) {
+  // Many calls hide the cost of starting a sample; long calls need no help.
+  uint32_t calls = copies.device->isHost()
+                       ? std::clamp(maxCalls / tokens, 1U, maxCalls)
+                       : std::clamp(2048 / tokens, 4U, maxCalls);
+  Inputs source(routing, countExperts(*copies.program));
+  inputsOfCall.resize(calls);
+  for (std::vector<const void *> &inputs : inputsOfCall)
+    for (const schema::Port *port : *copies.program->inputs()) {
+      Result<void *> input = makeInput(*port, source);
+      MOE_TRY(input);
+      inputs.push_back(*input);
+    }
+  for (const schema::Port *port : *copies.program->outputs()) {
+    Result<void *> output = allocate(evaluate(portBytes(*port), tokens));
+    MOE_TRY(output);
+    outputs.push_back(*output);
+  }
+  return {};
+}
+
+Status Workload::enqueue(void *stream, uint32_t launches) {
+  for (size_t call = 0; call < inputsOfCall.size(); ++call) {
+    runtime::Layer &layer = *copies.layers[call % copies.layers.size()];
+    moe_run_args args{.size = sizeof args,
+                      .tokens = tokens,
+                      .inputs = inputsOfCall[call].data(),
+                      .input_count = inputsOfCall[call].size(),
+                      .outputs = outputs.data(),
+                      .output_count = outputs.size(),
+                      .stream = stream};
+    MOE_TRY(layer.check(args));
+    MOE_TRY(layer.enqueue(args, launches));
+  }
+  return {};
+}
+
+Result<double> Workload::time(uint32_t launches) {
+  Result<double> total;
+  if (copies.device->isHost()) {
+    total = median([&]() -> Result<double> {
+      auto start = std::chrono::steady_clock::now();
+      MOE_TRY(enqueue(nullptr, launches));
+      return std::chrono::duration<double, std::micro>(
+                 std::chrono::steady_clock::now() - start)
+          .count();
+    });
+  } else {
+    auto graph = cuda::Graph::capture(
+        0, [&](void *stream) { return enqueue(stream, launches); });
+    MOE_TRY(graph);
+    total = median([&] { return (*graph)->replay(); });
+  }
+  MOE_TRY(total);
+  return *total / inputsOfCall.size();
+}
