@@ -22,5 +22,15 @@ function(moe_add_python_tests name folder)
       PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/python)
 endfunction()
 
+add_executable(moe-test-decode Format/Decode.cpp)
+target_link_libraries(moe-test-decode PRIVATE MoeFormat MoeSupport)
+
+moe_add_python_tests(format Format)
+if(MOE_GGML_LIBRARY)
+  set_property(TEST format PROPERTY
+    ENVIRONMENT MOE_GGML_LIBRARY=${MOE_GGML_LIBRARY})
+endif()
+moe_add_python_tests(import Import)
+moe_add_python_tests(capture Capture)
 moe_add_python_tests(execution-cpu Execution --target cpu)
 moe_add_python_tests(execution-sm_90a Execution --target sm_90a)

@@ -48,6 +48,10 @@ std::vector<Format> scalarFormats() {
     floats("f32", 0, 4, Encoding::F32),
     floats("f16", 1, 2, Encoding::F16),
     floats("bf16", 30, 2, Encoding::BF16),
+    // ggml's blocks have one element; kernels want groups that share a scale.
+    {.name = "f8_e4m3", .ggmlType = 43, .blockSize = 32, .blockBytes = 32,
+     .elementBits = 8, .element = {Expr::byte(i), Encoding::E4M3, 1},
+     .scale = {int8(1, 32)}},
     {.name = "q4_0", .ggmlType = 2, .blockSize = 32, .blockBytes = 18,
      .elementBits = 4, .element = code(packed(2, 4, 16)), .zeroPoint = 8,
      .scale = {half(0, 32)}},

@@ -62,6 +62,13 @@ static Value findHiddenState(Value input, Value routerInput) {
   return input;
 }
 
+/// The last layer keeps only the tokens whose output is wanted. Here all are.
+static bool selectsOutputs(Operation &op) {
+  auto rows = dyn_cast<GetRowsOp>(op);
+  return rows && isa<BlockArgument>(rows.getIds()) &&
+         rows.getSource().getType() == rows.getType();
+}
+
 /// Copies every op that the mapped values and the weights suffice for. Returns
 /// the last copy that has `x`'s type and depends on the experts.
 static Value copyBlock(func::FuncOp graph, const Landmarks &landmarks, Value x,
@@ -72,6 +79,11 @@ static Value copyBlock(func::FuncOp graph, const Landmarks &landmarks, Value x,
   DenseSet<Value> afterExperts;
   Value y;
   for (Operation &op : graph.front().without_terminator()) {
+    if (selectsOutputs(op) && op.getOperand(0) != x &&
+        copies.contains(op.getOperand(0))) {
+      copies.map(op.getResult(0), copies.lookup(op.getOperand(0)));
+      continue;
+    }
     bool takesPort = &op == landmarks.router || &op == landmarks.idTable;
     Value port;
     if (takesPort && !copies.contains(op.getOperand(1))) {

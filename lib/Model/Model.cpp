@@ -42,7 +42,8 @@ void Model::releasePages() const {
 static std::string listFormats() {
   std::string names;
   for (const Format &format : allFormats())
-    names.append(names.empty() ? "" : ", ").append(format.name);
+    if (format.ggmlType != noGgmlType)
+      names.append(names.empty() ? "" : ", ").append(format.name);
   return names;
 }
 
@@ -59,6 +60,10 @@ Model::getTensor(std::string_view name, std::span<const int64_t> shape) const {
     return makeError("tensor '", name, "' in '", path,
                      "' has the unsupported type ", tensor->typeName,
                      "; supported types are ", listFormats());
+  if (!shape.empty() && shape.back() % tensor->format->blockSize != 0)
+    return makeError("tensor '", name, "' in '", path, "' has rows of ",
+                     shape.back(), "; ", tensor->typeName,
+                     " needs a multiple of ", tensor->format->blockSize);
   return tensor;
 }
 

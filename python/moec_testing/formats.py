@@ -25,7 +25,7 @@ class Format:
 
     @property
     def is_quantized(self) -> bool:
-        return self.block_size > 1
+        return self.name not in ("f32", "f16", "bf16")
 
 
 FORMATS = {
@@ -46,7 +46,20 @@ FORMATS = {
         Format("q6_k", 14, 256, 210, 208, 1366),
         Format("iq4_nl", 20, 32, 18, 0, 67),
         Format("iq4_xs", 23, 256, 136, 0, 1245),
+        Format("iq1_s", 19, 256, 50, 0, 7.3),
+        Format("iq1_m", 29, 256, 56, 48, 7.3),
+        Format("iq2_xxs", 16, 256, 66, 0, 54),
+        Format("iq2_xs", 17, 256, 74, 0, 56),
+        Format("iq2_s", 22, 256, 82, 0, 57),
+        Format("iq3_xxs", 18, 256, 98, 0, 151),
+        Format("iq3_s", 21, 256, 110, 0, 145),
+        Format("tq1_0", 34, 256, 54, 52, 0.82),
+        Format("tq2_0", 35, 256, 66, 64, 1.2),
+        Format("q1_0", 41, 128, 18, 0, 1.0),
+        Format("q2_0", 42, 64, 18, 0, 1.2),
         Format("mxfp4", 39, 32, 17, 0, 5.9),
+        Format("nvfp4", 40, 64, 36, 0, 2.9),
+        Format("f8_e4m3", 43, 1, 1),
     )
 }
 
@@ -57,26 +70,40 @@ def encode_floats(values: NDArray[np.floating], name: str) -> Bytes:
     if name == "bf16":
         rounded = (column.view(np.uint32) + 0x8000) >> 16
         return rounded.astype(np.uint16).view(np.uint8)
+    if name == "f8_e4m3":
+        # An f16 of 1/256 of the value has E4M3's fields, and a spare bit.
+        half = (np.abs(column).clip(0, 448) / 256).astype(np.float16).view(np.uint16)
+        return np.asarray((half + 64) >> 7 | (column < 0) << 7, np.uint8)
     return column.astype({"f32": "<f4", "f16": "<f2"}[name]).view(np.uint8)
+
+
+def set_half_scales(form: Format, blocks: Bytes, scales: NDArray[np.floating]) -> None:
+    """For every format with an f16 scale."""
+    at = form.scale_at
+    halves = encode_floats(scales, "f16")
+    if form.name == "iq1_m":
+        nibbles = halves.view(np.uint16) >> np.arange(0, 16, 4) & 15
+        blocks[:, at + 1 :: 2] = blocks[:, at + 1 :: 2] & 15 | nibbles << 4
+        return
+    blocks[:, at : at + 2] = halves
+    if form.centring_offset:
+        blocks[:, at + 2 : at + 4] = encode_floats(scales * form.centring_offset, "f16")
 
 
 def random_blocks(
     form: Format, count: int, rms: float, rng: np.random.Generator
 ) -> Bytes:
     """A row of bytes for each block. The values have a mean near zero."""
-    if not form.is_quantized:
+    if form.block_size == 1:
         return encode_floats(rms * rng.standard_normal(count, np.float32), form.name)
 
     blocks = rng.integers(0, 256, (count, form.block_bytes), np.uint8)
-    scales = rng.uniform(0.5, 1.5, count) * rms / form.unit_rms
-    at = form.scale_at
+    scales = rng.uniform(0.5, 1.5, (count, 4)) * rms / form.unit_rms
     if form.name == "mxfp4":
-        blocks[:, at] = np.round(np.log2(scales)) + 128
-    elif form.centring_offset:
-        blocks[:, at : at + 2] = encode_floats(scales, "f16")
-        blocks[:, at + 2 : at + 4] = encode_floats(scales * form.centring_offset, "f16")
+        blocks[:, 0] = np.round(np.log2(scales[:, 0])) + 128
+    elif form.name == "nvfp4":
+        blocks[:, :4] = encode_floats(scales, "f8_e4m3").reshape(count, 4)
     else:
-        blocks[:, at : at + 2] = encode_floats(
-            scales * rng.choice([-1, 1], count), "f16"
-        )
+        signs = 1 if form.centring_offset else rng.choice([-1, 1], count)
+        set_half_scales(form, blocks, scales[:, 0] * signs)
     return blocks

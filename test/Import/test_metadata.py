@@ -1,0 +1,126 @@
+"""Keys and tensors are read as llama.cpp reads them, or refused by name."""
+
+from dataclasses import replace
+
+import numpy as np
+from moec_testing.families import FAMILIES
+from moec_testing.gguf_writer import Tensor, write_gguf
+from moec_testing.models import MoeModel
+from moec_testing.testcase import ToolTest, each
+
+TINY = MoeModel(hidden=32, width=32)
+
+
+def tiny(architecture="qwen3moe", **keys):
+    return replace(TINY, architecture=architecture, keys=keys)
+
+
+REFUSED = {
+    "unsupported architecture 'qwen9moe'": tiny("qwen9moe"),
+    "unsupported architecture 'grovemoe'": tiny("grovemoe"),
+    "dense model": replace(TINY, dense_layers=1),
+    r"ffn_gate_exps.weight.*\[4, 32, 32\].*\[8, 32, 32\]": replace(
+        tiny(expert_count=8), experts=4
+    ),
+    r"ffn_gate_exps.weight.*expected \[8, 32, 64\]": tiny(embedding_length=64),
+    "expert_count = 4097; expected 1 to 4096": tiny(expert_count=4097),
+    "expert_used_count = 65; expected 1 to 64": replace(TINY, experts=70, used=65),
+    "expert_used_count = 9; expected 1 to 8": tiny(expert_used_count=9),
+    "expert_used_count = 0": tiny(expert_used_count=0),
+    "block_count = 4000000000": tiny(block_count=4_000_000_000),
+    "expert_count' .* is not an integer": tiny(expert_count="eight"),
+    "one for each layer": replace(tiny(expert_used_count=[2]), layers=2),
+    "no metadata key 'dots1.expert_gating_func'": tiny("dots1"),
+    "expert_gating_func = 9": tiny("glm4moe", expert_gating_func=9),
+    "expert_weights_scale = nan": tiny("glm4moe", expert_weights_scale=np.nan),
+    "does not divide 8 experts": tiny(expert_group_count=3),
+    "expert_group_used_count = 3": tiny(
+        expert_group_count=2, expert_group_used_count=3
+    ),
+    "no tensor 'blk.0.ffn_down_shexp.weight'": tiny("glm4moe", expert_shared_count=1),
+    "no tensor 'blk.0.ffn_gate_inp_shexp": replace(tiny("qwen2moe"), shared_width=32),
+    "no tensor 'blk.0.ffn_gate_exps.bias'": tiny("gpt-oss"),
+    "no tensor 'blk.0.ffn_gate_exps.weight'": replace(TINY, gated=False),
+    "ffn_down_shexp.weight.*no place": replace(TINY, shared_width=32),
+    "exp_probs_b.bias.*no place": replace(TINY, selection_bias=True),
+    "ffn_gate_exps.bias.*no place": replace(TINY, biases=True),
+    "ffn_latent_down.weight.*no place": replace(TINY, latent=32),
+}
+
+
+class Metadata(ToolTest):
+    def imported(self, model, *flags, tensors=None):
+        return self.tool(
+            "moe-import", model.write(self.new_path(".gguf"), tensors), *flags
+        )
+
+    @each(list(REFUSED))
+    def test_refusal(self, message):
+        path = REFUSED[message].write(self.new_path(".gguf"))
+        self.assert_refuses(message, "moe-import", path, "-o", "a.mlir")
+
+    def test_folded_hadamard_transforms_are_refused(self):
+        metadata = TINY.metadata() | {"prism.hadamard.version": 1}
+        path = write_gguf(self.new_path(".gguf"), metadata, TINY.tensors())
+        self.assert_refuses("Hadamard", "moe-import", path)
+
+    def test_bias_must_be_f32(self):
+        bias = {"blk.0.exp_probs_b.bias": Tensor.of(np.ones(8), "f16")}
+        path = tiny("glm4moe").write(self.new_path(".gguf"), bias)
+        self.assert_refuses("exp_probs_b.bias' of type f16", "moe-import", path)
+
+    def test_keys_that_the_architecture_ignores(self):
+        stray = tiny(
+            expert_gating_func=2, expert_weights_norm=False, expert_weights_scale=3.0
+        )
+        self.assertEqual(self.imported(stray), self.imported(TINY))
+
+    def test_gating_key_overrides_the_default(self):
+        self.assertIn("moe.sigmoid", self.imported(tiny("glm4moe")))
+        self.assertIn(
+            "moe.soft_max", self.imported(tiny("glm4moe", expert_gating_func=1))
+        )
+
+    def test_glm_flash_is_told_from_deepseek_by_its_size(self):
+        for vocabulary, gating in ((154880, "moe.sigmoid"), (102400, "moe.soft_max")):
+            model = tiny("deepseek2", vocab_size=vocabulary, block_count=47)
+            self.assertIn(gating, self.imported(model))
+
+    def test_each_layer_has_its_own_slot_count(self):
+        model = replace(tiny(expert_used_count=[2, 5]), layers=2)
+        self.assertIn("tensor<?x5xi32>", self.imported(model, "--layer=1"))
+        self.assertNotIn("tensor<?x5xi32>", self.imported(model, "--layer=0"))
+
+    def test_shared_gate_stored_as_a_matrix(self):
+        model, name = FAMILIES["qwen2moe"], "blk.0.ffn_gate_inp_shexp.weight"
+        matrix = replace(model.tensors()[name], shape=(1, model.hidden))
+        self.assertEqual(
+            self.imported(model, tensors={name: matrix}), self.imported(model)
+        )
+
+    def test_missing_layer_lists_the_others(self):
+        path = replace(TINY, layers=4, dense_layers=1).write(self.new_path(".gguf"))
+        for layer in (0, 4, -1):
+            message = f"no MoE layer {layer}; its MoE layers are 1-3"
+            self.assert_refuses(message, "moe-import", path, f"--layer={layer}")
+
+    def test_every_architecture_fuses(self):
+        names = self.tool("moe-import", "--list-architectures").split()
+        self.assertEqual(names, sorted(set(names)))
+        like = {"nemotron_h": "nemotron_h_moe"}
+        generic = tiny(**FAMILIES["kimi-k3"].keys)
+        ir = []
+        for name in names:
+            model = replace(
+                FAMILIES.get(like.get(name, name), generic), architecture=name
+            )
+            ir.append(self.imported(model))
+        fused = self.tool(
+            "moe-opt",
+            self.save_ir("// -----\n".join(ir)),
+            "--moe-fuse",
+            "--split-input-file",
+        )
+        for op in ("moe.route ", "moe.sort ", "moe.combine "):
+            self.assertEqual(fused.count(op), len(names), op)
+        self.assertNotRegex(fused, r"moe\.(mul_mat_id|add_id|argsort|get_rows)")
