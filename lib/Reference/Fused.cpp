@@ -88,9 +88,11 @@ static void run(Frame &frame, RouteOp op) {
   }
 }
 
-/// Groups are held as the ids that they sort.
+/// Groups are held as each pair's expert.
 static void run(Frame &frame, SortOp op) {
-  frame.define(op.getGroups()) = frame[op.getIds()];
+  Tensor &experts = frame.define(op.getGroups()) = frame[op.getIds()];
+  for (double &id : experts.values)
+    id -= static_cast<double>(op.getFirstExpert());
 }
 
 static void run(Frame &frame, SortTablesOp op) {

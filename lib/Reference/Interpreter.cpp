@@ -39,9 +39,11 @@ static Status checkPorts(func::FuncOp function, TypeRange types,
     if (!names.insert(name).second)
       return makeError("two inputs or two outputs are named '", name, "'");
     auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!isTokenMajor(type) || !(tensor.getElementType().isF32() ||
+    if (!isTokenMajor(type) || !(isa<Float32Type, Float16Type, BFloat16Type>(
+                                     tensor.getElementType()) ||
                                  tensor.getElementType().isSignlessInteger(32)))
-      return makeError("'", name, "' must be a tensor of f32 or i32, of which ",
+      return makeError("'", name,
+                       "' must be a tensor of f32, f16, bf16 or i32, of which ",
                        "only the first dimension is dynamic");
   }
   return {};
@@ -94,10 +96,10 @@ static Result<const ModelTensor *> findWeight(WeightOp op, const Model *model) {
     return makeError("the format of '", name, "' is not supported");
   if (!tensor)
     return makeError(model->getPath(), " has no tensor '", name, "'");
-  if (tensor->typeName != type || !tensor->hasShape(getShape(op)))
+  if (tensor->typeName != type || !tensor->hasShape(op.getSourceShape()))
     return makeError("the graph needs '", name, "' as ", type, " ",
-                     formatShape(getShape(op)), ", but ", model->getPath(),
-                     " has it as ", tensor->typeName, " ",
+                     formatShape(op.getSourceShape()), ", but ",
+                     model->getPath(), " has it as ", tensor->typeName, " ",
                      formatShape(tensor->shape));
   return tensor;
 }

@@ -21,15 +21,19 @@ void Frame::readRow(Value matrix, int64_t index, Row row) {
   }
   const uint8_t *data = weight->data.data();
   int64_t width = std::ssize(row);
+  auto op = matrix.getDefiningOp<WeightOp>();
+  // The elements before the row. A slice of a vector starts within its row.
+  int64_t start =
+      index * width + static_cast<int64_t>(op.getFirstExpert().value_or(0)) *
+                          llvm::product_of(getShape(op).drop_front());
   if (!weight->format) {
     for (int64_t i = 0; i < width; ++i)
       row[i] = static_cast<int32_t>(llvm::support::endian::read32le(
-          data + (index * width + i) * sizeof(int32_t)));
+          data + (start + i) * sizeof(int32_t)));
     return;
   }
   std::vector<float> decoded(width);
-  weight->format->decode(data + index * weight->format->rowBytes(width),
-                         decoded);
+  weight->format->decode(data + weight->format->rowBytes(start), decoded);
   llvm::copy(decoded, row.begin());
 }
 

@@ -78,6 +78,21 @@ static void run(Frame &frame, CpyOp op, Tensor &result) {
                 : std::clamp<double>(std::trunc(value), INT32_MIN, INT32_MAX);
 }
 
+/// Both directions round, as a 16-bit port can hold nothing finer.
+static void run(Frame &frame, CastOp op, Tensor &result) {
+  Type narrow = op.getType().getElementType();
+  if (narrow.isF32())
+    narrow = op.getSource().getType().getElementType();
+  result.values = frame[op.getSource()].values;
+  for (double &value : result.values) {
+    APFloat rounded(value);
+    bool isInexact = false;
+    rounded.convert(cast<FloatType>(narrow).getFloatSemantics(),
+                    APFloat::rmNearestTiesToEven, &isInexact);
+    value = rounded.convertToDouble();
+  }
+}
+
 static void run(Frame &frame, MulMatOp op, Tensor &result) {
   multiply(frame, op.getWeight(), 0, frame[op.getInput()], nullptr, result);
 }
@@ -151,8 +166,8 @@ static void runRow(Pool1dOp, ConstRow input, Row result) {
 
 bool runPrimitive(Frame &frame, Operation *op) {
   return TypeSwitch<Operation *, bool>(op)
-      .Case<AddIdOp, ContOp, CpyOp, GetRowsOp, MulMatIdOp, MulMatOp, RepeatOp,
-            ReshapeOp, SetRowsOp, ViewOp>([&](auto known) {
+      .Case<AddIdOp, CastOp, ContOp, CpyOp, GetRowsOp, MulMatIdOp, MulMatOp,
+            RepeatOp, ReshapeOp, SetRowsOp, ViewOp>([&](auto known) {
         run(frame, known, frame.define(known));
         return true;
       })

@@ -107,7 +107,7 @@ static Result<std::vector<Tensor>> readInputs(llvm::ArrayRef<Port> ports) {
     if (port.path.empty())
       return makeError("the input '", port.name, "' is missing; give --input ",
                        port.name, "=FILE");
-    Result<Tensor> tensor = port.type.getElementType().isF32()
+    Result<Tensor> tensor = port.type.getElementType().isFloat()
                                 ? readAs<double>(port)
                                 : readAs<int32_t>(port);
     MOE_TRY(tensor);
@@ -125,7 +125,7 @@ static Status writeOutputs(llvm::ArrayRef<Port> ports,
     const std::vector<double> &values = tensor.values;
     MOE_TRY(files.add(
         port.path,
-        port.type.getElementType().isF32()
+        port.type.getElementType().isFloat()
             ? encodeNpy(tensor.shape, values)
             : encodeNpy(tensor.shape,
                         std::vector<int32_t>(values.begin(), values.end()))));

@@ -21,7 +21,7 @@ struct Tensor {
   std::vector<double> values;
 };
 
-/// Checks that the arguments and results are f32 or i32 tensors with distinct
+/// Checks that the arguments and results are float or i32 tensors with distinct
 /// names, and that every op can be run.
 Status checkInterpretable(mlir::func::FuncOp function);
 

@@ -22,5 +22,7 @@ moe_add_mlir_library(MoeTransforms
   Transforms/Graph.cpp
   Transforms/Pipeline.cpp
   Transforms/RouteSelection.cpp
+  Transforms/SetActivations.cpp
   Transforms/Simplify.cpp
+  Transforms/SliceExperts.cpp
   LINK MoeDialect)

@@ -65,16 +65,21 @@ def Moe_RouteOp : Moe_Op<"route", [AttrSizedOperandSegments]> {
 def Moe_SortOp : Moe_Op<"sort"> {
   let summary = "groups (token, slot) pairs by expert";
   let description = [{
-    A stable sort of ids `[T,k]`. Pairs whose id is outside `[0,experts)` are in
-    no group.
+    A stable sort of ids `[T,k]`. A pair's expert is its id less `first_expert`.
+    If that is outside `[0,experts)`, the id is invalid and the pair is in no
+    group.
 
     ```mlir
     %groups = moe.sort %ids experts 128 : tensor<?x8xi32>
+    %last = moe.sort %ids experts 32 from 96 : tensor<?x8xi32>
     ```
   }];
-  let arguments = (ins Moe_Ids:$ids, I64Attr:$experts);
+  let arguments = (ins Moe_Ids:$ids, I64Attr:$experts,
+                       DefaultValuedAttr<I64Attr, "0">:$first_expert);
   let results = (outs Moe_GroupsType:$groups);
-  let assemblyFormat = "$ids `experts` $experts attr-dict `:` type($ids)";
+  let assemblyFormat = [{
+    $ids `experts` $experts (`from` $first_expert^)? attr-dict `:` type($ids)
+  }];
   let extraClassDeclaration = [{
     int64_t getNumSlots() { return getIds().getType().getDimSize(1); }
   }];

@@ -8,19 +8,34 @@ include "moe/Dialect/Moe/MoeBase.td"
 def Moe_WeightOp : Moe_Op<"weight"> {
   let summary = "a tensor of the model";
   let description = [{
-    Names a tensor that is bound when the artifact is loaded.
+    Names a tensor that is bound when the artifact is loaded. With `slice`, the
+    tensor has `source_experts` in its first dimension, and the weight is those
+    from `first_expert` on.
 
     ```mlir
     %up = moe.weight "blk.0.ffn_up_exps.weight"
         : tensor<128x768x2048x!moe.quant<q4_k>>
+    %last = moe.weight "blk.0.ffn_up_exps.weight" slice 96 of 128
+        : tensor<32x768x2048x!moe.quant<q4_k>>
     ```
   }];
-  let arguments = (ins StrAttr:$name);
+  let arguments = (ins StrAttr:$name, OptionalAttr<I64Attr>:$first_expert,
+                       OptionalAttr<I64Attr>:$source_experts);
   let results = (outs Moe_TensorOf<[F32, F16, BF16, I32, Moe_QuantType]>:$result);
   let builders = [
     OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::ArrayRef<int64_t>":$shape,
-                   "const ::moe::Format &":$format)>];
-  let assemblyFormat = "$name attr-dict `:` type($result)";
+                   "const ::moe::Format &":$format)>,
+    OpBuilder<(ins "::mlir::Type":$type, "::llvm::StringRef":$name), [{
+      build($_builder, $_state, type, name, nullptr, nullptr);
+    }]>];
+  let assemblyFormat = [{
+    $name (`slice` $first_expert^ `of` $source_experts)? attr-dict `:`
+    type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// The shape of the model's tensor, of which this may be a slice.
+    ::llvm::SmallVector<int64_t> getSourceShape();
+  }];
   let hasVerifier = 1;
 }
 
@@ -122,6 +137,22 @@ def Moe_CpyOp : Moe_Op<"cpy", [AllShapesMatch<["source", "result"]>]> {
   let arguments = (ins Moe_Data:$source);
   let results = (outs Moe_Data:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+}
+
+def Moe_CastOp : Moe_Op<"cast", [AllShapesMatch<["source", "result"]>]> {
+  let summary = "converts an argument or a result of 16-bit floats";
+  let description = [{
+    Widens an f16 or bf16 argument of the function to f32, or narrows an f32
+    value that is only returned, rounding to the nearest even.
+
+    ```mlir
+    %wide = moe.cast %x : tensor<?x64xbf16> -> tensor<?x64xf32>
+    ```
+  }];
+  let arguments = (ins Moe_TensorOf<[F32, F16, BF16]>:$source);
+  let results = (outs Moe_TensorOf<[F32, F16, BF16]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 #endif // MOE_DIALECT_MOE_LAYOUTOPS_TD

@@ -52,6 +52,12 @@ void WeightOp::build(OpBuilder &builder, OperationState &state, StringRef name,
   build(builder, state, RankedTensorType::get(shape, element), name);
 }
 
+SmallVector<int64_t> WeightOp::getSourceShape() {
+  SmallVector<int64_t> shape(getType().getShape());
+  shape[0] = static_cast<int64_t>(getSourceExperts().value_or(shape[0]));
+  return shape;
+}
+
 void ViewOp::build(OpBuilder &builder, OperationState &state, Value source,
                    ArrayRef<int64_t> shape, int64_t offset,
                    ArrayRef<int64_t> strides) {

@@ -72,6 +72,8 @@ LogicalResult RouteOp::verify() {
 LogicalResult SortOp::verify() {
   if (getExperts() < 1 || getExperts() > INT32_MAX)
     return emitOpError("expects 1 to 2^31-1 experts");
+  if (getFirstExpert() > INT32_MAX - getExperts())
+    return emitOpError("expects its experts' ids to be from 0 to 2^31-2");
   return verifyPerToken(*this, "the ids", getIds(), 2, "[T, k]");
 }
 

@@ -4,6 +4,7 @@
 
 #include "moe/Format/Format.h"
 
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
@@ -79,12 +80,37 @@ LogicalResult WeightOp::verify() {
     return emitOpError("needs the name of a tensor");
   if (hasTokens(getType()))
     return emitOpError("cannot depend on T");
+  if (getFirstExpert().has_value() != getSourceExperts().has_value())
+    return emitOpError(
+        "needs both first_expert and source_experts, or neither");
+  auto first = static_cast<int64_t>(getFirstExpert().value_or(0));
+  int64_t count = getType().getDimSize(0);
+  int64_t all = getSourceShape()[0];
+  if (first < 0 || all < count || first > all - count)
+    return emitOpError("cannot take ")
+           << count << " experts from expert " << first << " of " << all;
   const Format *format = getFormat(getType());
+  if (format && format->isQuantized() && getFirstExpert() &&
+      getType().getRank() == 1)
+    return emitOpError("cannot slice within a quantised row");
   int64_t width = getType().getShape().back();
   if (format && width % format->blockSize != 0)
     return emitOpError("has rows of ")
            << width << " elements, which do not fill "
            << StringRef(format->name) << " blocks of " << format->blockSize;
+  return success();
+}
+
+LogicalResult CastOp::verify() {
+  bool widens = getType().getElementType().isF32();
+  if (widens == getSource().getType().getElementType().isF32())
+    return emitOpError("converts only between f32 and f16 or bf16");
+  auto isReturn = [](Operation *user) {
+    return user->hasTrait<OpTrait::ReturnLike>();
+  };
+  if (widens ? !isa<BlockArgument>(getSource())
+             : !llvm::all_of(getResult().getUsers(), isReturn))
+    return emitOpError("converts only a function's arguments and results");
   return success();
 }
 

@@ -8,6 +8,18 @@ using namespace mlir;
 
 namespace moe {
 
+/// The ids less the first expert's. Any that f32 rounds stays out of range.
+static Value getLocalIds(ImplicitLocOpBuilder &b, SortOp sort) {
+  Value ids = sort.getIds();
+  if (sort.getFirstExpert() == 0)
+    return ids;
+  Value floats =
+      CpyOp::create(b, getTensorType(ids).clone(b.getF32Type()), ids);
+  floats = ScaleOp::create(b, floats, 1.0F,
+                           -static_cast<float>(sort.getFirstExpert()));
+  return CpyOp::create(b, ids.getType(), floats);
+}
+
 namespace {
 
 /// Computes an epilogue on whole tensors.
@@ -16,7 +28,7 @@ public:
   MatmulDecomposer(ImplicitLocOpBuilder &builder, GroupedMatmulOp matmul)
       : b(builder), matmul(matmul), shape(getShape(matmul)) {
     if (SortOp sort = matmul.getSort()) {
-      ids = sort.getIds();
+      ids = getLocalIds(b, sort);
       experts = static_cast<int64_t>(sort.getExperts());
     }
   }
@@ -78,7 +90,8 @@ void MatmulDecomposer::mapExtra(unsigned index, Value argument) {
   case ExtraKind::ExpertColumn: {
     Value bias = biases[argument] = reshape(b, value, {experts, shape.back()});
     Value first = tensors.lookup(matmul.getEpilogue().getArgument(0));
-    value = AddIdOp::create(b, matmul.getType(), FillOp::create(b, first, 0.0F), bias, ids);
+    value = AddIdOp::create(b, matmul.getType(), FillOp::create(b, first, 0.0F),
+                            bias, ids);
     zeros.insert(argument);
     break;
   }
@@ -104,7 +117,8 @@ Value MatmulDecomposer::emit(Operation &op) {
       op.getOperands(), [&](Value scalar) { return tensors.lookup(scalar); });
   if (isa<AddOp>(op))
     if (Value bias = biases.lookup(op.getOperand(1)))
-      return AddIdOp::create(b, matmul.getType(), repeatToResult(operands[0]), bias, ids);
+      return AddIdOp::create(b, matmul.getType(), repeatToResult(operands[0]),
+                             bias, ids);
   if (isa<GluOp>(op))
     for (Value &operand : operands)
       operand = repeatToResult(operand);

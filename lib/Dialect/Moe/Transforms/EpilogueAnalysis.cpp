@@ -4,8 +4,11 @@ using namespace mlir;
 
 namespace moe {
 
-/// Whether `matmul` is one product and nothing else.
+/// Whether `matmul` is one product and nothing else. In a slice of the experts
+/// the ids are shifted, which the primitives' are not.
 static bool isBare(GroupedMatmulOp matmul) {
+  if (!matmul.isDense() && matmul.getSort().getFirstExpert() != 0)
+    return false;
   Block &epilogue = matmul.getEpilogue().front();
   return epilogue.getNumArguments() == 1 && isa<YieldOp>(epilogue.front());
 }

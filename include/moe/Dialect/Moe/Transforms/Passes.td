@@ -60,6 +60,25 @@ def FuseEpiloguePass : Moe_Pass<"moe-fuse-epilogue"> {
   let options = [Moe_RemarksOption];
 }
 
+def SliceExpertsPass : Moe_Pass<"moe-slice-experts"> {
+  let summary = "Keep a range of the experts, for expert parallelism";
+  let description = [{
+    Runs after fusion. The router stays whole, and the other experts' slots give
+    zeros. What is added to the routed sum, such as the shared expert, stays in
+    the slice that starts at expert 0, so the slices' results add up to the
+    whole. It is an error if they would not.
+  }];
+  let options = [
+    Option<"begin", "begin", "int64_t", "0", "The first expert to keep">,
+    Option<"end", "end", "int64_t", "0", "One past the last expert to keep">];
+}
+
+def SetActivationsPass : Moe_Pass<"moe-set-activations"> {
+  let summary = "Give a layer's x, router_input and y another float type";
+  let options = [
+    Option<"type", "type", "std::string", "\"f32\"", "f32, f16 or bf16">];
+}
+
 def DecomposePass : Moe_Pass<"moe-decompose"> {
   let summary = "Turn the fused ops back into primitives";
 }
