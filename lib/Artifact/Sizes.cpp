@@ -2,11 +2,23 @@
 #include "moe/Format/Format.h"
 
 #include <algorithm>
+#include <array>
 
 using namespace moe;
 
+const char *moe::typeName(schema::ElementType type) {
+  constexpr std::array names = {"f32", "i32", "f16", "bf16"};
+  static_assert(names.size() == size_t(schema::ElementType::MAX) + 1);
+  return names[size_t(type)];
+}
+
+uint64_t moe::elementBytes(schema::ElementType type) {
+  using enum schema::ElementType;
+  return type == F16 || type == BF16 ? 2 : 4;
+}
+
 schema::Affine moe::portBytes(const schema::Port &port) {
-  uint64_t bytes = 4;
+  uint64_t bytes = elementBytes(port.type());
   bool perToken = false;
   for (int64_t extent : *port.shape()) {
     if (extent < 0)

@@ -180,6 +180,10 @@ private:
     MOE_TRY(checkShape(shape, 0));
     if ((shape.size() ? shape[shape.size() - 1] : 1) % format->blockSize)
       return makeError("its rows are not whole ", format->name, " blocks");
+    if (const Slice *slice = weight.slice())
+      if (shape.size() == 0 || slice->first() + shape[0] > slice->experts() ||
+          (shape.size() == 1 && format->blockSize > 1))
+        return makeError("it is no slice of ", slice->experts(), " experts");
     const Packing *packing = weight.packing();
     if (!packing)
       return {};

@@ -38,9 +38,8 @@ describeTensors(const moe_artifact &handle, uint32_t index, moe_role role) {
   for (const schema::Port *port :
        *(role == MOE_INPUT ? program.inputs() : program.outputs()))
     tensors.push_back({sizeof(moe_tensor), port->name()->c_str(),
-                       port->type() == schema::ElementType::F32 ? "f32" : "i32",
-                       port->shape()->data(), port->shape()->size(),
-                       evaluate(portBytes(*port), 1)});
+                       typeName(port->type()), port->shape()->data(),
+                       port->shape()->size(), evaluate(portBytes(*port), 1)});
   return tensors;
 }
 

@@ -16,10 +16,8 @@ static Json describePorts(
     const flatbuffers::Vector<flatbuffers::Offset<schema::Port>> &ports) {
   Json list = Json::array();
   for (const schema::Port *port : ports)
-    list.push_back(
-        describeTensor(port->name()->str(),
-                       port->type() == schema::ElementType::F32 ? "f32" : "i32",
-                       *port->shape()));
+    list.push_back(describeTensor(port->name()->str(), typeName(port->type()),
+                                  *port->shape()));
   return list;
 }
 

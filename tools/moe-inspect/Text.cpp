@@ -32,8 +32,7 @@ static void printInterface(std::ostream &out, const Report &report) {
   const schema::Program &program = *report.program;
   out << "\nlayer " << report.layer->index() << '\n';
   auto printPort = [&](const char *role, const schema::Port &port) {
-    out << role << port.name()->str()
-        << (port.type() == schema::ElementType::F32 ? " f32 " : " i32 ")
+    out << role << port.name()->str() << ' ' << typeName(port.type()) << ' '
         << shapeText(*port.shape()) << '\n';
   };
   for (const schema::Port *port : *program.inputs())
@@ -43,8 +42,12 @@ static void printInterface(std::ostream &out, const Report &report) {
   for (uint32_t i = 0; i < program.weights()->size(); ++i) {
     const schema::Weight &weight = *program.weights()->Get(i);
     out << "  weight  " << report.layer->tensors()->Get(i)->str() << ' '
-        << weight.format()->str() << ' ' << shapeText(*weight.shape())
-        << (weight.packing() ? ", repacked\n" : "\n");
+        << weight.format()->str() << ' ' << shapeText(*weight.shape());
+    if (const schema::Slice *slice = weight.slice())
+      out << ", experts " << slice->first() << ':'
+          << slice->first() + weight.shape()->Get(0) << " of "
+          << slice->experts();
+    out << (weight.packing() ? ", repacked\n" : "\n");
   }
   out << "  bound   " << program.workspace()->fixed() << " + "
       << program.workspace()->per_token() << " * T bytes, T up to "

@@ -47,6 +47,9 @@ inline uint64_t evaluate(const schema::Grid &grid, uint64_t tokens) {
   return groups * grid.multiplier() + grid.fixed();
 }
 
+/// "f32", "i32", "f16" or "bf16".
+const char *typeName(schema::ElementType type);
+uint64_t elementBytes(schema::ElementType type);
 schema::Affine portBytes(const schema::Port &port);
 /// Null if it is unknown. A table of ids ("i32") is laid out as f32 is.
 const Format *storageFormat(const schema::Weight &weight);
