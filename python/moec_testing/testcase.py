@@ -73,6 +73,12 @@ class ToolTest(unittest.TestCase):
             self.fail(self._describe(done))
         return done.stdout
 
+    def diagnostics(self, name: str, *arguments: object) -> str:
+        """Runs a tool that must succeed, and returns its standard error."""
+        done = self._launch([settings.tool(name), *arguments])
+        self.assertEqual(done.returncode, 0, self._describe(done))
+        return done.stderr
+
     def assert_refuses(
         self,
         message: str,
