@@ -1,3 +1,6 @@
 moe_add_mlir_tool(moe-opt moe-opt.cpp LINK
+  MoeKernToCPU
+  MoePlanTransforms
+  MoeToPlan
   MoeTransforms
 )

@@ -14,6 +14,8 @@ def MoeToPlanPass : Pass<"moe-to-plan", "::mlir::ModuleOp"> {
            "The target to generate kernels for">,
     Option<"maxTokens", "max-tokens", "int64_t", "512",
            "The longest batch">,
+    Option<"plainKernels", "plain-kernels", "bool", "false",
+           "Use none of the target's schedules">,
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",

@@ -94,7 +94,8 @@ Value ProgramBuilder::getWeight(Value weight, const Twine &key,
   const Format *format = getFormat(weight.getType());
   memory = plan::WeightOp::create(
       builder, source.getLoc(), builder.getType<plan::MemoryType>(),
-      source.getName(), format ? StringRef(format->name) : plan::idsFormatName,
+      source.getName(),
+      format ? StringRef(format->name) : StringRef(plan::idsFormatName),
       getShape(weight), attribute);
   return memory;
 }

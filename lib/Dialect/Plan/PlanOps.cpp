@@ -118,7 +118,7 @@ LogicalResult ProgramOp::verifyRegions() {
 }
 
 LogicalResult WeightOp::verify() {
-  if (!moe::findFormat(getFormat()))
+  if (getFormat() != idsFormatName && !moe::findFormat(getFormat()))
     return emitOpError() << "has the unknown format '" << getFormat() << "'";
   std::optional<PackingAttr> packing = getPacking();
   if (!packing)

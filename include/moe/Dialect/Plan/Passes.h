@@ -10,6 +10,9 @@ namespace moe::plan {
 #define GEN_PASS_REGISTRATION
 #include "moe/Dialect/Plan/Passes.h.inc"
 
+/// What `--plan-export-lifetimes` prints.
+void exportLifetimes(mlir::ModuleOp module, llvm::raw_ostream &stream);
+
 } // namespace moe::plan
 
 #endif // MOE_DIALECT_PLAN_PASSES_H

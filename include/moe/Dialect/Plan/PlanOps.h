@@ -23,9 +23,13 @@ namespace moe::plan {
 
 /// The nested module that holds the kernels.
 inline constexpr llvm::StringLiteral kernelsModuleName = "kernels";
+/// The format of a weight that is a table of ids.
+inline constexpr llvm::StringLiteral idsFormatName = "i32";
 /// On a program whose tokens depend on each other, so that it cannot run in
 /// chunks. Its value names an op that mixes them.
 inline constexpr llvm::StringLiteral mixesTokensAttrName = "mixes_tokens";
+/// On a program whose variants the planner has cut short of the longest batch.
+inline constexpr llvm::StringLiteral chunkedAttrName = "chunked";
 
 } // namespace moe::plan
 

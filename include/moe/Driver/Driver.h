@@ -1,0 +1,34 @@
+// From a module of `moe` functions to an artifact.
+
+#ifndef MOE_DRIVER_DRIVER_H
+#define MOE_DRIVER_DRIVER_H
+
+#include "moe/Dialect/Moe/Transforms/Passes.h"
+#include "moe/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace moe {
+
+struct CompileOptions {
+  const Target *target;
+  int64_t maxTokens;
+  /// In bytes.
+  int64_t workspaceLimit = INT64_MAX;
+  FusionOptions fusion;
+  /// Uses none of the target's schedules.
+  bool plainKernels = false;
+};
+
+/// Fuses, generates kernels, plans the workspace and verifies the plan. Errors
+/// go to the context's diagnostic handler, here and below.
+mlir::LogicalResult lowerToPlan(mlir::ModuleOp module,
+                                const CompileOptions &options);
+
+/// The bytes of the .moe file for the result of `lowerToPlan`.
+mlir::FailureOr<std::vector<uint8_t>>
+emitArtifact(mlir::ModuleOp module, const CompileOptions &options);
+
+} // namespace moe
+
+#endif // MOE_DRIVER_DRIVER_H

@@ -1,0 +1,1 @@
+moe_add_subdirectories(KernToLLVM KernToCPU KernToNVVM MoeToPlan)

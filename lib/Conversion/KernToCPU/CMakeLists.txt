@@ -1,0 +1,4 @@
+moe_add_mlir_library(MoeKernToCPU
+  EmitCpuCode.cpp
+  KernToCPU.cpp
+  LINK MoeKernDialect MoeKernToLLVM)

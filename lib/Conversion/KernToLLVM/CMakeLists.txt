@@ -1,0 +1,4 @@
+moe_add_mlir_library(MoeKernToLLVM
+  EmitMachineCode.cpp
+  LowerKernels.cpp
+  RunTool.cpp)

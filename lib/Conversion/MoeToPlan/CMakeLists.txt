@@ -1,0 +1,14 @@
+moe_add_mlir_library(MoeToPlan
+  Analysis.cpp
+  CpuLowering.cpp
+  MoeToPlan.cpp
+  Plain/Plain.cpp
+  Plain/PlainKernel.cpp
+  Plain/Products.cpp
+  Plain/Routing.cpp
+  Plain/RowOps.cpp
+  Plain/Sort.cpp
+  PlanBuilder.cpp
+  ProgramBuilder.cpp
+  Strides.cpp
+  LINK MoeDialect MoeKernelGen MoePlanDialect MoeTarget)

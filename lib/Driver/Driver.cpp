@@ -1,0 +1,77 @@
+#include "moe/Driver/Driver.h"
+
+#include "Serialize.h"
+#include "moe/Conversion/KernelCode.h"
+#include "moe/Conversion/Passes.h"
+#include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Dialect/Plan/Passes.h"
+#include "moe/Dialect/Plan/PlanOps.h"
+
+using namespace mlir;
+
+namespace moe {
+
+LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
+  const Target &target = *options.target;
+  PassManager passes(module.getContext());
+  buildFusePipeline(passes, options.fusion);
+  passes.addPass(createMoeToPlanPass({.target = std::string(target.name),
+                                      .maxTokens = options.maxTokens,
+                                      .plainKernels = options.plainKernels}));
+  passes.addPass(plan::createPlanWorkspacePass(
+      {.alignment = target.alignment, .limit = options.workspaceLimit}));
+  passes.addPass(plan::createVerifyPlanPass({.alignment = target.alignment}));
+  return passes.run(module);
+}
+
+static FailureOr<KernelCode> emitCode(ModuleOp kernels, const Target &target) {
+  OwningOpRef<ModuleOp> lowered = kernels.clone();
+  PassManager passes(kernels.getContext());
+  if (target.isGPU())
+    return emitError(kernels.getLoc(),
+                     "this build has no code generator for GPUs");
+  passes.addPass(createKernToCPUPass());
+  if (failed(passes.run(*lowered)))
+    return failure();
+  return emitCpuCode(*lowered);
+}
+
+static schema::CodeKind serialize(KernelCode::Kind kind) {
+  switch (kind) {
+  case KernelCode::Kind::SharedObject:
+    return schema::CodeKind::SharedObject;
+  case KernelCode::Kind::Cubin:
+    return schema::CodeKind::Cubin;
+  case KernelCode::Kind::Ptx:
+    return schema::CodeKind::Ptx;
+  }
+  llvm_unreachable("unknown kind of code");
+}
+
+FailureOr<std::vector<uint8_t>> emitArtifact(ModuleOp module,
+                                             const CompileOptions &options) {
+  auto kernels = module.lookupSymbol<ModuleOp>(plan::kernelsModuleName);
+  FailureOr<KernelCode> code = emitCode(kernels, *options.target);
+  if (failed(code))
+    return failure();
+
+  schema::ArtifactT artifact;
+  artifact.producer = "moec " MOE_VERSION;
+  if (auto name = module->getAttrOfType<StringAttr>(kArchitectureAttr))
+    artifact.architecture = name.str();
+  artifact.max_tokens = options.maxTokens;
+  schema::ExecutableT &executable = *artifact.executables.emplace_back(
+      std::make_unique<schema::ExecutableT>());
+  executable.target = options.target->name;
+  executable.features = code->features;
+  executable.code_kind = serialize(code->kind);
+  executable.code.assign(code->bytes.begin(), code->bytes.end());
+  serializePlan(module, kernels, executable);
+
+  Result<std::vector<uint8_t>> file = sealArtifact(artifact);
+  if (!file)
+    return emitError(module.getLoc(), file.error().message);
+  return std::move(*file);
+}
+
+} // namespace moe

@@ -1,0 +1,168 @@
+// The dialect's verifiers have checked that every number fits its field.
+
+#include "Serialize.h"
+
+#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/Dialect/Plan/PlanOps.h"
+
+using namespace mlir;
+using namespace moe::plan;
+
+namespace moe {
+
+template <typename Table>
+static Table &append(std::vector<std::unique_ptr<Table>> &tables) {
+  return *tables.emplace_back(std::make_unique<Table>());
+}
+
+static std::unique_ptr<schema::Affine> serialize(AffineAttr bytes) {
+  return std::make_unique<schema::Affine>(bytes.getFixed(),
+                                          bytes.getPerToken());
+}
+
+static std::unique_ptr<schema::Grid> serialize(GridAttr grid) {
+  return std::make_unique<schema::Grid>(grid.getPerToken(), grid.getDivisor(),
+                                        grid.getMultiplier(), grid.getFixed());
+}
+
+static schema::Access serialize(Access access) {
+  if (access == Access::Read)
+    return schema::Access::Read;
+  return access == Access::Write ? schema::Access::Write
+                                 : schema::Access::Scratch;
+}
+
+namespace {
+
+class Serializer {
+public:
+  explicit Serializer(schema::ExecutableT &executable)
+      : executable(executable) {}
+
+  void add(func::FuncOp function) {
+    symbols[function.getSymNameAttr()] = executable.kernels.size();
+    kern::LaunchFacts facts = kern::getLaunchFacts(function);
+    schema::KernelT &kernel = append(executable.kernels);
+    kernel.name = function.getName();
+    kernel.operand_count = function.getNumArguments() - 1;
+    kernel.threads = facts.threads;
+    kernel.shared_bytes = facts.sharedBytes;
+    kernel.persistent = facts.persistent;
+    kernel.awaits_predecessor = function
+                                    .walk([](kern::AwaitPredecessorOp) {
+                                      return WalkResult::interrupt();
+                                    })
+                                    .wasInterrupted();
+  }
+
+  void add(ProgramOp op) {
+    symbols[op.getSymNameAttr()] = executable.programs.size();
+    schema::ProgramT &program = append(executable.programs);
+    for (InputOp port : op.getOps<InputOp>())
+      addPort(port, schema::Space::Input, program.inputs);
+    for (OutputOp port : op.getOps<OutputOp>())
+      addPort(port, schema::Space::Output, program.outputs);
+    for (WeightOp weight : op.getOps<WeightOp>())
+      fill(declare(weight, schema::Space::Weight, program.weights), weight);
+    for (VariantOp variant : op.getOps<VariantOp>())
+      fill(append(program.variants), variant);
+    program.chunk_tokens = op.getChunkTokens();
+    program.workspace = serialize(op.getWorkspaceAttr());
+  }
+
+  void add(LayerOp op) {
+    schema::LayerT &layer = append(executable.layers);
+    layer.index = op.getIndex();
+    layer.program = symbols.lookup(op.getProgramAttr().getAttr());
+    for (StringRef tensor : op.getTensors().getAsValueRange<StringAttr>())
+      layer.tensors.emplace_back(tensor);
+  }
+
+private:
+  template <typename Table>
+  Table &declare(Value memory, schema::Space space,
+                 std::vector<std::unique_ptr<Table>> &tables) {
+    places[memory] = {space, tables.size()};
+    return append(tables);
+  }
+
+  template <typename PortOp>
+  void addPort(PortOp op, schema::Space space,
+               std::vector<std::unique_ptr<schema::PortT>> &ports) {
+    schema::PortT &port = declare(op, space, ports);
+    RankedTensorType type = op.getTensorType();
+    port.name = op.getName();
+    port.type = type.getElementType().isF32() ? schema::ElementType::F32
+                                              : schema::ElementType::I32;
+    for (int64_t size : type.getShape())
+      port.shape.push_back(ShapedType::isDynamic(size) ? -1 : size);
+  }
+
+  void fill(schema::WeightT &weight, WeightOp op) const {
+    weight.format = op.getFormat();
+    weight.shape = op.getShape().vec();
+    PackingAttr packing = op.getPackingAttr();
+    if (!packing)
+      return;
+    weight.packing = std::make_unique<schema::PackingT>();
+    weight.packing->kernel =
+        symbols.lookup(packing.getKernel().getLeafReference());
+    weight.packing->grid = serialize(packing.getGrid());
+    weight.packing->slabs = packing.getSlabs();
+    weight.packing->packed_slab_bytes = packing.getSlabBytes();
+  }
+
+  void fill(schema::VariantT &variant, VariantOp op) {
+    variant.min_tokens = op.getMinTokens();
+    variant.max_tokens = op.getMaxTokens();
+    for (BufferOp buffer : op.getOps<BufferOp>()) {
+      schema::RegionT &region =
+          declare(buffer, schema::Space::Region, variant.regions);
+      region.name = buffer.getName();
+      region.offset = serialize(buffer.getOffsetAttr());
+      region.size = serialize(buffer.getSize());
+      region.first_launch = UINT32_MAX;
+    }
+    for (auto [position, launch] : llvm::enumerate(op.getOps<LaunchOp>())) {
+      fill(append(variant.launches), launch);
+      for (Value memory : launch->getOperands()) {
+        auto [space, index] = places.lookup(memory);
+        if (space != schema::Space::Region)
+          continue;
+        schema::RegionT &region = *variant.regions[index];
+        region.last_launch = position;
+        region.first_launch = std::min(region.first_launch, region.last_launch);
+      }
+    }
+  }
+
+  void fill(schema::LaunchT &launch, LaunchOp op) const {
+    launch.kernel = symbols.lookup(op.getKernel().getLeafReference());
+    launch.grid = serialize(op.getGrid());
+    for (auto [position, memory] : llvm::enumerate(op.getArguments())) {
+      auto [space, index] = places.lookup(memory);
+      launch.operands.emplace_back(space, serialize(op.getAccess(position)),
+                                   index);
+    }
+  }
+
+  schema::ExecutableT &executable;
+  /// The index of each kernel and program.
+  DenseMap<StringAttr, uint32_t> symbols;
+  DenseMap<Value, std::pair<schema::Space, uint32_t>> places;
+};
+
+} // namespace
+
+void serializePlan(ModuleOp module, ModuleOp kernels,
+                   schema::ExecutableT &executable) {
+  Serializer serializer(executable);
+  for (func::FuncOp kernel : kernels.getOps<func::FuncOp>())
+    serializer.add(kernel);
+  for (ProgramOp program : module.getOps<ProgramOp>())
+    serializer.add(program);
+  for (LayerOp layer : module.getOps<LayerOp>())
+    serializer.add(layer);
+}
+
+} // namespace moe

@@ -1,0 +1,206 @@
+// A block decodes a few weight rows into a panel that stays in the first-level
+// cache, and multiplies all of its rows of that expert by the panel.
+
+#include "moe/KernelGen/Cpu/BlockedMatmul.h"
+
+#include "moe/KernelGen/Decode.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+
+static constexpr int lanes = 8;
+static constexpr int64_t blockColumns = 32;
+/// 3 x 4 sums, 3 inputs and a weight fill AVX2's 16 registers.
+static constexpr int tileRows = 3;
+static constexpr int64_t maxPanelRows = 4;
+/// A multiple of every format's block.
+static constexpr int64_t panelDepth = 1024;
+
+int64_t BlockedMatmul::getColumnBlocks() const {
+  return llvm::divideCeilSigned(columns, blockColumns);
+}
+
+namespace {
+
+class Emitter {
+public:
+  Emitter(const BlockedMatmul &matmul, const BlockedMatmul::Operands &operands,
+          BlockedMatmul::Epilogue epilogue)
+      : matmul(matmul), operands(operands), epilogue(epilogue),
+        weightCount(static_cast<int64_t>(matmul.weights.size())),
+        panelColumns(std::min(maxPanelRows / weightCount, matmul.columns)),
+        panelRows(panelColumns * weightCount),
+        vectorDepth(matmul.depth / lanes * lanes),
+        vector(vectorOf(lanes, f32())),
+        panel(stackMemory(panelRows * panelDepth * 4)),
+        partialSums(
+            stackMemory(BlockedMatmul::blockRows * panelRows * lanes * 4)) {}
+
+  void emitBlock() {
+    Val block = wide(blockId());
+    firstColumn = block % matmul.getColumnBlocks() * blockColumns;
+    endColumn = min(firstColumn + blockColumns, matmul.columns);
+    Val first = block / matmul.getColumnBlocks() * BlockedMatmul::blockRows;
+    Val end = min(first + BlockedMatmul::blockRows, operands.rows);
+    if (matmul.experts == 0)
+      return multiplyRun(wide(0), first, end);
+
+    Variable runStart(first);
+    forRange(first, end, 1, [&](Val sorted) {
+      Val expert = expertOf(sorted);
+      Val next = sorted + 1;
+      ifThen((next == end) | (expertOf(min(next, end - 1)) != expert), [&] {
+        Val start = runStart.get();
+        ifElse(
+            inRange(expert, matmul.experts),
+            [&] { multiplyRun(wide(expert), start, next); },
+            [&] { zeroRun(start, next); });
+        runStart.set(next);
+      });
+    });
+  }
+
+private:
+  Val rowOf(Val sorted) const {
+    return operands.order ? wide(loadAt(i32(), operands.order, sorted))
+                          : sorted;
+  }
+  Val expertOf(Val sorted) const {
+    return loadAt(i32(), operands.ids, rowOf(sorted));
+  }
+  Val inputOf(Val sorted) const {
+    return operands.input +
+           rowOf(sorted) / matmul.rowsPerInput * (matmul.depth * 4);
+  }
+  Val weightRow(int64_t index, Val expert, Val column) const {
+    const BlockedMatmul::Weight &weight = matmul.weights[index];
+    return operands.weights[index] +
+           (expert * weight.rowsPerExpert + weight.firstRow + column) *
+               weight.format->rowBytes(matmul.depth);
+  }
+  Val partialSum(Val rowInRun, Val panelRow) const {
+    return partialSums + (rowInRun * panelRows + panelRow) * (lanes * 4);
+  }
+  void storeResult(Val value, Val row, Val column) const {
+    storeAt(value, operands.result, row * matmul.columns + column);
+  }
+
+  void zeroRun(Val first, Val end) const {
+    forRange(first, end, 1, [&](Val sorted) {
+      Val row = rowOf(sorted);
+      forRange(firstColumn, endColumn, 1,
+               [&](Val column) { storeResult(0.0, row, column); });
+    });
+  }
+
+  /// The sorted rows from `first` to `end` are all the expert's.
+  void multiplyRun(Val expert, Val first, Val end) const {
+    Val rows = end - first;
+    Val tiled = rows - rows % tileRows;
+    forRange(firstColumn, endColumn, panelColumns, [&](Val column) {
+      forRange(rows * panelRows,
+               [&](Val i) { store(constant(vector, 0), partialSum(0, i)); });
+      forRange(0, wide(vectorDepth), panelDepth, [&](Val begin) {
+        Val depth = min(vectorDepth - begin, panelDepth);
+        for (int64_t weight = 0; weight < weightCount; ++weight)
+          decodePanel(weight, expert, column, begin, depth);
+        forRange(0, tiled, tileRows, [&](Val row) {
+          multiplyTile(tileRows, first, row, begin, depth);
+        });
+        forRange(tiled, rows, 1,
+                 [&](Val row) { multiplyTile(1, first, row, begin, depth); });
+      });
+      forRange(rows, [&](Val row) { finishRow(expert, first, row, column); });
+    });
+  }
+
+  void decodePanel(int64_t weight, Val expert, Val column, Val begin,
+                   Val depth) const {
+    const Format &format = *matmul.weights[weight].format;
+    int step = std::max(format.blockSize, lanes);
+    forRange(wide(panelColumns), [&](Val i) {
+      // Columns past the last repeat it, and are never stored.
+      Val source = weightRow(weight, expert, min(column + i, endColumn - 1)) +
+                   begin / format.blockSize * format.blockBytes;
+      Val target = panel + (i + weight * panelColumns) * (panelDepth * 4);
+      forRange(depth / step, [&](Val block) {
+        Val bytes = source + block * format.rowBytes(step);
+        for (int first = 0; first < step; first += lanes)
+          storeAt(decodeRun(format, bytes, first, lanes), target,
+                  block * step + first);
+      });
+    });
+  }
+
+  void multiplyTile(int rows, Val first, Val rowInRun, Val begin,
+                    Val depth) const {
+    Vals inputs;
+    Vals slots;
+    for (int row = 0; row < rows; ++row) {
+      inputs.push_back(inputOf(first + rowInRun + row) + begin * 4);
+      for (int64_t i = 0; i < panelRows; ++i)
+        slots.push_back(partialSum(rowInRun + row, i));
+    }
+    auto initial = llvm::map_to_vector(
+        slots, [&](Val slot) { return load(vector, slot); });
+    Vals sums = forRange(0, depth, lanes, initial, [&](Val k, Vals next) {
+      auto x = llvm::map_to_vector(
+          inputs, [&](Val input) { return loadAt(vector, input, k); });
+      for (int64_t i = 0; i < panelRows; ++i) {
+        Val weight = loadAt(vector, panel, k + i * panelDepth);
+        for (int row = 0; row < rows; ++row) {
+          Val &sum = next[row * panelRows + i];
+          sum = fma(weight, x[row], sum);
+        }
+      }
+      return next;
+    });
+    for (auto [sum, slot] : llvm::zip(sums, slots))
+      store(sum, slot);
+  }
+
+  void finishRow(Val expert, Val first, Val rowInRun, Val panelColumn) const {
+    Val sorted = first + rowInRun;
+    forRange(min(endColumn - panelColumn, panelColumns), [&](Val i) {
+      Val column = panelColumn + i;
+      Vals sums;
+      for (int64_t weight = 0; weight < weightCount; ++weight) {
+        Val sum = sumLanes(
+            load(vector, partialSum(rowInRun, i + weight * panelColumns)));
+        for (int64_t k = vectorDepth; k < matmul.depth; ++k) {
+          Val factor = decodeElement(*matmul.weights[weight].format,
+                                     weightRow(weight, expert, column), k);
+          sum = fma(factor, loadAt(f32(), inputOf(sorted), k), sum);
+        }
+        sums.push_back(sum);
+      }
+      Val row = rowOf(sorted);
+      storeResult(epilogue(sums, expert, row, column), row, column);
+    });
+  }
+
+  const BlockedMatmul &matmul;
+  const BlockedMatmul::Operands &operands;
+  BlockedMatmul::Epilogue epilogue;
+  int64_t weightCount;
+  int64_t panelColumns;
+  /// `panelColumns` rows of each weight in turn.
+  int64_t panelRows;
+  /// Only float formats leave a rest, which is added element by element.
+  int64_t vectorDepth;
+  Type vector;
+  Val panel;
+  /// A vector for each row of the run and each row of the panel.
+  Val partialSums;
+  Val firstColumn;
+  Val endColumn;
+};
+
+} // namespace
+
+void BlockedMatmul::emit(const Operands &operands, Epilogue epilogue) const {
+  Emitter(*this, operands, epilogue).emitBlock();
+}
+
+} // namespace moe::gen

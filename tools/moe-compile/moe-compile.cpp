@@ -1,0 +1,185 @@
+// Compiles a model's expert blocks into an artifact.
+
+#include "moe/Dialect/Plan/Passes.h"
+#include "moe/Driver/Driver.h"
+#include "moe/Import/Import.h"
+#include "moe/Runtime/GpuTarget.h"
+#include "moe/Support/OutputFiles.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+
+using namespace moe;
+namespace cl = llvm::cl;
+
+namespace {
+enum class RoutingSource : uint8_t { Internal, External };
+enum class Product : uint8_t { Artifact, Plan, Lifetimes };
+enum class Fusion : uint8_t {
+  All,
+  Route,
+  Matmul,
+  Epilogue,
+  Shared,
+  Combine,
+  Addends
+};
+
+struct Options {
+  cl::OptionCategory category{"moe-compile options"};
+  cl::opt<std::string> model{cl::Positional, cl::Required, cl::desc("MODEL"),
+                             cl::cat(category)};
+  cl::opt<std::string> output{"o", cl::Required, cl::value_desc("file"),
+                              cl::desc("Where to write the result"),
+                              cl::cat(category)};
+  cl::opt<std::string> target{
+      "target", cl::value_desc("name"),
+      cl::desc("cpu or sm_90a (default: this machine's GPU, else its CPU)"),
+      cl::cat(category)};
+  cl::opt<int64_t> maxTokens{"max-tokens", cl::value_desc("N"), cl::init(2048),
+                             cl::desc("The longest batch (default: 2048)"),
+                             cl::cat(category)};
+  cl::opt<int64_t> layer{"layer", cl::value_desc("L"),
+                         cl::desc("Compile only this block"),
+                         cl::cat(category)};
+  cl::opt<RoutingSource> routing{
+      "routing", cl::desc("Who chooses the experts"),
+      cl::values(
+          clEnumValN(RoutingSource::Internal, "internal", "The model's router"),
+          clEnumValN(RoutingSource::External, "external", "The caller")),
+      cl::cat(category)};
+  cl::opt<int64_t> workspaceLimit{
+      "workspace-limit", cl::value_desc("BYTES"), cl::init(INT64_MAX),
+      cl::desc("Run long batches in chunks, so that the workspace fits"),
+      cl::cat(category)};
+  cl::bits<Fusion> noFuse{
+      "no-fuse", cl::CommaSeparated, cl::desc("Switch fusions off"),
+      cl::values(
+          clEnumValN(Fusion::All, "all", "Every fusion"),
+          clEnumValN(Fusion::Route, "route", "The router"),
+          clEnumValN(Fusion::Matmul, "matmul", "Sorted, grouped matmuls"),
+          clEnumValN(Fusion::Epilogue, "epilogue", "Their epilogues"),
+          clEnumValN(Fusion::Shared, "shared", "The shared expert"),
+          clEnumValN(Fusion::Combine, "combine", "The weighted reduction"),
+          clEnumValN(Fusion::Addends, "addends", "Additions after it")),
+      cl::cat(category)};
+  cl::opt<bool> remarks{"remarks", cl::desc("Say why something did not fuse"),
+                        cl::cat(category)};
+  cl::opt<Product> emit{
+      "emit", cl::desc("What to write"),
+      cl::values(
+          clEnumValN(Product::Artifact, "artifact", "A .moe file"),
+          clEnumValN(Product::Plan, "plan", "The plan and kernels, as IR"),
+          clEnumValN(Product::Lifetimes, "lifetimes",
+                     "What a host allocator must keep alive, as JSON")),
+      cl::cat(category)};
+  cl::opt<bool> plainKernels{
+      "plain-kernels", cl::Hidden,
+      cl::desc("For tests: use none of the target's schedules"),
+      cl::cat(category)};
+};
+} // namespace
+
+static Result<const Target *> chooseTarget(const Options &options) {
+  if (options.target.getNumOccurrences())
+    return findTarget(options.target.getValue());
+  if (Result<std::string> gpu = detectGpuTarget()) {
+    if (Result<const Target *> target = findTarget(*gpu))
+      return target;
+    llvm::errs() << "moe-compile: warning: this machine's GPU (" << *gpu
+                 << ") is not supported; compiling for the CPU\n";
+  }
+  return findTarget("cpu");
+}
+
+static Result<CompileOptions> getCompileOptions(Options &options) {
+  if (options.maxTokens < 1 || options.maxTokens > INT32_MAX)
+    return makeError("--max-tokens must be from 1 to ", INT32_MAX, ", but is ",
+                     options.maxTokens.getValue());
+  if (options.workspaceLimit < 0)
+    return makeError("--workspace-limit must not be negative");
+  Result<const Target *> target = chooseTarget(options);
+  MOE_TRY(target);
+  auto isOn = [&](Fusion fusion) {
+    return !options.noFuse.isSet(Fusion::All) && !options.noFuse.isSet(fusion);
+  };
+  return CompileOptions{.target = *target,
+                        .maxTokens = options.maxTokens,
+                        .workspaceLimit = options.workspaceLimit,
+                        .fusion = {.route = isOn(Fusion::Route),
+                                   .matmul = isOn(Fusion::Matmul),
+                                   .epilogue = isOn(Fusion::Epilogue),
+                                   .shared = isOn(Fusion::Shared),
+                                   .combine = isOn(Fusion::Combine),
+                                   .addends = isOn(Fusion::Addends),
+                                   .remarks = options.remarks},
+                        .plainKernels = options.plainKernels};
+}
+
+static void printDiagnostic(mlir::Diagnostic &diagnostic) {
+  static constexpr std::array severities{"note", "warning", "error", "remark"};
+  mlir::LocationAttr location = diagnostic.getLocation();
+  llvm::errs() << "moe-compile: "
+               << severities[static_cast<size_t>(diagnostic.getSeverity())]
+               << ": ";
+  if (auto line = location.findInstanceOf<mlir::FileLineColLoc>();
+      line && line.getLine() > 0)
+    llvm::errs() << line.getFilename().getValue() << ':' << line.getLine()
+                 << ':' << line.getColumn() << ": ";
+  llvm::errs() << diagnostic << '\n';
+  for (mlir::Diagnostic &note : diagnostic.getNotes())
+    printDiagnostic(note);
+}
+
+static mlir::FailureOr<std::string>
+compile(mlir::ModuleOp module, const CompileOptions &options, Product product) {
+  if (failed(lowerToPlan(module, options)))
+    return mlir::failure();
+  if (product == Product::Artifact) {
+    auto file = emitArtifact(module, options);
+    if (failed(file))
+      return mlir::failure();
+    return std::string(file->begin(), file->end());
+  }
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (product == Product::Plan)
+    module.print(stream);
+  else
+    plan::exportLifetimes(module, stream);
+  return text;
+}
+
+/// An error without a message is one that a diagnostic has already reported.
+static Status run(Options &options) {
+  Result<CompileOptions> compileOptions = getCompileOptions(options);
+  MOE_TRY(compileOptions);
+  ImportOptions import;
+  import.externalRouting = options.routing == RoutingSource::External;
+  if (options.layer.getNumOccurrences())
+    import.layer = options.layer;
+
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  auto module = loadModule(context, options.model, import);
+  MOE_TRY(module);
+  MOE_TRY(checkNotInput(options.output, options.model));
+  mlir::ScopedDiagnosticHandler handler(&context, printDiagnostic);
+  mlir::FailureOr<std::string> contents =
+      compile(**module, *compileOptions, options.emit);
+  if (failed(contents))
+    return Error{};
+  return writeFileAtomically(options.output, *contents);
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Options options;
+  cl::HideUnrelatedOptions(options.category);
+  cl::ParseCommandLineOptions(
+      argc, argv, "Compiles a model's expert blocks into an artifact\n");
+  Status status = run(options);
+  if (!status && !status.error().message.empty())
+    llvm::errs() << "moe-compile: error: " << status.error().message << '\n';
+  return status ? 0 : 1;
+}
