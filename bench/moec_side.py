@@ -37,6 +37,8 @@ class _Tensor(ctypes.Structure):
         ("shape", ctypes.POINTER(ctypes.c_int64)),
         ("rank", c_size_t),
         ("bytes", c_uint64),
+        ("first_expert", c_uint32),
+        ("column_major", c_uint32),
         ("data", c_void_p),
     )
 

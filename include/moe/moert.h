@@ -59,15 +59,19 @@ typedef enum moe_role {
   MOE_WEIGHT = 2
 } moe_role;
 
-/* A dense, row-major tensor. */
+/* A dense tensor. */
 typedef struct moe_tensor {
   size_t size;
   const char *name;
   const char *type;     /* ggml's name in lower case: "f32", "i32", "q4_k". */
   const int64_t *shape; /* Slowest first. A leading -1 is the token count. */
   size_t rank;
-  uint64_t bytes;   /* For one token, if the shape has a token count. */
-  const void *data; /* Only for moe_layer_bind_memory. */
+  uint64_t bytes;        /* For one token, if the shape has a token count. */
+  uint32_t first_expert; /* Of a weight that is a slice of a model's experts. */
+  /* Only moe_layer_bind_memory reads these two. With `column_major` set to 1,
+   * floats of shape [..., R, K] lie in memory as [..., K, R]. */
+  uint32_t column_major;
+  const void *data;
 } moe_tensor;
 
 moe_status moe_artifact_tensor_count(const moe_artifact *artifact,
@@ -91,6 +95,10 @@ typedef void (*moe_task)(void *task_data, int32_t index);
 typedef void (*moe_parallel_for)(void *user_data, int32_t count, moe_task task,
                                  void *task_data);
 
+/* Follows the binding of a layer, in bytes. Only the last call, which comes
+ * after a failure too, has `done` equal to `total`. */
+typedef void (*moe_progress)(void *user_data, uint64_t done, uint64_t total);
+
 typedef struct moe_context_options {
   size_t size;
   int32_t gpu;               /* The CUDA device's ordinal. */
@@ -99,6 +107,8 @@ typedef struct moe_context_options {
   uint32_t threads;          /* Of the default pool. 0: one for each core. */
   moe_parallel_for parallel_for; /* Replaces the default pool. */
   void *parallel_for_data;
+  moe_progress progress;
+  void *progress_data;
 } moe_context_options;
 
 /* `options` may be null. */
@@ -131,7 +141,7 @@ moe_status moe_layer_bind_model(moe_context *context, uint32_t index,
                                 const moe_model *model, moe_layer **layer);
 /* Finds each weight among `tensors` by its name. The data is in host memory, as
  * a GGUF holds it. A GPU copies it; the CPU may read it until the layer is
- * released. */
+ * released. For a slice of the experts, give the slice or the whole tensor. */
 moe_status moe_layer_bind_memory(moe_context *context, uint32_t index,
                                  const moe_tensor *const *tensors, size_t count,
                                  moe_layer **layer);

@@ -32,7 +32,8 @@ describeTensors(const moe_artifact &handle, uint32_t index, moe_role role) {
       tensors.push_back({sizeof(moe_tensor),
                          (*layer)->tensors()->Get(tensors.size())->c_str(),
                          weight->format()->c_str(), weight->shape()->data(),
-                         weight->shape()->size(), weightBytes(*weight)});
+                         weight->shape()->size(), weightBytes(*weight),
+                         weight->slice() ? weight->slice()->first() : 0});
     return tensors;
   }
   for (const schema::Port *port :

@@ -98,6 +98,8 @@ Context::create(std::shared_ptr<const Artifact> artifact,
   auto context = std::make_shared<Context>();
   context->maxTokens =
       options.max_tokens ? options.max_tokens : (*artifact)->max_tokens();
+  context->progress = options.progress;
+  context->progressData = options.progress_data;
   context->ownsWorkspace = !options.caller_workspace;
   context->artifact = std::move(artifact);
   MOE_TRY(openDevice(*context, options));

@@ -26,6 +26,8 @@ struct Context {
   const schema::Executable *executable = nullptr;
   std::unique_ptr<Device> device;
   uint32_t maxTokens = 0;
+  moe_progress progress = nullptr;
+  void *progressData = nullptr;
   bool ownsWorkspace = false;
   Device::Memory workspace;
   /// Takes one chunk of each output that the caller does not want, since later

@@ -1,40 +1,84 @@
 #include "core/HostWeights.h"
 
+#include "moe/Format/Format.h"
 #include "moe/Support/Shape.h"
 
 #include <algorithm>
+#include <cstring>
 
 using namespace moe;
 using namespace moe::runtime;
 
-static Status checkTensor(const ModelTensor &tensor,
-                          const schema::Weight &weight) {
-  std::span shape(weight.shape()->data(), weight.shape()->size());
+static std::vector<int64_t> shapeOf(const schema::Weight &weight) {
+  return {weight.shape()->begin(), weight.shape()->end()};
+}
+
+/// The weight's bytes in `tensor`, which has all experts or only the weight's.
+static Result<TensorData> select(const ModelTensor &tensor,
+                                 const schema::Weight &weight,
+                                 bool hasAllExperts) {
+  const schema::Slice *slice = hasAllExperts ? weight.slice() : nullptr;
+  std::vector<int64_t> shape = shapeOf(weight);
+  uint64_t partBytes = weightBytes(weight);
+  uint64_t parts = 1;
+  if (slice) {
+    partBytes /= shape[0];
+    parts = shape[0] = slice->experts();
+  }
   if (tensor.typeName != weight.format()->string_view() ||
       !tensor.hasShape(shape))
     return makeError("tensor ", tensor.name, " is ", tensor.typeName, " ",
                      formatShape(tensor.shape), ", but the artifact expects ",
                      weight.format()->str(), " ", formatShape(shape));
-  if (tensor.data.size() != weightBytes(weight))
+  if (tensor.data.size() % parts || tensor.data.size() / parts != partBytes)
     return makeError("tensor ", tensor.name, " has ", tensor.data.size(),
-                     " bytes, but its type and shape take ",
-                     weightBytes(weight));
-  return {};
+                     " bytes, but its type and shape take ", parts * partBytes);
+  return tensor.data.slice(slice ? slice->first() * partBytes : 0,
+                           weightBytes(weight));
 }
 
-/// `find` gives the tensor of a name, or null.
+/// Reads matrices whose columns are contiguous as if their rows were.
+static Result<TensorData> transposed(const TensorData &data,
+                                     const schema::Weight &weight,
+                                     std::string_view name) {
+  std::vector<int64_t> shape = shapeOf(weight);
+  const Format &format = *storageFormat(weight);
+  if (shape.size() < 2 || format.blockSize != 1)
+    return makeError("tensor ", name, " cannot be column-major: that takes a ",
+                     "matrix of floats, and it is ", format.name, " ",
+                     formatShape(shape));
+  int64_t rows = shape.end()[-2];
+  int64_t columns = shape.back();
+  int64_t size = format.blockBytes;
+  auto gather = [=, source = data.data()](int64_t first, int64_t count,
+                                          uint8_t *target) -> Status {
+    // A band of rows at a time uses all of each cache line that it reads.
+    constexpr int64_t band = 32;
+    for (int64_t top = first; top < first + count; top += band)
+      for (int64_t column = 0; column < columns; ++column)
+        for (int64_t row = top; row < std::min(top + band, first + count);
+             ++row)
+          std::memcpy(
+              target + ((row - first) * columns + column) * size,
+              source +
+                  ((row / rows * columns + column) * rows + row % rows) * size,
+              size);
+    return {};
+  };
+  return TensorData(data.size() / (columns * size), columns * size, gather);
+}
+
+/// `find` gives the bytes of a weight, from its tensor's name and the weight.
 template <typename Find>
 static Result<HostWeights> collect(const schema::Executable &executable,
                                    const schema::Layer &layer, Find find) {
   const auto &weights = *executable.programs()->Get(layer.program())->weights();
   HostWeights found;
   for (uint32_t i = 0; i < weights.size(); ++i) {
-    std::string_view name = layer.tensors()->Get(i)->string_view();
-    const ModelTensor *tensor = find(name);
-    if (!tensor)
-      return makeError("tensor ", name, " is missing");
-    MOE_TRY(checkTensor(*tensor, *weights[i]));
-    found.data.push_back(tensor->data);
+    Result<TensorData> data =
+        find(layer.tensors()->Get(i)->string_view(), *weights[i]);
+    MOE_TRY(data);
+    found.data.push_back(std::move(*data));
   }
   return found;
 }
@@ -62,9 +106,14 @@ Result<HostWeights>
 runtime::findWeights(const schema::Executable &executable,
                      const schema::Layer &layer,
                      const std::shared_ptr<const Model> &model) {
-  auto found = collect(executable, layer, [&](std::string_view name) {
-    return model->findTensor(name);
-  });
+  auto find = [&](std::string_view name,
+                  const schema::Weight &weight) -> Result<TensorData> {
+    const ModelTensor *tensor = model->findTensor(name);
+    if (!tensor)
+      return makeError("tensor ", name, " is missing");
+    return select(*tensor, weight, /*hasAllExperts=*/true);
+  };
+  auto found = collect(executable, layer, find);
   if (!found)
     return mismatch(*model, found.error());
   found->owner = model;
@@ -74,21 +123,37 @@ runtime::findWeights(const schema::Executable &executable,
 Result<HostWeights> runtime::findWeights(const schema::Executable &executable,
                                          const schema::Layer &layer,
                                          std::span<const moe_tensor> tensors) {
-  std::vector<ModelTensor> given;
-  for (const moe_tensor &tensor : tensors) {
+  for (const moe_tensor &tensor : tensors)
     if (!tensor.name || !tensor.type || !tensor.data ||
         (tensor.rank && !tensor.shape))
-      return makeError("tensor ", given.size(),
+      return makeError("tensor ", &tensor - tensors.data(),
                        " lacks its name, type, shape or data");
-    given.push_back(
-        {tensor.name,
-         {tensor.shape, tensor.shape + tensor.rank},
-         tensor.type,
-         nullptr,
-         {static_cast<const uint8_t *>(tensor.data), tensor.bytes}});
-  }
-  return collect(executable, layer, [&](std::string_view name) {
-    auto match = std::ranges::find(given, name, &ModelTensor::name);
-    return match == given.end() ? nullptr : &*match;
-  });
+  auto find = [&](std::string_view name,
+                  const schema::Weight &weight) -> Result<TensorData> {
+    auto given = std::ranges::find(tensors, name, &moe_tensor::name);
+    if (given == tensors.end())
+      return makeError("tensor ", name, " is missing");
+    ModelTensor tensor{
+        given->name,
+        {given->shape, given->shape + given->rank},
+        given->type,
+        nullptr,
+        {static_cast<const uint8_t *>(given->data), given->bytes}};
+    bool hasAllExperts = !tensor.hasShape(shapeOf(weight));
+    uint32_t first =
+        weight.slice() && !hasAllExperts ? weight.slice()->first() : 0;
+    Result<TensorData> data = select(tensor, weight, hasAllExperts);
+    MOE_TRY(data);
+    if (given->first_expert != first)
+      return makeError("tensor ", name, " starts at expert ",
+                       given->first_expert, ", not ", first);
+    if (!given->column_major)
+      return data;
+    if (hasAllExperts && weight.shape()->size() < 3)
+      return makeError("tensor ", name,
+                       " is column-major, so its slice of "
+                       "experts is not contiguous; give only the slice");
+    return transposed(*data, weight, name);
+  };
+  return collect(executable, layer, find);
 }

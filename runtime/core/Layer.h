@@ -11,9 +11,9 @@ namespace moe::runtime {
 /// One block's program, with its weights where the kernels read them.
 class Layer {
 public:
-  static Result<std::unique_ptr<Layer>> bind(std::shared_ptr<Context> context,
-                                             const schema::Layer &entry,
-                                             const HostWeights &source);
+  static Result<std::unique_ptr<Layer>>
+  bind(const std::shared_ptr<Context> &context, const schema::Layer &entry,
+       const HostWeights &source);
 
   /// Says why `enqueue` may not take these arguments.
   Status check(const moe_run_args &args) const;

@@ -1,3 +1,3 @@
-moe_add_library(MoeToolSupport CommandLine.cpp RandomWeights.cpp
+moe_add_library(MoeToolSupport CommandLine.cpp FloatTypes.cpp RandomWeights.cpp
   LINK MoeRuntime)
 target_include_directories(MoeToolSupport PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

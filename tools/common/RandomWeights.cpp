@@ -6,18 +6,29 @@
 
 using namespace moe;
 
-/// Draws random bytes until they decode to values of the right magnitude, which
-/// needs no knowledge of the layout.
+/// Draws random bytes and keeps those whose largest value is nearest to
+/// `magnitude`, which needs no knowledge of the layout.
 static void drawBlock(const Format &format, uint8_t *block, float magnitude,
                       std::mt19937_64 &random) {
+  constexpr int patience = 512;
+  std::vector<uint8_t> candidate(format.blockBytes);
   std::vector<float> values(format.blockSize);
-  auto isSmall = [&](float value) { return std::abs(value) < 4 * magnitude; };
-  auto isLarge = [&](float value) { return std::abs(value) > magnitude / 4; };
-  do {
-    std::generate_n(block, format.blockBytes, std::ref(random));
-    format.decode(block, values);
-  } while (!std::ranges::all_of(values, isSmall) ||
-           std::ranges::none_of(values, isLarge));
+  float bestOctaves = INFINITY;
+  for (int draw = 0;
+       bestOctaves > 2 && (draw < patience || std::isinf(bestOctaves));
+       ++draw) {
+    std::ranges::generate(candidate, std::ref(random));
+    format.decode(candidate.data(), values);
+    float largest = 0;
+    for (float value : values)
+      largest =
+          std::isnan(value) ? INFINITY : std::max(largest, std::abs(value));
+    float octaves = std::abs(std::log2(largest / magnitude));
+    if (octaves < bestOctaves) {
+      bestOctaves = octaves;
+      std::ranges::copy(candidate, block);
+    }
+  }
 }
 
 std::vector<uint8_t> moe::randomWeights(const Format &format, uint64_t bytes,

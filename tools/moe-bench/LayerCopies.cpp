@@ -10,37 +10,39 @@ using namespace moe::runtime;
 /// Some twenty times a Hopper card's L2, and several times a server's L3.
 constexpr uint64_t rotatedBytes = 1 << 30;
 
-/// `makeBytes` gives the data of a weight, from it and its position.
-template <typename MakeBytes>
-static HostWeights ownedWeights(const schema::Program &program,
-                                MakeBytes makeBytes) {
-  auto storage = std::make_shared<std::vector<std::vector<uint8_t>>>();
-  HostWeights weights{{}, storage};
-  for (const schema::Weight *weight : *program.weights()) {
-    storage->push_back(makeBytes(*weight, storage->size()));
-    weights.data.push_back(storage->back().data());
-  }
+using Storage = std::vector<std::vector<uint8_t>>;
+
+static HostWeights own(Storage storage) {
+  auto owner = std::make_shared<Storage>(std::move(storage));
+  HostWeights weights{{}, owner};
+  for (const std::vector<uint8_t> &bytes : *owner)
+    weights.data.emplace_back(bytes.data(), bytes.size());
   return weights;
 }
 
 static Result<HostWeights> inventWeights(const schema::Program &program) {
-  for (const schema::Weight *weight : *program.weights())
+  std::mt19937_64 random(program.weights()->size());
+  Storage storage;
+  for (const schema::Weight *weight : *program.weights()) {
     if (weight->format()->string_view() == "i32")
       return makeError("this layer routes by a table; give --weights MODEL");
-  std::mt19937_64 random(program.weights()->size());
-  return ownedWeights(program, [&](const schema::Weight &weight, size_t) {
-    const auto &shape = *weight.shape();
-    return randomWeights(*storageFormat(weight), weightBytes(weight),
-                         shape.size() ? shape[shape.size() - 1] : 1, random);
-  });
+    const auto &shape = *weight->shape();
+    storage.push_back(
+        randomWeights(*storageFormat(*weight), weightBytes(*weight),
+                      shape.size() ? shape[shape.size() - 1] : 1, random));
+  }
+  return own(std::move(storage));
 }
 
-static HostWeights duplicate(const schema::Program &program,
-                             const HostWeights &source) {
-  return ownedWeights(program, [&](const schema::Weight &weight, size_t i) {
-    const auto *data = static_cast<const uint8_t *>(source.data[i]);
-    return std::vector<uint8_t>(data, data + weightBytes(weight));
-  });
+static Result<HostWeights> duplicate(const HostWeights &source) {
+  Storage storage;
+  std::vector<uint8_t> scratch;
+  for (const TensorData &data : source.data) {
+    Result<const uint8_t *> bytes = data.read(0, data.size(), scratch);
+    MOE_TRY(bytes);
+    storage.emplace_back(*bytes, *bytes + data.size());
+  }
+  return own(std::move(storage));
 }
 
 static Result<HostWeights> readWeights(const Context &context,
@@ -71,7 +73,8 @@ bench::LayerCopies::bind(const std::shared_ptr<Context> &context,
          copies.layers.size() * layerBytes < rotatedBytes) {
     // The host reads weights in place, so binding them again copies nothing.
     if (copies.device->isHost() && !copies.layers.empty())
-      weights = duplicate(program, *weights);
+      weights = duplicate(*weights);
+    MOE_TRY(weights);
     auto layer = Layer::bind(context, entry, *weights);
     MOE_TRY(layer);
     copies.layers.push_back(std::move(*layer));

@@ -1,5 +1,6 @@
 #include "Workload.h"
 
+#include "FloatTypes.h"
 #include "cuda/Graph.h"
 
 #include <algorithm>
@@ -12,7 +13,8 @@ using namespace moe::bench;
 static uint32_t countExperts(const schema::Program &program) {
   for (const schema::Weight *weight : *program.weights())
     if (weight->shape()->size() == 3)
-      return weight->shape()->Get(0);
+      return weight->slice() ? weight->slice()->experts()
+                             : weight->shape()->Get(0);
   return 1;
 }
 
@@ -45,14 +47,15 @@ Result<void *> Workload::allocate(uint64_t bytes) {
 Result<void *> Workload::makeInput(const schema::Port &port, Inputs &source) {
   uint64_t bytes = evaluate(portBytes(port), tokens);
   uint64_t rows = portBytes(port).per_token() ? tokens : 1;
-  uint64_t width = bytes / 4 / rows;
+  uint64_t width = bytes / elementBytes(port.type()) / rows;
+  Result<Bytes> values = port.type() == schema::ElementType::I32
+                             ? toBytes<int32_t>(source.ids(rows, width))
+                             : encodeFloats(typeName(port.type()),
+                                            source.activations(rows, width));
+  MOE_TRY(values);
   Result<void *> input = allocate(bytes);
   MOE_TRY(input);
-  runtime::Device &device = *copies.device;
-  MOE_TRY(port.type() == schema::ElementType::I32
-              ? device.write(*input, source.ids(rows, width).data(), bytes)
-              : device.write(*input, source.activations(rows, width).data(),
-                             bytes));
+  MOE_TRY(copies.device->write(*input, values->data(), bytes));
   return input;
 }
 

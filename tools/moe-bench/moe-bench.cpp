@@ -1,6 +1,7 @@
 // Times one layer of an artifact at several token counts.
 
 #include "CommandLine.h"
+#include "Progress.h"
 #include "Workload.h"
 
 #include <iomanip>
@@ -121,6 +122,7 @@ Status benchmark(const std::string &path, Options options) {
   moe_context_options settings{sizeof settings};
   settings.max_tokens = std::ranges::max(options.tokens);
   settings.threads = options.threads.value_or(0);
+  showLoadProgress(settings);
   MOE_TRY(runtime::checkOptions(settings, ***artifact));
   auto context = runtime::Context::create(*artifact, settings);
   MOE_TRY(context);

@@ -81,6 +81,7 @@ Result<Report> makeReport(const schema::Artifact &artifact,
 Status inspect(const std::string &path, const Options &options) {
   auto artifact = runtime::openArtifact(path);
   MOE_TRY(artifact);
+  MOE_TRY(checkNotInput(options.svg, path));
   Result<Report> report = makeReport(***artifact, options);
   MOE_TRY(report);
   if (!options.svg.empty())

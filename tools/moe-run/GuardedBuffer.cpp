@@ -5,11 +5,15 @@
 using namespace moe;
 
 /// NaN as f32, bf16 and f16, and far out of range as an index or a count.
-constexpr uint32_t poisonWord = 0x7fc17fc1;
+static Bytes poisonBytes(uint64_t count) {
+  Bytes bytes = toBytes<uint16_t>(std::vector<uint16_t>(count / 2 + 1, 0x7fc1));
+  bytes.resize(count);
+  return bytes;
+}
 
 Status GuardedBuffer::poison(std::byte *begin, uint64_t count) {
   constexpr uint64_t pieceBytes = 16 << 20;
-  Words piece(std::min(count, pieceBytes) / 4 + 1, poisonWord);
+  Bytes piece = poisonBytes(std::min(count, pieceBytes));
   for (uint64_t done = 0; done < count; done += pieceBytes)
     MOE_TRY(toStatus(moe_memory_write(context, begin + done, piece.data(),
                                       std::min(count - done, pieceBytes))));
@@ -24,19 +28,19 @@ Status GuardedBuffer::allocate(bool poisoned) {
   return poison(data(), poisoned ? bytes : 0);
 }
 
-Status GuardedBuffer::write(const Words &words) {
-  return toStatus(moe_memory_write(context, data(), words.data(), bytes));
+Status GuardedBuffer::write(const Bytes &contents) {
+  return toStatus(moe_memory_write(context, data(), contents.data(), bytes));
 }
 
-Result<Words> GuardedBuffer::read() const {
-  Words words(bytes / 4);
-  MOE_TRY(toStatus(moe_memory_read(context, words.data(), data(), bytes)));
-  return words;
+Result<Bytes> GuardedBuffer::read() const {
+  Bytes contents(bytes);
+  MOE_TRY(toStatus(moe_memory_read(context, contents.data(), data(), bytes)));
+  return contents;
 }
 
 Status GuardedBuffer::checkGuards() const {
-  const Words intact(guardBytes / 4, poisonWord);
-  Words band(intact.size());
+  const Bytes intact = poisonBytes(guardBytes);
+  Bytes band(intact.size());
   for (bool before : {true, false}) {
     std::byte *begin = before ? data() - guardBytes : data() + bytes;
     MOE_TRY(toStatus(moe_memory_read(context, band.data(), begin, guardBytes)));

@@ -1,12 +1,10 @@
 #ifndef MOE_TOOLS_RUN_GUARDEDBUFFER_H
 #define MOE_TOOLS_RUN_GUARDEDBUFFER_H
 
+#include "FloatTypes.h"
 #include "Moert.h"
 
 namespace moe {
-
-/// Inputs and outputs as their 32-bit elements.
-using Words = std::vector<uint32_t>;
 
 /// Device memory between two poisoned bands, which may be empty.
 class GuardedBuffer {
@@ -25,8 +23,8 @@ public:
     return static_cast<std::byte *>(base) + guardBytes;
   }
 
-  Status write(const Words &words);
-  Result<Words> read() const;
+  Status write(const Bytes &contents);
+  Result<Bytes> read() const;
   Status checkGuards() const;
 
 private:

@@ -3,7 +3,6 @@
 #include "moe/Support/Npy.h"
 
 #include <algorithm>
-#include <bit>
 
 using namespace moe;
 
@@ -39,24 +38,24 @@ moe::assignFiles(const std::vector<PortFile> &files,
   return paths;
 }
 
-template <typename To, typename From>
-static std::vector<To> castBits(const std::vector<From> &values) {
-  std::vector<To> cast(values.size());
-  std::ranges::transform(values, cast.begin(),
-                         [](From value) { return std::bit_cast<To>(value); });
-  return cast;
+static bool holdsIds(const moe_tensor &port) {
+  return std::string_view(port.type) == "i32";
 }
 
-template <typename T>
-static Result<NpyArray<uint32_t>> readWords(const std::string &path,
-                                            const moe_tensor &port) {
-  auto array = readNpy<T>(path, {port.shape, port.rank});
-  MOE_TRY(array);
-  return NpyArray<uint32_t>{array->shape, castBits<uint32_t>(array->values)};
-}
-
-static bool isFloat(const moe_tensor &port) {
-  return std::string_view(port.type) == "f32";
+static Result<NpyArray<uint8_t>> readInput(const std::string &path,
+                                           const moe_tensor &port) {
+  if (holdsIds(port)) {
+    auto ids = readNpy<int32_t>(path, {port.shape, port.rank});
+    MOE_TRY(ids);
+    return NpyArray<uint8_t>{ids->shape, toBytes<int32_t>(ids->values)};
+  }
+  auto floats = readNpy<float>(path, {port.shape, port.rank});
+  MOE_TRY(floats);
+  Result<Bytes> bytes = encodeFloats(port.type, floats->values);
+  if (!bytes)
+    return makeError(path, ": ", bytes.error().message, ", the type of input ",
+                     port.name);
+  return NpyArray<uint8_t>{floats->shape, std::move(*bytes)};
 }
 
 static std::string optionFor(const std::string &input) {
@@ -80,8 +79,7 @@ Result<Batch> moe::readBatch(const std::vector<PortFile> &files,
     if (path.empty())
       return makeError("input ", port.name, " is missing; give ",
                        optionFor(port.name));
-    auto array = isFloat(port) ? readWords<float>(path, port)
-                               : readWords<int32_t>(path, port);
+    auto array = readInput(path, port);
     MOE_TRY(array);
     batch.inputs.push_back(std::move(array->values));
     if (!hasTokenCount(port))
@@ -99,10 +97,10 @@ Result<Batch> moe::readBatch(const std::vector<PortFile> &files,
 }
 
 std::string moe::encodeOutput(const moe_tensor &port, uint32_t tokens,
-                              const Words &words) {
+                              const Bytes &contents) {
   std::vector<int64_t> shape(port.shape, port.shape + port.rank);
   if (hasTokenCount(port))
     shape[0] = tokens;
-  return isFloat(port) ? encodeNpy(shape, castBits<float>(words))
-                       : encodeNpy(shape, castBits<int32_t>(words));
+  return holdsIds(port) ? encodeNpy(shape, fromBytes<int32_t>(contents))
+                        : encodeNpy(shape, decodeFloats(port.type, contents));
 }

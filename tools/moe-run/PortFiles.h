@@ -3,7 +3,8 @@
 #ifndef MOE_TOOLS_RUN_PORTFILES_H
 #define MOE_TOOLS_RUN_PORTFILES_H
 
-#include "GuardedBuffer.h"
+#include "FloatTypes.h"
+#include "Moert.h"
 
 namespace moe {
 
@@ -22,13 +23,14 @@ assignFiles(const std::vector<PortFile> &files,
 
 struct Batch {
   uint32_t tokens;
-  std::vector<Words> inputs;
+  std::vector<Bytes> inputs;
 };
 
 Result<Batch> readBatch(const std::vector<PortFile> &files,
                         const std::vector<moe_tensor> &ports);
+/// Every float type is written as f32, which holds it exactly.
 std::string encodeOutput(const moe_tensor &port, uint32_t tokens,
-                         const Words &words);
+                         const Bytes &contents);
 
 } // namespace moe
 

@@ -1,7 +1,9 @@
 // Runs one layer of an artifact on .npy files, through libmoert's C API.
 
 #include "CommandLine.h"
+#include "GuardedBuffer.h"
 #include "PortFiles.h"
+#include "Progress.h"
 #include "moe/Support/OutputFiles.h"
 
 #include <algorithm>
@@ -30,6 +32,9 @@ public:
 
   Status run(const std::string &path) {
     MOE_TRY(toStatus(moe_artifact_open(path.c_str(), artifact.out())));
+    for (const PortFile &output : options.outputs)
+      for (const std::string &source : {path, options.weights})
+        MOE_TRY(checkNotInput(output.path, source));
     MOE_TRY(chooseLayer());
     MOE_TRY(readPorts());
     MOE_TRY(bindLayer());
@@ -81,6 +86,7 @@ private:
     settings.max_tokens = std::max(batch.tokens, 1U);
     settings.caller_workspace = 1;
     settings.threads = options.threads.value_or(0);
+    showLoadProgress(settings);
     MOE_TRY(toStatus(moe_context_create(artifact, &settings, context.out())));
     return toStatus(
         model ? moe_layer_bind_model(context, layerIndex, model, layer.out())
@@ -135,7 +141,7 @@ private:
     for (const GuardedBuffer &buffer : buffers)
       MOE_TRY(buffer.checkGuards());
     for (size_t i = 0; options.poison && i < inputPorts.size(); ++i) {
-      Result<Words> after = buffers[i].read();
+      Result<Bytes> after = buffers[i].read();
       MOE_TRY(after);
       if (*after != batch.inputs[i])
         return makeError("a kernel changed input ", inputPorts[i].name);
@@ -148,10 +154,10 @@ private:
     for (size_t i = 0; i < outputPorts.size(); ++i) {
       if (outputPaths[i].empty())
         continue;
-      Result<Words> words = buffers[inputPorts.size() + i].read();
-      MOE_TRY(words);
+      Result<Bytes> contents = buffers[inputPorts.size() + i].read();
+      MOE_TRY(contents);
       MOE_TRY(files.add(outputPaths[i],
-                        encodeOutput(outputPorts[i], batch.tokens, *words)));
+                        encodeOutput(outputPorts[i], batch.tokens, *contents)));
     }
     return files.commit();
   }
