@@ -34,6 +34,7 @@ inline void registerAllPasses() {
   plan::registerPlanPasses();
   registerMoeToPlanPass();
   registerKernToCPUPass();
+  registerKernToNVVMPass();
 }
 
 } // namespace moe

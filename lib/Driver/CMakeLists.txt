@@ -1,5 +1,5 @@
 moe_add_mlir_library(MoeDriver
   Driver.cpp
   Serialize.cpp
-  LINK MoeArtifact MoeKernToCPU MoePlanTransforms MoeToPlan MoeTransforms)
+  LINK MoeArtifact MoeKernToCPU MoeKernToNVVM MoePlanTransforms MoeToPlan MoeTransforms)
 target_compile_definitions(MoeDriver PRIVATE MOE_VERSION="${PROJECT_VERSION}")

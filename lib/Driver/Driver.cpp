@@ -27,13 +27,12 @@ LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
 static FailureOr<KernelCode> emitCode(ModuleOp kernels, const Target &target) {
   OwningOpRef<ModuleOp> lowered = kernels.clone();
   PassManager passes(kernels.getContext());
-  if (target.isGPU())
-    return emitError(kernels.getLoc(),
-                     "this build has no code generator for GPUs");
-  passes.addPass(createKernToCPUPass());
+  passes.addPass(target.isGPU() ? createKernToNVVMPass()
+                                : createKernToCPUPass());
   if (failed(passes.run(*lowered)))
     return failure();
-  return emitCpuCode(*lowered);
+  return target.isGPU() ? emitNvidiaCode(*lowered, target)
+                        : emitCpuCode(*lowered);
 }
 
 static schema::CodeKind serialize(KernelCode::Kind kind) {

@@ -1,5 +1,5 @@
 moe_add_mlir_tool(moe-opt moe-opt.cpp LINK
-  MoeKernToCPU
+  MoeKernToCPU MoeKernToNVVM
   MoePlanTransforms
   MoeToPlan
   MoeTransforms

@@ -1,6 +1,7 @@
 moe_add_mlir_library(MoeToPlan
   Analysis.cpp
   CpuLowering.cpp
+  Hopper.cpp
   MoeToPlan.cpp
   Plain/Plain.cpp
   Plain/PlainKernel.cpp
@@ -11,4 +12,4 @@ moe_add_mlir_library(MoeToPlan
   PlanBuilder.cpp
   ProgramBuilder.cpp
   Strides.cpp
-  LINK MoeDialect MoeKernelGen MoePlanDialect MoeTarget)
+  LINK MoeDialect MoeGpuKernels MoeKernelGen MoePlanDialect MoeTarget)

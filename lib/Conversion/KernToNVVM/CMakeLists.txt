@@ -1,0 +1,4 @@
+moe_add_mlir_library(MoeKernToNVVM
+  EmitNvidiaCode.cpp
+  KernToNVVM.cpp
+  LINK MoeKernelGen MoeKernToLLVM)

@@ -1,0 +1,55 @@
+// Generates PTX, and assembles it if this machine has ptxas.
+
+#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "moe/Conversion/KernelCode.h"
+
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+
+using namespace mlir;
+
+namespace moe {
+
+/// MOE_PTXAS names the assembler, or asks for PTX if it is empty.
+static std::string findPtxas() {
+  if (auto chosen = llvm::sys::Process::GetEnv("MOE_PTXAS"))
+    return *chosen;
+  if (auto onPath = llvm::sys::findProgramByName("ptxas"))
+    return *onPath;
+  std::string toolkit =
+      llvm::sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda");
+  auto inToolkit = llvm::sys::findProgramByName("ptxas", {toolkit + "/bin"});
+  return inToolkit ? *inToolkit : "";
+}
+
+/// ptxas succeeds even when it has spilled registers or serialised wgmma (its
+/// codes C75xx), though either costs much of a kernel's speed.
+static void warnOfSlowCode(Location location, StringRef log) {
+  for (StringRef line : llvm::split(log, '\n'))
+    if (line.contains("(C75") || line.contains("spilled"))
+      emitWarning(location) << line.trim();
+}
+
+FailureOr<KernelCode> emitNvidiaCode(ModuleOp kernels, const Target &target) {
+  std::string architecture(target.name);
+  FailureOr<std::string> ptx =
+      emitMachineCode(kernels, {"nvptx64-nvidia-cuda", architecture, "+ptx80"},
+                      llvm::CodeGenFileType::AssemblyFile);
+  if (failed(ptx))
+    return failure();
+  std::string ptxas = findPtxas();
+  if (ptxas.empty())
+    return KernelCode{KernelCode::Kind::Ptx, std::move(*ptx)};
+
+  Location location = UnknownLoc::get(kernels.getContext());
+  std::string log;
+  FailureOr<std::string> cubin =
+      runTool(location, ptxas, {"--gpu-name", architecture, "--warn-on-spills"},
+              *ptx, "ptx", &log);
+  if (failed(cubin))
+    return failure();
+  warnOfSlowCode(location, log);
+  return KernelCode{KernelCode::Kind::Cubin, std::move(*cubin)};
+}
+
+} // namespace moe

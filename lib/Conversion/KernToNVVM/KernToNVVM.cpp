@@ -1,0 +1,233 @@
+// Lowers `kern` ops, and the mathematics that NVPTX cannot select, to NVVM.
+
+#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "moe/Conversion/Passes.h"
+#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/KernelGen/Value.h"
+
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace moe {
+
+#define GEN_PASS_DEF_KERNTONVVMPASS
+#include "moe/Conversion/Passes.h.inc"
+
+namespace {
+
+using gen::builder;
+using gen::i32;
+using gen::Val;
+using Values = SmallVector<Value>;
+
+constexpr StringLiteral sharedMemoryName = "shared_memory";
+
+Value allLanes() { return Val(-1).value(); }
+
+Type structOfFloats(size_t count) {
+  return LLVM::LLVMStructType::getLiteral(builder().getContext(),
+                                          SmallVector<Type>(count, gen::f32()));
+}
+
+Values unpack(Value aggregate, size_t count) {
+  Values members;
+  for (int64_t i = 0; i < static_cast<int64_t>(count); ++i)
+    members.push_back(LLVM::ExtractValueOp::create(builder(), aggregate, i));
+  return members;
+}
+
+Value assembly(Type result, ValueRange operands, StringRef text,
+               StringRef constraints) {
+  return LLVM::InlineAsmOp::create(
+             builder(), result, operands, text, constraints,
+             /*has_side_effects=*/true, /*is_align_stack=*/false,
+             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+             /*operand_attrs=*/nullptr)
+      .getRes();
+}
+
+/// NVVM has no wgmma with A in registers.
+Values lowerWarpgroupMma(kern::WarpgroupMmaOp op) {
+  size_t sums = op.getSums().size();
+  auto list = [](size_t first, size_t count, StringRef prefix) {
+    return llvm::join(
+        llvm::map_range(llvm::seq(first, first + count),
+                        [&](size_t i) { return (prefix + Twine(i)).str(); }),
+        ",");
+  };
+  std::string text = llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.bf16.bf16 "
+      "{{{1}}, {{{2}}, ${3}, 1, 1, 1, 0;",
+      2 * sums, list(0, sums, "$"), list(2 * sums, 4, "$"), 2 * sums + 4);
+  std::string constraints =
+      llvm::join(SmallVector<StringRef>(sums, "=f"), ",") + "," +
+      list(0, sums, "") + ",r,r,r,r,l";
+  Values operands(op.getSums());
+  llvm::append_range(operands, op.getA());
+  operands.push_back(op.getB());
+  return unpack(assembly(structOfFloats(sums), operands, text, constraints),
+                sums);
+}
+
+Values lowerMma(kern::MmaOp op) {
+  Value sums = NVVM::MmaOp::create(
+      builder(), structOfFloats(4), op.getA(), op.getB(), op.getSums(),
+      {16, 8, 16}, std::nullopt, std::nullopt,
+      std::array{NVVM::MMATypes::bf16, NVVM::MMATypes::bf16},
+      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+  return unpack(sums, 4);
+}
+
+Values lowerShuffle(kern::ShuffleOp op) {
+  Value lastLane = Val(31).value();
+  return {NVVM::ShflOp::create(builder(), op.getType(), allLanes(),
+                               op.getValue(), op.getLane(), lastLane,
+                               NVVM::ShflKind::idx, UnitAttr())};
+}
+
+Values lowerPin(kern::PinOp op) {
+  return {assembly(op.getType(), op.getValue(), "",
+                   op.getType().isF32() ? "=f,0" : "=r,0")};
+}
+
+Values lowerAwait(kern::AwaitPredecessorOp) {
+  NVVM::GriddepcontrolOp::create(builder(), NVVM::GridDepActionKind::wait);
+  NVVM::GriddepcontrolOp::create(builder(),
+                                 NVVM::GridDepActionKind::launch_dependents);
+  return {};
+}
+
+Values lowerExp(math::ExpOp op) {
+  Val power = Val(op.getOperand()) * std::numbers::log2e;
+  gen::Vals lanes;
+  for (int lane = 0; lane < power.lanes(); ++lane)
+    lanes.push_back(LLVM::CallIntrinsicOp::create(
+                        builder(), gen::f32(),
+                        builder().getStringAttr("llvm.nvvm.ex2.approx.ftz"),
+                        power[lane].value())
+                        .getResult(0));
+  return {gen::makeVector(lanes).value()};
+}
+
+template <typename Register>
+Values readRegister(Operation *) {
+  return {Register::create(builder(), i32())};
+}
+
+/// The values that replace the op's results; nothing for an op that stays.
+std::optional<Values> lower(Operation *op) {
+  return TypeSwitch<Operation *, std::optional<Values>>(op)
+      .Case<kern::BlockIdOp>(readRegister<NVVM::BlockIdXOp>)
+      .Case<kern::BlockCountOp>(readRegister<NVVM::GridDimXOp>)
+      .Case<kern::ThreadIdOp>(readRegister<NVVM::ThreadIdXOp>)
+      .Case<kern::AwaitPredecessorOp>(lowerAwait)
+      .Case<kern::ShuffleOp>(lowerShuffle)
+      .Case<kern::PinOp>(lowerPin)
+      .Case<kern::MmaOp>(lowerMma)
+      .Case<kern::WarpgroupMmaOp>(lowerWarpgroupMma)
+      .Case<math::ExpOp>(lowerExp)
+      .Case([](kern::SharedMemoryOp memory) {
+        return Values{LLVM::AddressOfOp::create(builder(), memory.getType(),
+                                                sharedMemoryName)};
+      })
+      .Case([](kern::BarrierOp) {
+        NVVM::Barrier0Op::create(builder());
+        return Values();
+      })
+      .Case([](kern::WarpBarrierOp) {
+        NVVM::SyncWarpOp::create(builder(), allLanes());
+        return Values();
+      })
+      .Case([](kern::WarpMaxOp max) {
+        return Values{NVVM::ReduxOp::create(builder(), i32(), max.getValue(),
+                                            NVVM::ReduxKind::MAX, allLanes())};
+      })
+      .Case([](kern::MatchingLanesOp match) {
+        return Values{NVVM::MatchSyncOp::create(builder(), i32(), allLanes(),
+                                                match.getValue(),
+                                                NVVM::MatchSyncKind::any)};
+      })
+      .Case([](kern::PermuteBytesOp permute) {
+        return Values{NVVM::PermuteOp::create(
+            builder(), i32(), permute.getLow(), permute.getHigh(),
+            permute.getSelector(), NVVM::PermuteMode::DEFAULT)};
+      })
+      .Default(std::nullopt);
+}
+
+/// There is no libdevice to call, so these become upstream's polynomials.
+LogicalResult approximateMath(ModuleOp kernels) {
+  SmallVector<Operation *> ops;
+  kernels.walk([&](Operation *op) {
+    if (isa<math::TanhOp, math::LogOp, math::Log1pOp, math::ErfOp>(op))
+      ops.push_back(op);
+  });
+  if (ops.empty())
+    return success();
+  RewritePatternSet patterns(kernels.getContext());
+  populateMathPolynomialApproximationPatterns(
+      patterns, [](StringRef name) { return name != "math.exp"; });
+  GreedyRewriteConfig config;
+  config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
+  return applyOpPatternsGreedily(ops, std::move(patterns), config);
+}
+
+void markAsKernel(Operation *kernel) {
+  kern::LaunchFacts facts = kern::getLaunchFacts(kernel);
+  kernel->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                  builder().getUnitAttr());
+  kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                  builder().getDenseI32ArrayAttr({facts.threads, 1, 1}));
+  // ptxas ignores setmaxnreg unless it knows the registers at entry.
+  if (facts.persistent)
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    builder().getI32IntegerAttr(1));
+}
+
+struct KernToNVVM : impl::KernToNVVMPassBase<KernToNVVM> {
+  void runOnOperation() override {
+    ModuleOp kernels = getOperation();
+    if (failed(approximateMath(kernels)))
+      return signalPassFailure();
+
+    auto rewriter =
+        ImplicitLocOpBuilder::atBlockBegin(kernels.getLoc(), kernels.getBody());
+    gen::EmissionScope scope(rewriter);
+    LLVM::GlobalOp::create(rewriter, LLVM::LLVMArrayType::get(gen::i8(), 0),
+                           /*isConstant=*/false, LLVM::Linkage::External,
+                           sharedMemoryName, Attribute(), /*alignment=*/1024,
+                           /*addrSpace=*/3);
+    kernels.walk([&](Operation *op) {
+      if (op == kernels)
+        return;
+      rewriter.setInsertionPoint(op);
+      if (std::optional<Values> results = lower(op)) {
+        op->replaceAllUsesWith(*results);
+        op->erase();
+      }
+    });
+    for (auto function : kernels.getOps<func::FuncOp>())
+      if (kern::isKernel(function))
+        markAsKernel(function);
+    // Some NVVM ops have no intrinsic, and upstream turns them into assembly.
+    RewritePatternSet patterns(&getContext());
+    populateNVVMToLLVMConversionPatterns(patterns);
+    walkAndApplyPatterns(kernels, std::move(patterns));
+    if (failed(lowerKernelsToLLVM(kernels)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace moe
