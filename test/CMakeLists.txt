@@ -24,6 +24,8 @@ endfunction()
 
 add_executable(moe-test-decode Format/Decode.cpp)
 target_link_libraries(moe-test-decode PRIVATE MoeFormat MoeSupport)
+moe_add_mlir_tool(moe-test-support-page Import/SupportPage.cpp
+  LINK MoeImport MoeTarget)
 
 moe_add_python_tests(format Format)
 if(MOE_GGML_LIBRARY)

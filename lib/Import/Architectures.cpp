@@ -81,7 +81,7 @@ static constexpr Architecture architectures[] = {
   {"maple",          Silu,     softmax,   Norm | ClampKey | ClampBeforeSilu},
   {"mellum",         Silu,     softmax,   GatingKey | NormKey | Norm},
   {"mimo2",          Silu,     sigmoid,   Norm | SelectionBias},
-  {"minicpm",        Silu,     softmax,   Norm | Shared},
+  {"minicpm",        Silu,     softmax,   Norm},
   {"minimax-01",     Silu,     softmax,   Norm},
   {"minimax-m2",     Silu,     fromFile,  GatingKey | Norm | SelectionBias},
   {"minimax-m3",     SiluOai,  fromFile,  deepseek3},

@@ -4,6 +4,7 @@
 #include "Signature.h"
 #include "mlir/IR/IRMapping.h"
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Import/Architecture.h"
 #include "moe/Import/GgmlGraph.h"
 
 #include <map>
@@ -69,83 +70,98 @@ static bool selectsOutputs(Operation &op) {
          rows.getSource().getType() == rows.getType();
 }
 
-/// Copies every op that the mapped values and the weights suffice for. Returns
-/// the last copy that has `x`'s type and depends on the experts.
-static Value copyBlock(func::FuncOp graph, const Landmarks &landmarks, Value x,
-                       func::FuncOp function) {
-  auto builder = OpBuilder::atBlockEnd(&function.front());
-  IRMapping copies;
-  copies.map(x, addArgument(function, "x", x.getType()));
-  DenseSet<Value> afterExperts;
-  Value y;
-  for (Operation &op : graph.front().without_terminator()) {
-    if (selectsOutputs(op) && op.getOperand(0) != x &&
-        copies.contains(op.getOperand(0))) {
-      copies.map(op.getResult(0), copies.lookup(op.getOperand(0)));
-      continue;
-    }
-    bool takesPort = &op == landmarks.router || &op == landmarks.idTable;
-    Value port;
-    if (takesPort && !copies.contains(op.getOperand(1))) {
-      port = op.getOperand(1);
-      copies.map(
-          port, addArgument(function,
-                            &op == landmarks.router ? "router_input" : "tokens",
-                            port.getType()));
-    }
-    bool addsResidual =
-        isa<AddOp>(op) && llvm::is_contained(op.getOperands(), x);
-    if (isa<OpaqueOp>(op) || addsResidual || op.getResult(0) == x ||
-        !llvm::all_of(op.getOperands(),
-                      [&](Value v) { return copies.contains(v); }))
-      continue;
-    Value copy = builder.clone(op, copies)->getResult(0);
-    // Only this op may read the port: it can be the residual too.
-    copies.erase(port);
-
-    if (llvm::is_contained(landmarks.expertProducts, &op) ||
-        llvm::any_of(op.getOperands(),
-                     [&](Value v) { return afterExperts.contains(v); })) {
-      afterExperts.insert(op.getResult(0));
-      y = copy.getType() == x.getType() ? copy : y;
-    }
-  }
-  Value ids =
-      copies.lookupOrNull(landmarks.expertProducts.front()->getOperand(2));
-  if (!y || !ids)
-    return {};
-  setResults(function, {"y", "ids"}, {y, ids});
+/// Steps back over a norm or a scale that only prepares the residual sum.
+static Value skipResidualSteps(Value y, float ownScale) {
+  auto scale = y.getDefiningOp<ScaleOp>();
+  if (scale && scale.getScale().convertToFloat() != ownScale)
+    y = scale.getInput();
+  if (auto gain = y.getDefiningOp<MulOp>())
+    if (auto norm = gain.getLhs().getDefiningOp<RmsNormOp>())
+      y = norm.getInput();
   return y;
 }
 
-static void eraseUnused(func::FuncOp function) {
+/// Copies every op that `x` and the weights suffice for. Returns the last copy
+/// that has `x`'s type and depends on the experts, or null.
+static Value copyOps(func::FuncOp graph, const Landmarks &landmarks, Value x,
+                     func::FuncOp function, IRMapping &copies) {
+  auto builder = OpBuilder::atBlockEnd(&function.front());
+  auto isCopied = [&](Value value) { return copies.contains(value); };
+  DenseSet<Value> afterExperts;
+  auto isAfterExperts = [&](Value value) {
+    return afterExperts.contains(value);
+  };
+  Value y;
+
+  copies.map(x, addArgument(function, "x", x.getType()));
+  for (Operation &op : graph.front().without_terminator()) {
+    Value result = op.getResult(0);
+    bool addsResidual =
+        isa<AddOp>(op) && llvm::is_contained(op.getOperands(), x);
+    if (isa<OpaqueOp>(op) || addsResidual || result == x)
+      continue;
+
+    bool isRouter = &op == landmarks.router;
+    if ((isRouter || &op == landmarks.idTable) && !isCopied(op.getOperand(1))) {
+      // The port is for this op alone: it may be the residual too.
+      builder.clone(op, copies)
+          ->setOperand(1, addArgument(function,
+                                      isRouter ? "router_input" : "tokens",
+                                      op.getOperand(1).getType()));
+    } else if (selectsOutputs(op) && isCopied(op.getOperand(0))) {
+      copies.map(result, copies.lookup(op.getOperand(0)));
+    } else if (llvm::all_of(op.getOperands(), isCopied)) {
+      builder.clone(op, copies);
+    } else {
+      continue;
+    }
+
+    if (llvm::is_contained(landmarks.expertProducts, &op) ||
+        llvm::any_of(op.getOperands(), isAfterExperts)) {
+      afterExperts.insert(result);
+      if (result.getType() == x.getType())
+        y = copies.lookup(result);
+    }
+  }
+  return y;
+}
+
+static LogicalResult copyBlock(func::FuncOp graph, const Landmarks &landmarks,
+                               float ownScale, func::FuncOp function) {
+  if (!isa_and_present<MulMatOp>(landmarks.router) ||
+      !llvm::all_of(landmarks.expertProducts, llvm::IsaPred<MulMatIdOp>))
+    return failure();
+  auto first = cast<MulMatIdOp>(landmarks.expertProducts.front());
+  Value x = findHiddenState(first.getInput(), landmarks.router->getOperand(1));
+  IRMapping copies;
+  Value y = copyOps(graph, landmarks, x, function, copies);
+  if (!y || !copies.contains(first.getResult()))
+    return failure();
+  setResults(function, {"y", "ids"},
+             {skipResidualSteps(y, ownScale), copies.lookup(first.getIds())});
+
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front())))
     if (op.getNumResults() && op.use_empty())
       op.erase();
+  return success();
 }
 
 Status cutOutBlocks(ModuleOp module) {
+  auto name = module->getAttrOfType<StringAttr>(kArchitectureAttr);
+  const Architecture *architecture =
+      name ? findArchitecture(name.getValue()) : nullptr;
+  float ownScale = architecture ? architecture->sharedSumScale : 1;
+
   func::FuncOp graph = *module.getOps<func::FuncOp>().begin();
   std::map<int64_t, Landmarks> blocks = findBlocks(graph);
   if (blocks.empty())
     return makeError("the graph has no expert block");
-  for (auto &[layer, landmarks] : blocks) {
-    func::FuncOp function = addLayerFunction(module, layer);
-    bool isKnown =
-        isa_and_present<MulMatOp>(landmarks.router) &&
-        llvm::all_of(landmarks.expertProducts, llvm::IsaPred<MulMatIdOp>);
-    if (!isKnown ||
-        !copyBlock(
-            graph, landmarks,
-            findHiddenState(landmarks.expertProducts.front()->getOperand(1),
-                            landmarks.router->getOperand(1)),
-            function))
-      return makeError(
-          "the block of layer ", layer, " has a weight type, an op or an ",
-          "input that is not supported; the whole graph shows which");
-    eraseUnused(function);
-  }
+  for (auto &[layer, landmarks] : blocks)
+    if (failed(copyBlock(graph, landmarks, ownScale,
+                         addLayerFunction(module, layer))))
+      return makeError("the block of layer ", layer, " has an op or an input ",
+                       "that is not supported; capture it without --blocks");
   graph.erase();
   return {};
 }

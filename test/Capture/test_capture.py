@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+from whole_models import GEMMA, HIDDEN, MODELS, WholeModel
+
 from moec_testing import settings
 from moec_testing.execution import ExecutionTest
 from moec_testing.testcase import each
-from whole_models import HIDDEN, MODELS, WholeModel
 
 ONLY_IN_UNFUSED_BLOCKS = {"mul_mat_id", "add_id", "argsort", "soft_max", "sum_rows"}
 
@@ -31,11 +32,12 @@ class Capture(ExecutionTest):
     def fuse(self, ir):
         return self.tool("moe-opt", self.save_ir(ir), "--moe-fuse")
 
-    @each(list(MODELS))
+    @each([*MODELS, "gemma4"])
     def test_every_block_of_the_graph_fuses(self, name):
-        blocks = len(MODELS[name].moe_layers)
+        model = MODELS.get(name, GEMMA)
+        path, blocks = model.write(name, self.new_path(".gguf")), len(model.moe_layers)
         for tokens in (1, 8):
-            ir = self.tool("moe-capture", self.write(name), f"--tokens={tokens}")
+            ir = self.tool("moe-capture", path, f"--tokens={tokens}")
             self.assertGreaterEqual(count_ops(ir)["mul_mat_id"], 2 * blocks)
             fused = self.fuse(ir)
             ops = count_ops(fused)
@@ -47,13 +49,9 @@ class Capture(ExecutionTest):
     @each(list(MODELS))
     def test_nothing_is_left_between_the_fused_ops(self, name):
         model = MODELS[name].blocks
+        shared = bool(model.shared_width or model.more_tensors)
         # The shared gate's logit and the latent projections are plain products.
-        products = (
-            2
-            + 2 * bool(model.shared_width)
-            + model.shared_gate
-            + 2 * bool(model.latent)
-        )
+        products = 2 + 2 * shared + model.shared_gate + 2 * bool(model.latent)
         ir = self.tool("moe-capture", self.write(name), "--blocks")
         ops = count_ops(self.fuse(ir))
         ops["grouped_matmul"] += ops.pop("mul_mat", 0)
@@ -61,6 +59,8 @@ class Capture(ExecutionTest):
         if model.latent:
             # The projection comes between the reduction and the shared expert.
             per_block["add"] = 1
+        if name == "grok":
+            per_block["scale"] = 1
         blocks = len(MODELS[name].moe_layers)
         self.assertEqual(ops, {op: blocks * n for op, n in per_block.items()})
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+
 from moec_testing.families import FAMILIES
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.models import MoeModel
@@ -140,9 +141,15 @@ MODELS = {
         BIASED, POST_NORMS | ATTENTION, {"expert_weights_norm": True}
     ),
     "llama4": WholeModel(FAMILIES["llama4"], keys={"interleave_moe_layer_step": 1}),
-    "granitemoe": WholeModel(WITH_SHARED, keys={"logit_scale": 6.0}),
+    "granitemoe": WholeModel(
+        WITH_SHARED, keys={"logit_scale": 6.0, "residual_scale": 0.22}
+    ),
     "ernie4_5-moe": WholeModel(BIASED, keys={"interleave_moe_layer_step": 1}),
     "hunyuan-moe": WholeModel(WITH_SHARED, PLAIN | HEAD_NORMS),
+    "grok": WholeModel(
+        replace(TINY, more_tensors=DENSE),
+        PLAIN | vectors(HIDDEN, "attn_output_norm.weight", "post_ffw_norm.weight"),
+    ),
     "smallthinker": WholeModel(TINY, keys={"expert_gating_func": 2}),
     "step35": WholeModel(
         FAMILIES["step35"],
@@ -161,3 +168,17 @@ MODELS = {
         first=vectors(HIDDEN, "attn_norm.weight") | ATTENTION,
     ),
 }
+
+# Its norms are inside the imported block, and outside the captured one.
+GEMMA = WholeModel(
+    FAMILIES["gemma4"],
+    POST_NORMS | ATTENTION | HEAD_NORMS | vectors(HIDDEN, "post_ffw_norm.weight"),
+    {
+        "attention.sliding_window": 128,
+        "attention.sliding_window_pattern": [True, True],
+        "attention.key_length_swa": HEAD,
+        "attention.value_length_swa": HEAD,
+        "embedding_length_per_layer_input": 0,
+        "feed_forward_length": 96,
+    },
+)

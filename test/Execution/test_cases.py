@@ -8,6 +8,7 @@ Each case is a folder with a model, `x.npy`, the right `y.npy` and `ids.npy`, an
 import json
 
 import numpy as np
+
 from moec_testing import settings
 from moec_testing.execution import ExecutionTest
 from moec_testing.testcase import each

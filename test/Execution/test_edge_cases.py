@@ -4,6 +4,7 @@ its API: null pointers, aliasing and CUDA graphs."""
 from dataclasses import replace
 
 import numpy as np
+
 from moec_testing.execution import ExecutionTest, take
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.models import MoeModel

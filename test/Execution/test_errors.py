@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+
 from moec_testing import settings
 from moec_testing.execution import ExecutionTest
 from moec_testing.gguf_writer import Tensor

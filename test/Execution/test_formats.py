@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+
 from moec_testing.execution import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, ExecutionTest
 from moec_testing.formats import FORMATS
 from moec_testing.models import MoeModel

@@ -1,6 +1,7 @@
 """The promises about determinism, NaN and range."""
 
 import numpy as np
+
 from moec_testing.execution import FLOAT_TOLERANCE, ExecutionTest
 from moec_testing.families import FAMILIES
 from moec_testing.gguf_writer import Tensor

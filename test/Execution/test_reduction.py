@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
+
 from moec_testing.execution import ExecutionTest
 from moec_testing.testcase import each
 

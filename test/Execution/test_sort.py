@@ -1,6 +1,7 @@
 """The sort's tables equal those of a stable sort on the host."""
 
 import numpy as np
+
 from moec_testing.execution import ExecutionTest
 from moec_testing.testcase import each
 

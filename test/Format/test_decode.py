@@ -4,6 +4,7 @@ import ctypes
 import os
 
 import numpy as np
+
 from moec_testing.formats import FORMATS, random_blocks, set_half_scales
 from moec_testing.testcase import ToolTest, each
 

@@ -1,6 +1,7 @@
 """The .npy files that tools read, and how they write their outputs."""
 
 import numpy as np
+
 from moec_testing.models import MoeModel
 from moec_testing.testcase import ToolTest, each
 

@@ -5,6 +5,7 @@ import struct
 from dataclasses import replace
 
 import numpy as np
+
 from moec_testing.formats import Format
 from moec_testing.gguf_writer import Tensor, write_split_gguf
 from moec_testing.models import MoeModel

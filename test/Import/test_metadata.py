@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+
 from moec_testing.families import FAMILIES
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.models import MoeModel

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+
 from moec_testing.families import FAMILIES
 from moec_testing.testcase import ToolTest, each
 
