@@ -15,6 +15,12 @@ LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
   const Target &target = *options.target;
   PassManager passes(module.getContext());
   buildFusePipeline(passes, options.fusion);
+  if (options.experts)
+    passes.addNestedPass<func::FuncOp>(createSliceExpertsPass(
+        {options.experts->first, options.experts->second}));
+  if (options.activations != "f32")
+    passes.addNestedPass<func::FuncOp>(
+        createSetActivationsPass({options.activations}));
   passes.addPass(createMoeToPlanPass({.target = std::string(target.name),
                                       .maxTokens = options.maxTokens,
                                       .plainKernels = options.plainKernels}));

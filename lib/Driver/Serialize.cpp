@@ -32,6 +32,14 @@ static schema::Access serialize(Access access) {
                                  : schema::Access::Scratch;
 }
 
+static schema::ElementType serialize(Type element) {
+  if (element.isF16())
+    return schema::ElementType::F16;
+  if (element.isBF16())
+    return schema::ElementType::BF16;
+  return element.isF32() ? schema::ElementType::F32 : schema::ElementType::I32;
+}
+
 namespace {
 
 class Serializer {
@@ -92,8 +100,7 @@ private:
     schema::PortT &port = declare(op, space, ports);
     RankedTensorType type = op.getTensorType();
     port.name = op.getName();
-    port.type = type.getElementType().isF32() ? schema::ElementType::F32
-                                              : schema::ElementType::I32;
+    port.type = serialize(type.getElementType());
     for (int64_t size : type.getShape())
       port.shape.push_back(ShapedType::isDynamic(size) ? -1 : size);
   }
@@ -101,6 +108,9 @@ private:
   void fill(schema::WeightT &weight, WeightOp op) const {
     weight.format = op.getFormat();
     weight.shape = op.getShape().vec();
+    if (op.getFirstExpert())
+      weight.slice = std::make_unique<schema::Slice>(
+          op.getFirstExpertAttr().getInt(), op.getSourceExpertsAttr().getInt());
     PackingAttr packing = op.getPackingAttr();
     if (!packing)
       return;

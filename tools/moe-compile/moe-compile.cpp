@@ -48,6 +48,13 @@ struct Options {
           clEnumValN(RoutingSource::Internal, "internal", "The model's router"),
           clEnumValN(RoutingSource::External, "external", "The caller")),
       cl::cat(category)};
+  cl::opt<std::string> experts{
+      "experts", cl::value_desc("LO:HI"),
+      cl::desc("Compile only the experts from LO up to HI"), cl::cat(category)};
+  cl::opt<std::string> activations{
+      "activations", cl::value_desc("type"), cl::init("f32"),
+      cl::desc("The type of x and y: f32 (default), f16 or bf16"),
+      cl::cat(category)};
   cl::opt<int64_t> workspaceLimit{
       "workspace-limit", cl::value_desc("BYTES"), cl::init(INT64_MAX),
       cl::desc("Run long batches in chunks, so that the workspace fits"),
@@ -62,6 +69,10 @@ struct Options {
           clEnumValN(Fusion::Shared, "shared", "The shared expert"),
           clEnumValN(Fusion::Combine, "combine", "The weighted reduction"),
           clEnumValN(Fusion::Addends, "addends", "Additions after it")),
+      cl::cat(category)};
+  cl::opt<bool> reassociate{
+      "reassociate",
+      cl::desc("Also fuse sums in another order, which changes their rounding"),
       cl::cat(category)};
   cl::opt<bool> remarks{"remarks", cl::desc("Say why something did not fuse"),
                         cl::cat(category)};
@@ -92,12 +103,33 @@ static Result<const Target *> chooseTarget(const Options &options) {
   return findTarget("cpu");
 }
 
+static Result<std::pair<int64_t, int64_t>> parseExperts(llvm::StringRef text) {
+  auto [low, high] = text.split(':');
+  std::pair<int64_t, int64_t> range;
+  if (low.getAsInteger(10, range.first) ||
+      high.getAsInteger(10, range.second) || range.first < 0 ||
+      range.first >= range.second)
+    return makeError("--experts must be LO:HI with 0 <= LO < HI, but is '",
+                     text.str(), "'");
+  return range;
+}
+
 static Result<CompileOptions> getCompileOptions(Options &options) {
   if (options.maxTokens < 1 || options.maxTokens > INT32_MAX)
     return makeError("--max-tokens must be from 1 to ", INT32_MAX, ", but is ",
                      options.maxTokens.getValue());
   if (options.workspaceLimit < 0)
     return makeError("--workspace-limit must not be negative");
+  if (!llvm::is_contained({"f32", "f16", "bf16"},
+                          options.activations.getValue()))
+    return makeError("--activations must be f32, f16 or bf16, but is '",
+                     options.activations.getValue(), "'");
+  std::optional<std::pair<int64_t, int64_t>> experts;
+  if (options.experts.getNumOccurrences()) {
+    auto range = parseExperts(options.experts);
+    MOE_TRY(range);
+    experts = *range;
+  }
   Result<const Target *> target = chooseTarget(options);
   MOE_TRY(target);
   auto isOn = [&](Fusion fusion) {
@@ -112,7 +144,10 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
                                    .shared = isOn(Fusion::Shared),
                                    .combine = isOn(Fusion::Combine),
                                    .addends = isOn(Fusion::Addends),
+                                   .reassociate = options.reassociate,
                                    .remarks = options.remarks},
+                        .experts = experts,
+                        .activations = options.activations,
                         .plainKernels = options.plainKernels};
 }
 

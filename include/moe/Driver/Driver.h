@@ -16,6 +16,10 @@ struct CompileOptions {
   /// In bytes.
   int64_t workspaceLimit = INT64_MAX;
   FusionOptions fusion;
+  /// The experts to keep, from the first up to the second. Left out, all.
+  std::optional<std::pair<int64_t, int64_t>> experts;
+  /// The element type of the hidden states that go in and out.
+  std::string activations = "f32";
   /// Uses none of the target's schedules.
   bool plainKernels = false;
 };

@@ -1,4 +1,5 @@
 moe_add_mlir_library(MoeKernToLLVM
   EmitMachineCode.cpp
   LowerKernels.cpp
-  RunTool.cpp)
+  RunTool.cpp
+  LINK MoeKernDialect)

@@ -1,4 +1,5 @@
 #include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "moe/Dialect/Kern/KernOps.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -15,6 +16,27 @@
 
 using namespace mlir;
 
+/// Equal tables share one global.
+static void lowerTables(ModuleOp kernels) {
+  DenseMap<std::pair<Attribute, Type>, LLVM::GlobalOp> globals;
+  IRRewriter rewriter(kernels.getContext());
+  kernels.walk([&](moe::kern::TableOp table) {
+    DenseIntElementsAttr entries = table.getEntries();
+    LLVM::GlobalOp &global = globals[{entries, table.getType()}];
+    if (!global) {
+      rewriter.setInsertionPointToStart(kernels.getBody());
+      global = LLVM::GlobalOp::create(
+          rewriter, table.getLoc(),
+          LLVM::LLVMArrayType::get(entries.getElementType(), entries.size()),
+          /*isConstant=*/true, LLVM::Linkage::Private,
+          "table" + std::to_string(globals.size()), entries, /*alignment=*/16,
+          table.getType().getAddressSpace());
+    }
+    rewriter.setInsertionPoint(table);
+    rewriter.replaceOpWithNewOp<LLVM::AddressOfOp>(table, global);
+  });
+}
+
 static LogicalResult lowerLoops(ModuleOp kernels) {
   ConversionTarget target(*kernels.getContext());
   target.addIllegalDialect<scf::SCFDialect>();
@@ -27,6 +49,7 @@ static LogicalResult lowerLoops(ModuleOp kernels) {
 LogicalResult moe::lowerKernelsToLLVM(
     ModuleOp kernels,
     function_ref<void(LLVMTypeConverter &, RewritePatternSet &)> addPatterns) {
+  lowerTables(kernels);
   if (failed(lowerLoops(kernels)))
     return failure();
 

@@ -36,11 +36,11 @@ static LogicalResult checkSize(Value value, int64_t maxTokens) {
 static LogicalResult checkPort(func::FuncOp function, Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (tensor && isTokenMajor(tensor) &&
-      (tensor.getElementType().isF32() ||
-       tensor.getElementType().isSignlessInteger(32)))
+      plan::isPortElement(tensor.getElementType()))
     return success();
   return emitError(function.getLoc())
-         << "arguments and results must be f32 or i32 tensors in which only "
+         << "arguments and results must be f32, f16, bf16 or i32 tensors in "
+            "which only "
             "the first dimension is dynamic, but one is "
          << type;
 }

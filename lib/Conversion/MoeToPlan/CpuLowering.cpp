@@ -60,6 +60,7 @@ static void launchGroupedMatmul(PlanBuilder &builder, GroupedMatmulOp op) {
   if (SortOp sort = op.getSort()) {
     slots = sort.getNumSlots();
     matmul.experts = static_cast<int64_t>(sort.getExperts());
+    matmul.firstExpert = static_cast<int64_t>(sort.getFirstExpert());
     matmul.rowsPerInput = slots / getShape(op.getInput())[1];
     uses.push_back(reads(builder.getDense(sort.getIds())));
     uses.push_back(reads(builder.findStorage(sort)->memory));

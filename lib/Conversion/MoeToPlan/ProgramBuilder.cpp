@@ -78,7 +78,7 @@ plan::VariantOp ProgramBuilder::addVariant(int64_t minTokens,
 Value ProgramBuilder::getWeight(Value weight, const Twine &key,
                                 function_ref<Packing()> describe) {
   auto source = weight.getDefiningOp<WeightOp>();
-  Value &memory = weights[{source.getNameAttr(), weight.getType(),
+  Value &memory = weights[{source->getPropertiesAsAttribute(), weight.getType(),
                            describe ? builder.getStringAttr(key) : nullptr}];
   if (memory)
     return memory;
@@ -96,7 +96,8 @@ Value ProgramBuilder::getWeight(Value weight, const Twine &key,
       builder, source.getLoc(), builder.getType<plan::MemoryType>(),
       source.getName(),
       format ? StringRef(format->name) : StringRef(plan::idsFormatName),
-      getShape(weight), attribute);
+      getShape(weight), source.getFirstExpertAttr(),
+      source.getSourceExpertsAttr(), attribute);
   return memory;
 }
 

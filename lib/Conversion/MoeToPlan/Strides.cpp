@@ -8,7 +8,7 @@ using namespace mlir;
 namespace moe {
 
 plan::Affine getDenseBytes(RankedTensorType type) {
-  int64_t bytes = getStaticElements(type) * 4;
+  int64_t bytes = getStaticElements(type) * (type.getElementTypeBitWidth() / 8);
   return hasTokens(type) ? plan::Affine{.perToken = bytes}
                          : plan::Affine{.fixed = bytes};
 }

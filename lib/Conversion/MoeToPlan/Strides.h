@@ -7,7 +7,7 @@
 
 namespace moe {
 
-/// The size of a dense tensor of f32 or i32.
+/// The size of a dense tensor that is not quantised.
 plan::Affine getDenseBytes(mlir::RankedTensorType type);
 Storage getDenseStorage(mlir::Value memory, mlir::RankedTensorType type);
 

@@ -83,9 +83,9 @@ static LogicalResult verifyKernel(Operation *op, SymbolRefAttr name,
 }
 
 static LogicalResult verifyPort(Operation *op, RankedTensorType type) {
-  if (!type.getElementType().isF32() &&
-      !type.getElementType().isSignlessInteger(32))
-    return op->emitOpError() << "must hold f32 or i32, but is " << type;
+  if (!isPortElement(type.getElementType()))
+    return op->emitOpError()
+           << "must hold f32, f16, bf16 or i32, but is " << type;
   for (int64_t dim = 1; dim < type.getRank(); ++dim)
     if (type.isDynamicDim(dim))
       return op->emitOpError("may be dynamic only in its first dimension");
@@ -120,6 +120,9 @@ LogicalResult ProgramOp::verifyRegions() {
 LogicalResult WeightOp::verify() {
   if (getFormat() != idsFormatName && !moe::findFormat(getFormat()))
     return emitOpError() << "has the unknown format '" << getFormat() << "'";
+  if (getFirstExpert().has_value() != getSourceExperts().has_value())
+    return emitOpError(
+        "needs both the start of its slice and the whole's size");
   std::optional<PackingAttr> packing = getPacking();
   if (!packing)
     return success();

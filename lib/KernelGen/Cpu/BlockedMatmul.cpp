@@ -67,7 +67,7 @@ private:
                           : sorted;
   }
   Val expertOf(Val sorted) const {
-    return loadAt(i32(), operands.ids, rowOf(sorted));
+    return loadAt(i32(), operands.ids, rowOf(sorted)) - matmul.firstExpert;
   }
   Val inputOf(Val sorted) const {
     return operands.input +

@@ -31,6 +31,11 @@ inline constexpr llvm::StringLiteral mixesTokensAttrName = "mixes_tokens";
 /// On a program whose variants the planner has cut short of the longest batch.
 inline constexpr llvm::StringLiteral chunkedAttrName = "chunked";
 
+inline bool isPortElement(mlir::Type type) {
+  return type.isF32() || type.isF16() || type.isBF16() ||
+         type.isSignlessInteger(32);
+}
+
 } // namespace moe::plan
 
 #endif // MOE_DIALECT_PLAN_PLANOPS_H

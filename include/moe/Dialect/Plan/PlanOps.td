@@ -83,6 +83,7 @@ def Plan_WeightOp : Plan_MemoryOp<"weight", "ProgramOp",
   let summary = "a model tensor, as the file holds it or repacked";
   let description = [{
     Each `plan.layer` says which tensor this is; the name is only for readers.
+    With `slice`, it is a range of the first dimension, as in `moe.weight`.
 
     ```mlir
     %up = plan.weight "up" "q4_k" [128, 768, 2048] packing
@@ -91,8 +92,13 @@ def Plan_WeightOp : Plan_MemoryOp<"weight", "ProgramOp",
     ```
   }];
   let arguments = (ins StrAttr:$name, StrAttr:$format, DenseI64ArrayAttr:$shape,
+                       OptionalAttr<Plan_Count>:$first_expert,
+                       OptionalAttr<Plan_Count>:$source_experts,
                        OptionalAttr<Plan_PackingAttr>:$packing);
-  let assemblyFormat = "$name $format $shape (`packing` $packing^)? attr-dict";
+  let assemblyFormat = [{
+    $name $format $shape (`slice` $first_expert^ `of` $source_experts)?
+    (`packing` $packing^)? attr-dict
+  }];
 }
 
 def Plan_VariantOp : Plan_Op<"variant", [HasParent<"ProgramOp">, SingleBlock,

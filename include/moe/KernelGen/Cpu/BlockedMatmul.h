@@ -41,6 +41,8 @@ struct BlockedMatmul {
   int64_t columns;
   /// Zero for a dense product.
   int64_t experts = 0;
+  /// The id of the weights' first expert.
+  int64_t firstExpert = 0;
   /// This many result rows in turn share a row of the input.
   int64_t rowsPerInput = 1;
 

@@ -35,14 +35,26 @@ static Val convertSaturating(Val x, Type element) {
   return select(abs(x) < limit, convert(x, element), beyond);
 }
 
+/// Rounds to the nearest even. bf16 takes integer steps, because for CPUs LLVM
+/// would call a function that older C libraries lack.
+static Val narrow(Val x, Type element) {
+  if (!element.isBF16())
+    return convert(x, element);
+  Val bits = bitcast(x, i32());
+  Val rounded = bits + 0x7FFF + ((bits >> 16) & 1);
+  return convert(select(x != x, bits | 0x400000, rounded) >> 16, i16());
+}
+
 void launchCopy(PlanBuilder &builder, Value value, Value destination) {
   RankedTensorType type = getTensorType(value);
   PlainKernel kernel(builder, "copy");
   const TensorRef &source = kernel.read(value);
   const TensorRef &copy = kernel.add({type, getDenseStorage(destination, type)},
                                      plan::Access::Write);
-  kernel.launch(type.getShape(), 1,
-                [&](Index index) { copy.store(index, source(index)); });
+  kernel.launch(type.getShape(), 1, [&](Index index) {
+    Type bits = integer(static_cast<int>(type.getElementTypeBitWidth()));
+    copy.store(index, load(bits, source.address(index)));
+  });
 }
 
 LogicalResult lowerToPlainKernels(PlanBuilder &builder, Operation *op) {
@@ -59,6 +71,11 @@ LogicalResult lowerToPlainKernels(PlanBuilder &builder, Operation *op) {
       .Case([&](CpyOp copy) {
         launchMap(builder, op, [&](ArrayRef<Val> x) {
           return convertSaturating(x[0], copy.getType().getElementType());
+        });
+      })
+      .Case([&](CastOp cast) {
+        launchMap(builder, op, [&](ArrayRef<Val> x) {
+          return narrow(x[0], cast.getType().getElementType());
         });
       })
       .Case([](SortOp) {}) // Its users read its ids.

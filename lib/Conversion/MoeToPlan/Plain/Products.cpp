@@ -108,7 +108,7 @@ void lowerPlain(PlanBuilder &builder, GroupedMatmulOp op) {
     };
     if (!sort)
       return result.store(index, element({}, index[0], index[0]));
-    Val id = (*ids)(index.drop_back());
+    Val id = (*ids)(index.drop_back()) - sort.getFirstExpert();
     auto routed = [&] {
       return element(id, slotRow(op.getInput(), index),
                      index[0] * sort.getNumSlots() + index[1]);

@@ -13,7 +13,7 @@ class CountingSort {
 public:
   CountingSort(PlainKernel &kernel, SortOp op)
       : experts(static_cast<int64_t>(op.getExperts())), slots(op.getNumSlots()),
-        ids(kernel.read(op.getIds())),
+        firstExpert(op.getFirstExpert()), ids(kernel.read(op.getIds())),
         cursors(kernel.scratch(
             "cursors", op.getIds().getType().getElementType(), {experts + 1})) {
   }
@@ -38,7 +38,7 @@ public:
 private:
   void forEachPair(function_ref<void(Val pair, Val group)> body) const {
     forRange(convert(ids.size(0), i32()) * slots, [&](Val pair) {
-      Val id = ids({pair / slots, pair % slots});
+      Val id = ids({pair / slots, pair % slots}) - firstExpert;
       body(pair, select(inRange(id, experts), id, experts));
     });
   }
@@ -51,6 +51,7 @@ private:
 
   int64_t experts;
   int64_t slots;
+  uint64_t firstExpert;
   const TensorRef &ids;
   const TensorRef &cursors;
 };
