@@ -1,5 +1,6 @@
 """Writes graphs of ggml's primitives as `moe` IR."""
 
+import functools
 import heapq
 import math
 import struct
@@ -109,6 +110,14 @@ class Graph:
 
     def top_k(self, keys: Value, k: int, order: str = "desc") -> Value:
         return self.columns(self.convert(f"argsort {order}", keys, keys.shape), 0, k)
+
+    def sum_slots(self, rows: Value) -> Value:
+        (_, slots, width), (per_token, per_slot, _) = rows.shape, rows.strides
+        views = [
+            self.view(rows, (T, width), slot * per_slot, (per_token, 4))
+            for slot in range(slots)
+        ]
+        return functools.reduce(functools.partial(self.binary, "add"), views)
 
     def text(self) -> str:
         arguments = [f'{v}: {v.type} {{moe.name = "{v.name}"}}' for v in self.inputs]

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -29,6 +30,11 @@ FLAWS = {
 
 _Choice = TypeVar("_Choice")
 _Activation = Callable[[Graph, Value, Value], Value]
+
+
+def seeds(usual: int) -> range:
+    """Set MOE_SEEDS for a longer search."""
+    return range(int(os.environ.get("MOE_SEEDS", usual)))
 
 
 def _situ(g: Graph, gate: Value, up: Value) -> Value:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from moec_testing.execution import ExecutionTest
+from moec_testing.graph import Graph, T
 from moec_testing.testcase import each
 
 
@@ -86,7 +87,7 @@ IRREGULAR = {
 
 
 class Reductions(ExecutionTest):
-    def check_bits(self, case):
+    def check_bits(self, case, *flags):
         inputs = {"experts": self.normal(case.tokens, case.slots, case.width)}
         product = inputs["experts"]
         for name in case.factors:
@@ -98,7 +99,7 @@ class Reductions(ExecutionTest):
             inputs["residual"] = self.normal(case.tokens, case.width)
             terms.append(inputs["residual"])
 
-        compiled = self.compile(case.graph(), case.tokens)
+        compiled = self.compile(case.graph(), case.tokens, *flags)
         outputs = compiled.run(inputs)
         self.assert_same_bits(outputs["result0"], functools.reduce(np.add, terms))
         if case.keeps_product:
@@ -108,6 +109,32 @@ class Reductions(ExecutionTest):
     @each(FUSED)
     def test_one_launch(self, case):
         self.assertEqual(len(self.check_bits(case).inspect()["launches"]), 1)
+
+    @each(["63, 2, 17", "63, 12, 33", "2048, 16, 32"])
+    def test_unfused(self, name):
+        compiled = self.check_bits(FUSED[name], "--no-fuse=all")
+        self.assertGreaterEqual(len(compiled.inspect()["launches"]), FUSED[name].slots)
+
+    @each([1, 2, 3, 4])
+    def test_every_slot_count(self, first):
+        """From 1 to 64, with ops and operands in a random order."""
+        graph, inputs, expected = Graph(self.rng), {}, {}
+        for slots in range(first, 65, 4):
+            width = int(self.rng.integers(1, 20))
+            rows = graph.input(f"rows{slots}", (T, slots, width))
+            factor = graph.input(f"factor{slots}", (T, slots, 1))
+            graph.outputs[f"y{slots}"] = graph.sum_slots(
+                graph.binary("mul", rows, factor)
+            )
+            inputs[rows.name] = self.normal(3, slots, width)
+            inputs[factor.name] = self.normal(3, slots, 1)
+            product = inputs[rows.name] * inputs[factor.name]
+            expected[f"y{slots}"] = functools.reduce(np.add, product.swapaxes(0, 1))
+
+        compiled = self.compile(graph.text(), 3)
+        self.assertEqual(len(compiled.inspect()["launches"]), len(expected))
+        for name, actual in compiled.run(inputs).items():
+            self.assert_same_bits(actual, expected[name])
 
     @each(IRREGULAR)
     def test_irregular(self, case):

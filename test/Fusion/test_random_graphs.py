@@ -1,18 +1,19 @@
 """On random graphs, the passes change no result, and fuse all that they should.
 
 These use only the reference interpreter; the execution tests run such graphs on
-each target. Set MOE_SEEDS for a longer search.
+each target.
 """
 
-import os
+import itertools
 import re
 from collections import Counter
 
 import numpy as np
-from moec_testing.random_blocks import FLAWS, RandomBlock
+
+from moec_testing.random_blocks import FLAWS, RandomBlock, seeds
 from moec_testing.testcase import ToolTest, each
 
-SEEDS = range(int(os.environ.get("MOE_SEEDS", "33")))
+SEEDS = seeds(2 * len(FLAWS))
 SWITCHES = ["route", "matmul", "epilogue", "shared", "combine", "addends"]
 
 
@@ -49,7 +50,8 @@ class RandomGraphs(ToolTest):
     def test_valid(self, seed):
         self.load(RandomBlock(seed))
         roles = Counter(name.split(".")[0] for name in self.block.graph.weights)
-        fused = self.transform("--moe-fuse")
+        # This fails on any remark.
+        fused = self.transform("--moe-fuse", "--verify-diagnostics")
         ops = count_ops(fused)
         # A merged gate and up takes its bias as two views.
         bias_views = re.findall(r"moe\.view .* : tensor<\d", fused)
@@ -81,7 +83,7 @@ class RandomGraphs(ToolTest):
         self.load(RandomBlock(seed))
         bounds = [0, 1, 5, self.block.experts]
         total = 0
-        for begin, end in zip(bounds, bounds[1:], strict=False):
+        for begin, end in itertools.pairwise(bounds):
             passes = ["--moe-fuse", f"--moe-slice-experts=begin={begin} end={end}"]
             passes += ["--moe-decompose"] * (begin == 1)
             sliced = self.save_ir(self.tool("moe-opt", self.source, *passes))
