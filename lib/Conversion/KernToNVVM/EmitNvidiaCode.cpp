@@ -3,6 +3,7 @@
 #include "moe/Conversion/KernToLLVM/KernToLLVM.h"
 #include "moe/Conversion/KernelCode.h"
 
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 
@@ -30,7 +31,19 @@ static void warnOfSlowCode(Location location, StringRef log) {
       emitWarning(location) << line.trim();
 }
 
+/// 64-bit addresses of shared memory would cost registers and instructions.
+/// LLVM has only a global option for this.
+static void useShortSharedPointers() {
+  static llvm::once_flag once;
+  llvm::call_once(once, [] {
+    if (llvm::cl::Option *option =
+            llvm::cl::getRegisteredOptions().lookup("nvptx-short-ptr"))
+      option->addOccurrence(0, option->ArgStr, "true");
+  });
+}
+
 FailureOr<KernelCode> emitNvidiaCode(ModuleOp kernels, const Target &target) {
+  useShortSharedPointers();
   std::string architecture(target.name);
   FailureOr<std::string> ptx =
       emitMachineCode(kernels, {"nvptx64-nvidia-cuda", architecture, "+ptx80"},

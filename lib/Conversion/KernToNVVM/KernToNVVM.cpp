@@ -96,8 +96,10 @@ Values lowerShuffle(kern::ShuffleOp op) {
                                NVVM::ShflKind::idx, UnitAttr())};
 }
 
-Values lowerPin(kern::PinOp op) {
-  return {assembly(op.getType(), op.getValue(), "",
+/// LLVM would merge equal pins of different branches, and ptxas cannot pipeline
+/// wgmma whose sums share registers, so each pin has its own comment.
+Values lowerPin(kern::PinOp op, int serial) {
+  return {assembly(op.getType(), op.getValue(), "// " + std::to_string(serial),
                    op.getType().isF32() ? "=f,0" : "=r,0")};
 }
 
@@ -126,14 +128,14 @@ Values readRegister(Operation *) {
 }
 
 /// The values that replace the op's results; nothing for an op that stays.
-std::optional<Values> lower(Operation *op) {
+std::optional<Values> lower(Operation *op, int &pins) {
   return TypeSwitch<Operation *, std::optional<Values>>(op)
       .Case<kern::BlockIdOp>(readRegister<NVVM::BlockIdXOp>)
       .Case<kern::BlockCountOp>(readRegister<NVVM::GridDimXOp>)
       .Case<kern::ThreadIdOp>(readRegister<NVVM::ThreadIdXOp>)
       .Case<kern::AwaitPredecessorOp>(lowerAwait)
       .Case<kern::ShuffleOp>(lowerShuffle)
-      .Case<kern::PinOp>(lowerPin)
+      .Case([&](kern::PinOp pin) { return lowerPin(pin, pins++); })
       .Case<kern::MmaOp>(lowerMma)
       .Case<kern::WarpgroupMmaOp>(lowerWarpgroupMma)
       .Case<math::ExpOp>(lowerExp)
@@ -208,11 +210,12 @@ struct KernToNVVM : impl::KernToNVVMPassBase<KernToNVVM> {
                            /*isConstant=*/false, LLVM::Linkage::External,
                            sharedMemoryName, Attribute(), /*alignment=*/1024,
                            /*addrSpace=*/3);
+    int pins = 0;
     kernels.walk([&](Operation *op) {
       if (op == kernels)
         return;
       rewriter.setInsertionPoint(op);
-      if (std::optional<Values> results = lower(op)) {
+      if (std::optional<Values> results = lower(op, pins)) {
         op->replaceAllUsesWith(*results);
         op->erase();
       }

@@ -52,33 +52,32 @@ private:
            (2 * warp + side) * stage.matrix(0).tile.bytes;
   }
 
-  /// Runs the products of the cursor's stage. Once the first are under way
-  /// those of the stage before are done, and `onFirst` may release it.
-  Sums multiplyStage(Sums sums, llvm::function_ref<void()> onFirst) {
+  /// Runs the products of the cursor's stage, and releases it.
+  Sums multiplyStage(Sums sums) {
     cursor.waitUntilFull();
     Val data = cursor.data();
     std::array<TileFragments, 2> tiles = {
         TileFragments(stage.matrix(0).tile, data + tileOffset(0)),
         TileFragments(stage.matrix(1).tile, data + tileOffset(1))};
-    Val tokenRows = describeOperand(data);
 
     for (int step = 0; step < stage.matrix(0).tile.steps(); ++step) {
       int byte = step * stepColumns * 2;
       int offset =
           byte / swizzleRowBytes * stage.slabBytes() + byte % swizzleRowBytes;
-      Val b = tokenRows + offset / 16;
+      Val b = describeOperand(data, offset);
       std::array<Vals, 2> a = {pin(tiles[0].decode(step)),
                                pin(tiles[1].decode(step))};
       fenceProducts();
       for (int side : {0, 1})
         sums[side] = startProduct(a[side], b, sums[side]);
-      // With more steps in a group, ptxas reuses registers that are being read.
       commitProducts();
-      waitForProducts(1);
-      if (step == 0)
-        onFirst();
+      // ptxas reserves throughout the kernel what a product still reads at the
+      // end of a loop. The other warpgroup fills the pause.
+      waitForProducts(step + 1 < stage.matrix(0).tile.steps() ? 1 : 0);
     }
-    return sums;
+    gemm.ring.release(cursor.stage());
+    cursor.advance();
+    return {pin(sums[0]), pin(sums[1])};
   }
 
   Sums multiply(int width) {
@@ -86,22 +85,14 @@ private:
     auto split = [&](llvm::ArrayRef<Val> both) {
       return Sums{Vals(both.take_front(count)), Vals(both.take_back(count))};
     };
-    Variable previous(cursor.stage());
-    auto depthStep = [&](Val step, const Vals &both) {
-      Sums sums = multiplyStage(split(both), [&] {
-        ifThen(step > 0, [&] { gemm.ring.release(previous.get()); });
-      });
-      previous.set(cursor.stage());
-      cursor.advance();
+    auto depthStep = [&](Val, const Vals &both) {
+      Sums sums = multiplyStage(split(both));
       sums[0].append(sums[1]);
       return sums[0];
     };
     Vals zeros = pin(Vals(2 * count, constant(f32(), 0)));
-    Vals both = forRange(0, stage.matrix(0).depthSteps(), 1, zeros, depthStep);
-    waitForProducts(0);
-    both = pin(both);
-    gemm.ring.release(previous.get());
-    return split(both);
+    return split(
+        forRange(0, stage.matrix(0).depthSteps(), 1, zeros, depthStep));
   }
 
   /// For each of its tokens, a lane has two or four neighbouring results.
@@ -121,6 +112,8 @@ private:
           matmul.loadColumnExtras(gemm.launch, job.expert, columns.back()));
     }
     Val ownToken = laneId() % 4 * 2;
+    // Pinned, or LLVM keeps a register for each token throughout the kernel.
+    Val tokensLeft = pin(job.rows - ownToken);
     Val output = gemm.launch.write(matmul.result) +
                  (wide(job.firstRow + ownToken) * stride + position) * 2;
 
@@ -144,7 +137,7 @@ private:
       for (int i = 0; i < results; i += 2)
         words.push_back(pin(packBf16(values[i], values[i + 1])));
       Val exists = token / 8 * 8 + 8 <= fullRows ? constant(integer(1), 1)
-                                                 : ownToken < job.rows - token;
+                                                 : token < tokensLeft;
       ifThen(exists, [&] {
         storeAligned(makeVector(words), output + token * stride * 2);
       });

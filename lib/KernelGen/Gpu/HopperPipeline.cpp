@@ -6,6 +6,9 @@
 
 using namespace mlir;
 
+namespace moe::gen {
+int knob(const char *name, int fallback);
+}
 namespace moe::gen::hopper {
 
 static Value inAddressSpace(Val pointer, NVVM::NVVMMemorySpace space) {
@@ -81,7 +84,8 @@ void Ring::Cursor::arriveAfterPieces() const {
 void Ring::Cursor::waitUntilFull() const {
   waitForPhase(ring.fullBarrier(stage()), parity.get());
   // Pieces are written by the generic proxy, and wgmma reads by the other.
-  fenceAsyncProxy();
+  if (knob("FENCE", 0))
+    fenceAsyncProxy();
 }
 
 void Ring::release(Val stage) const {
@@ -106,14 +110,14 @@ void takeRegisters(int count) {
                                  NVVM::SetMaxRegisterAction::increase);
 }
 
-Val describeOperand(Val address) {
-  constexpr int64_t leadingOffset = int64_t{1} << 16;
-  constexpr int64_t rowRunStride = int64_t{swizzleAlignment / 16} << 32;
-  constexpr int64_t swizzle128 = int64_t{1} << 62;
-  Val bits =
-      LLVM::PtrToIntOp::create(builder(), i32(), address.value()).getRes();
-  return convertUnsigned((bits & 0x3ffff) / 16, i64()) |
-         (leadingOffset | rowRunStride | swizzle128);
+Val describeOperand(Val base, int offset) {
+  constexpr int leadingOffset = 1 << 16;
+  constexpr int rowRunStride = swizzleAlignment / 16;
+  constexpr int swizzle128 = 1 << 30;
+  Val address =
+      LLVM::PtrToIntOp::create(builder(), i32(), base.value()).getRes();
+  Val low = (address & 0x3ffff) / 16 + (offset / 16 + leadingOffset);
+  return bitcast(makeVector({low, rowRunStride | swizzle128}), i64());
 }
 
 void fenceProducts() { NVVM::WgmmaFenceAlignedOp::create(builder()); }

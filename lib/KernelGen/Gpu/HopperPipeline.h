@@ -66,8 +66,8 @@ void copyPiece(Val destination, Val source);
 void giveUpRegisters(int keep);
 void takeRegisters(int count);
 
-/// The descriptor of swizzled rows at `address`. Adding `bytes / 16` moves it.
-Val describeOperand(Val address);
+/// The descriptor of swizzled rows at `base + offset`.
+Val describeOperand(Val base, int offset);
 /// Orders register writes before the products that follow.
 void fenceProducts();
 /// See `kern.warpgroup_mma`.

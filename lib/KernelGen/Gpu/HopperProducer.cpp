@@ -82,17 +82,22 @@ static void copyJob(const Gemm &gemm, const Ring::Cursor &cursor,
       job.storeTo(gemm.jobIn(cursor));
       copyPanels(gemm, cursor, job, step);
     });
-    Val source = gemm.launch.read(gemm.matmul.input) +
-                 (step * stepBytes + piece * pieceBytes);
+    // The pins keep an address to one multiply-add on a 32-bit row.
+    Val source = (gemm.launch.read(gemm.matmul.input) +
+                  (step * stepBytes + piece * pieceBytes));
     Val destination = cursor.data() + ownOffset;
-    // Rows past the job's keep stale bits. Their results are never stored.
-    for (auto [pass, inputRow] : llvm::enumerate(inputRows)) {
-      int first = static_cast<int>(pass) * rowsPerPass;
-      // Pinned, so that LLVM keeps 32-bit rows and not 64-bit addresses.
-      Val from = source + convertUnsigned(pin(inputRow), i64()) * rowBytes;
-      ifThen(ownRow < job.rows - first,
-             [&] { copyPiece(destination + first * swizzleRowBytes, from); });
-    }
+    // Rows past these keep stale bits. Their results are never stored.
+    std::function<void(int)> copyFrom = [&](int first) {
+      for (int row = first; row < first + heightStep; row += rowsPerPass) {
+        Val inputRow =
+            convertUnsigned(pin(inputRows[row / rowsPerPass]), i64());
+        copyPiece(destination + row * swizzleRowBytes,
+                  source + inputRow * rowBytes);
+      }
+      if (int next = first + heightStep; next < stage.height)
+        ifThen(next < job.rows, [&] { copyFrom(next); });
+    };
+    copyFrom(0);
     cursor.arriveAfterPieces();
     cursor.advance();
   });
