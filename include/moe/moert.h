@@ -133,7 +133,8 @@ moe_status moe_memory_read(moe_context *context, void *host, const void *memory,
 typedef struct moe_model moe_model;
 typedef struct moe_layer moe_layer;
 
-/* Maps a GGUF file, or all shards of a split one given the first. */
+/* Maps a GGUF file, all shards of a split one given the first, or a Hugging
+ * Face folder. */
 moe_status moe_model_open(const char *path, moe_model **model);
 void moe_model_release(moe_model *model);
 

@@ -14,8 +14,6 @@ namespace moe {
 
 using Module = OwningOpRef<ModuleOp>;
 
-static constexpr int64_t maxLayers = 4096;
-
 /// "1-3, 5"
 static std::string formatLayers(ArrayRef<int64_t> layers) {
   std::string text;
@@ -36,7 +34,7 @@ static Error noSuchLayer(const std::string &path, int64_t layer,
                    "; its MoE layers are ", formatLayers(layers));
 }
 
-static Result<const Architecture *> getArchitecture(const Model &model) {
+static Result<Architecture> getArchitecture(const Model &model) {
   Result<std::string> name = model.getString("general.architecture");
   MOE_TRY(name);
   const Architecture *architecture = findArchitecture(*name);
@@ -47,7 +45,14 @@ static Result<const Architecture *> getArchitecture(const Model &model) {
   if (model.findMetadata("prism.hadamard.version"))
     return makeError("'", model.getPath(), "' has Hadamard transforms folded ",
                      "into its weights, which is not supported");
-  return architecture;
+
+  Architecture block = *architecture;
+  // Transformers normalises as the config says, and spells a sigmoid as one.
+  if (model.isCheckpoint()) {
+    block.features |= Architecture::NormKey | Architecture::NormAddsEpsilon;
+    block.features &= ~Architecture::GateByDivision;
+  }
+  return block;
 }
 
 static Result<std::vector<int64_t>> findLayers(const Model &model,
@@ -71,18 +76,18 @@ static Result<std::vector<int64_t>> findLayers(const Model &model,
 Result<Module> importModel(MLIRContext &context, const Model &model,
                            const ImportOptions &options) {
   context.loadDialect<MoeDialect, func::FuncDialect>();
-  Result<const Architecture *> architecture = getArchitecture(model);
+  Result<Architecture> architecture = getArchitecture(model);
   MOE_TRY(architecture);
   Result<std::vector<int64_t>> layers =
-      findLayers(model, **architecture, options.layer);
+      findLayers(model, *architecture, options.layer);
   MOE_TRY(layers);
 
   Module module = ModuleOp::create(UnknownLoc::get(&context));
   module.get()->setAttr(kArchitectureAttr,
-                        StringAttr::get(&context, (*architecture)->name));
+                        StringAttr::get(&context, architecture->name));
   for (int64_t layer : *layers) {
     Result<ExpertBlock> block =
-        readBlock(model, **architecture, layer, options.externalRouting);
+        readBlock(model, *architecture, layer, options.externalRouting);
     MOE_TRY(block);
     emitBlock(*module, *block, options.externalRouting);
   }

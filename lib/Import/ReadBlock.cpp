@@ -6,9 +6,6 @@ namespace moe {
 
 using enum Architecture::Feature;
 
-static constexpr int64_t maxExperts = 4096;
-static constexpr int64_t maxUsed = 64;
-
 bool hasExperts(const Model &model, int64_t layer) {
   LayerReader reader(model, "", layer);
   return reader.has("ffn_gate_inp.weight") ||

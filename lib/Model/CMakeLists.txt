@@ -1,5 +1,12 @@
 find_package(Threads REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
 
 moe_add_library(MoeModel
   GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Model.cpp TensorData.cpp
+  Transpose.cpp
+  Checkpoint/Blocks.cpp Checkpoint/Config.cpp Checkpoint/FolderModel.cpp
+  Checkpoint/Int4.cpp Checkpoint/Json.cpp Checkpoint/Matrices.cpp
+  Checkpoint/ModelTypes.cpp Checkpoint/Safetensors.cpp
+  Checkpoint/SmallFloats.cpp
   LINK MoeFormat MoeSupport Threads::Threads)
+target_link_libraries(MoeModel PRIVATE nlohmann_json::nlohmann_json)

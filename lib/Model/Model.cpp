@@ -1,5 +1,6 @@
 #include "moe/Model/Model.h"
 
+#include "Checkpoint/FolderModel.h"
 #include "GgufModel.h"
 #include "moe/Format/Format.h"
 #include "moe/Support/Shape.h"
@@ -23,8 +24,10 @@ bool ModelTensor::hasShape(std::span<const int64_t> expected) const {
 Result<std::unique_ptr<Model>> Model::open(const std::string &path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
-    return makeError("'", path, "' is a folder; give a GGUF file (Hugging ",
-                     "Face folders are not supported)");
+    return checkpoint::openFolder(path);
+  if (path.ends_with(".safetensors") || path.ends_with(".json"))
+    return makeError("'", path, "' names one file of a Hugging Face model; ",
+                     "give the folder that holds it");
   return openGgufModel(path);
 }
 

@@ -53,9 +53,13 @@ public:
   const Tensor &operator[](mlir::Value value);
   /// Row `index` of a matrix or a stack of them. Decodes only that row.
   void readRow(mlir::Value matrix, int64_t index, Row row);
+  /// Fails once a weight could not be read.
+  const Status &getStatus() const { return status; }
 
 private:
   int64_t tokens;
+  Status status;
+  std::vector<uint8_t> scratch;
   // Boxed, so that references outlast later definitions.
   llvm::DenseMap<mlir::Value, std::unique_ptr<Tensor>> tensors;
   llvm::DenseMap<mlir::Value, const ModelTensor *> weights;

@@ -157,6 +157,7 @@ Result<std::vector<Tensor>> interpret(func::FuncOp function,
   std::vector<Tensor> results;
   for (Value value : block.getTerminator()->getOperands())
     results.push_back(frame[value]);
+  MOE_TRY(frame.getStatus());
   return results;
 }
 

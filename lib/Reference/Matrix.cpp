@@ -19,21 +19,30 @@ void Frame::readRow(Value matrix, int64_t index, Row row) {
     llvm::copy(getRow(*tensors.at(matrix), index), row.begin());
     return;
   }
-  const uint8_t *data = weight->data.data();
   int64_t width = std::ssize(row);
   auto op = matrix.getDefiningOp<WeightOp>();
   // The elements before the row. A slice of a vector starts within its row.
   int64_t start =
       index * width + static_cast<int64_t>(op.getFirstExpert().value_or(0)) *
                           llvm::product_of(getShape(op).drop_front());
+  auto bytesOf = [&](int64_t count) -> size_t {
+    return weight->format ? weight->format->rowBytes(count)
+                          : count * sizeof(int32_t);
+  };
+  Result<const uint8_t *> data =
+      weight->data.read(bytesOf(start), bytesOf(width), scratch);
+  if (!data) {
+    status = data.error();
+    return;
+  }
   if (!weight->format) {
     for (int64_t i = 0; i < width; ++i)
-      row[i] = static_cast<int32_t>(llvm::support::endian::read32le(
-          data + (start + i) * sizeof(int32_t)));
+      row[i] = static_cast<int32_t>(
+          llvm::support::endian::read32le(*data + bytesOf(i)));
     return;
   }
   std::vector<float> decoded(width);
-  weight->format->decode(data + weight->format->rowBytes(start), decoded);
+  weight->format->decode(*data, decoded);
   llvm::copy(decoded, row.begin());
 }
 

@@ -116,6 +116,11 @@ Status checkNotInput(const std::string &output, const std::string &input) {
   std::error_code ignored;
   if (fs::equivalent(output, input, ignored))
     return makeError("the output '", output, "' would replace the input");
+  fs::path name = fs::path(output).filename();
+  if ((name.extension() == ".safetensors" || name.extension() == ".json") &&
+      fs::equivalent(output, input / name, ignored))
+    return makeError("the output '", output, "' would replace a file of the ",
+                     "input");
   return {};
 }
 

@@ -28,8 +28,6 @@ class Cases(ExecutionTest):
     def test_case(self, folder):
         if folder is None:
             self.skipTest("no folder was given with --cases")
-        if (folder / "model").is_dir():
-            self.skipTest("Hugging Face folders are not supported")
         case = json.loads((folder / "case.json").read_text())
         external = case.get("routing") == "external"
         inputs = {"x": np.load(folder / "x.npy")}
@@ -37,7 +35,7 @@ class Cases(ExecutionTest):
             inputs["ids"] = np.load(folder / "route_ids.npy")
             inputs["route_weights"] = np.load(folder / "route_weights.npy")
 
-        model = min(folder.glob("*.gguf"))
+        model = min(folder.glob("*.gguf"), default=folder / "model")
         compiled = self.compile(model, max(len(inputs["x"]), 1), external=external)
         for evaluate in (compiled.run, compiled.reference):
             outputs = evaluate(inputs, case["layer"])

@@ -17,6 +17,11 @@ namespace moe {
 
 struct Format;
 
+// A model that has more is refused.
+constexpr int64_t maxLayers = 4096;
+constexpr int64_t maxExperts = 4096;
+constexpr int64_t maxUsed = 64;
+
 struct ModelTensor {
   std::string name;
   std::vector<int64_t> shape; ///< Slowest dimension first.
@@ -34,12 +39,15 @@ public:
   /// Booleans are integers. `monostate` is any value that is none of the rest.
   using Metadata = std::variant<std::monostate, int64_t, double, std::string>;
 
-  /// Opens a GGUF file, or the first shard of a split one. Reads headers only.
+  /// Opens a GGUF file, the first shard of a split one, or a Hugging Face
+  /// folder. Reads headers only.
   static Result<std::unique_ptr<Model>> open(const std::string &path);
 
   virtual ~Model() = default;
 
   const std::string &getPath() const { return path; }
+  /// Whether transformers defines the block's numerics, and not llama.cpp.
+  virtual bool isCheckpoint() const { return false; }
 
   /// Null if there is no such tensor.
   virtual const ModelTensor *findTensor(std::string_view name) const = 0;

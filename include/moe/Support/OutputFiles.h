@@ -40,7 +40,8 @@ private:
 
 Status writeFileAtomically(const std::string &path, std::string_view contents);
 
-/// Fails if writing `output` would replace the file `input`.
+/// Fails if writing `output` would replace the file `input`, or a model's file
+/// in that folder.
 Status checkNotInput(const std::string &output, const std::string &input);
 
 } // namespace moe

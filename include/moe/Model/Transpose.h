@@ -1,0 +1,30 @@
+#ifndef MOE_MODEL_TRANSPOSE_H
+#define MOE_MODEL_TRANSPOSE_H
+
+#include <cstdint>
+
+namespace moe {
+
+/// Some of a matrix's rows, evenly spaced.
+struct RowRange {
+  int64_t first;
+  int64_t count;
+  int64_t step = 1;
+
+  int64_t operator[](int64_t index) const { return first + index * step; }
+};
+
+/// A matrix of 2-byte or 4-byte elements, at any alignment.
+struct ColumnMajorMatrix {
+  const uint8_t *data;
+  int64_t rows;
+  int64_t columns;
+  int elementBytes;
+
+  /// Writes the rows one after another.
+  void copyRows(RowRange range, uint8_t *destination) const;
+};
+
+} // namespace moe
+
+#endif // MOE_MODEL_TRANSPOSE_H

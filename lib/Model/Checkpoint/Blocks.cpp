@@ -1,0 +1,282 @@
+// Maps the names and layouts of a checkpoint's expert blocks to GGUF's.
+
+#include "Blocks.h"
+
+#include "Matrices.h"
+#include "moe/Format/Format.h"
+
+#include <algorithm>
+
+namespace moe::checkpoint {
+
+using enum ModelType::Feature;
+
+/// Transformers has renamed these between versions, so any spelling is taken.
+static constexpr const char *layerPrefixes[] = {
+    "model.language_model.layers.", "language_model.model.layers.",
+    "language_model.layers.", "model.layers.", "layers."};
+static constexpr const char *blockNames[] = {"mlp.", "block_sparse_moe.",
+                                             "feed_forward."};
+static constexpr const char *routerNames[] = {"gate.", "router.layer.",
+                                              "router."};
+
+namespace {
+/// The matrices that are taken from a stack, and the rows taken from each.
+struct Selection {
+  int64_t matrices;
+  RowRange rows;
+  int64_t columns;
+};
+
+class BlockPresenter {
+public:
+  BlockPresenter(const Config &config, const StoredTensors &stored,
+                 const std::string &layerPrefix, int64_t layer,
+                 ModelTensors &presented)
+      : config(config), type(*config.type), finder(stored),
+        layerPrefix(layerPrefix + std::to_string(layer) + "."),
+        ggufPrefix("blk." + std::to_string(layer) + "."), presented(presented) {
+  }
+
+  Status present();
+
+private:
+  Status presentRouter();
+  Status presentSeparateExperts();
+  Status presentFusedExperts(const std::string &gateUp,
+                             const std::string &down);
+  Status presentShared();
+
+  Result<Matrices> read(const MatrixSpec &spec) {
+    return readMatrices(finder, spec, config.quantization);
+  }
+  Result<Matrices> readEachExpert(const std::string &leaf, int64_t rows,
+                                  int64_t columns);
+  Status addMatrix(const std::string &name, const MatrixSpec &spec);
+  Status addVector(const std::string &name, const MatrixSpec &spec);
+  void addHalves(const std::string &suffix, const Matrices &source,
+                 std::vector<int64_t> shape, Selection half);
+  void add(const std::string &name, const Matrices &source,
+           std::vector<int64_t> shape, Selection selection);
+
+  const Config &config;
+  const ModelType &type;
+  TensorFinder finder;
+  std::string layerPrefix, ggufPrefix, block;
+  ModelTensors &presented;
+};
+} // namespace
+
+static TensorData select(const Matrices &source, Selection selection) {
+  RowRange rows = selection.rows;
+  int64_t rowBytes = source.format->rowBytes(selection.columns);
+  if (source.mapped)
+    return {source.mapped,
+            static_cast<size_t>(selection.matrices * rows.count * rowBytes)};
+  auto gather = [=](int64_t first, int64_t count, uint8_t *out) -> Status {
+    for (int64_t end = first + count; first < end;) {
+      int64_t row = first % rows.count;
+      RowRange piece{rows[row], std::min(rows.count - row, end - first),
+                     rows.step};
+      MOE_TRY(source.gather(first / rows.count, piece, out));
+      first += piece.count;
+      out += piece.count * rowBytes;
+    }
+    return {};
+  };
+  return {selection.matrices * rows.count, static_cast<size_t>(rowBytes),
+          gather};
+}
+
+void BlockPresenter::add(const std::string &name, const Matrices &source,
+                         std::vector<int64_t> shape, Selection selection) {
+  presented[ggufPrefix + name] = {ggufPrefix + name, std::move(shape),
+                                  std::string(source.format->name),
+                                  source.format, select(source, selection)};
+}
+
+void BlockPresenter::addHalves(const std::string &suffix,
+                               const Matrices &source,
+                               std::vector<int64_t> shape, Selection half) {
+  Matrices unmapped{source.format, source.gather};
+  half.rows.step = type.has(Interleaved) ? 2 : 1;
+  add("ffn_gate" + suffix, unmapped, shape, half);
+  half.rows.first = type.has(Interleaved) ? 1 : half.rows.count;
+  add("ffn_up" + suffix, unmapped, std::move(shape), half);
+}
+
+Status BlockPresenter::addMatrix(const std::string &name,
+                                 const MatrixSpec &spec) {
+  Result<Matrices> source = read(spec);
+  MOE_TRY(source);
+  // GGUF keeps the router and the shared expert's gate in f32.
+  add(name,
+      name.starts_with("ffn_gate_inp") ? widen(*source, spec.columns) : *source,
+      spec.stacked({spec.rows, spec.columns}),
+      {spec.stack.value_or(1), {0, spec.rows}, spec.columns});
+  return {};
+}
+
+Status BlockPresenter::addVector(const std::string &name,
+                                 const MatrixSpec &spec) {
+  Result<Matrices> source = readVectors(finder, spec);
+  MOE_TRY(source);
+  add(name, widen(*source, 1), spec.stacked({spec.rows}),
+      {spec.stack.value_or(1), {0, spec.rows}, 1});
+  return {};
+}
+
+Status BlockPresenter::presentRouter() {
+  std::string router = block + routerNames[0];
+  for (const char *name : routerNames)
+    if (hasMatrices(finder, block + name + "weight"))
+      router = block + name;
+  int64_t experts = config.experts;
+  MOE_TRY(addMatrix("ffn_gate_inp.weight",
+                    {router + "weight", {}, experts, config.hidden}));
+  if (type.has(GptOss))
+    MOE_TRY(addVector("ffn_gate_inp.bias", {router + "bias", {}, experts, 1}));
+  if (type.has(GroupedRouter))
+    MOE_TRY(addVector("exp_probs_b.bias",
+                      {router + "e_score_correction_bias", {}, experts, 1}));
+  return {};
+}
+
+Result<Matrices> BlockPresenter::readEachExpert(const std::string &leaf,
+                                                int64_t rows, int64_t columns) {
+  auto parts = std::make_shared<std::vector<Matrices>>();
+  for (int64_t expert = 0; expert < config.experts; ++expert) {
+    std::string name = block + "experts." + std::to_string(expert) + leaf;
+    Result<Matrices> part = read({name, {}, rows, columns});
+    MOE_TRY(part);
+    if (expert > 0 && part->format != parts->front().format)
+      return makeError("holds '", name, "' as ", part->format->name,
+                       ", but expert 0's as ", parts->front().format->name,
+                       "; a layer's experts must share one format");
+    parts->push_back(std::move(*part));
+  }
+  return Matrices{parts->front().format,
+                  [parts](int64_t expert, RowRange range, uint8_t *out) {
+                    return (*parts)[expert].gather(0, range, out);
+                  }};
+}
+
+Status BlockPresenter::presentSeparateExperts() {
+  struct Projection {
+    std::string role, mixtralName;
+    int64_t rows, columns;
+  };
+  bool numbered = finder.hasPrefix(block + "experts.0.w");
+  for (const auto &[role, mixtralName, rows, columns] :
+       {Projection{"gate", "w1", config.width, config.hidden},
+        Projection{"up", "w3", config.width, config.hidden},
+        Projection{"down", "w2", config.hidden, config.width}}) {
+    std::string module = numbered ? mixtralName : role + "_proj";
+    Result<Matrices> source =
+        readEachExpert("." + module + ".weight", rows, columns);
+    MOE_TRY(source);
+    add("ffn_" + role + "_exps.weight", *source,
+        {config.experts, rows, columns}, {config.experts, {0, rows}, columns});
+  }
+  return {};
+}
+
+Status BlockPresenter::presentFusedExperts(const std::string &gateUp,
+                                           const std::string &down) {
+  int64_t experts = config.experts;
+  int64_t hidden = config.hidden;
+  int64_t width = config.width;
+  bool transposed = type.has(Transposed);
+  Result<Matrices> both =
+      read({gateUp, experts, 2 * width, hidden, transposed});
+  MOE_TRY(both);
+  // What is laid out as a GGUF's merged tensor need not be copied.
+  if (both->mapped && !type.has(Interleaved))
+    add("ffn_gate_up_exps.weight", *both, {experts, 2 * width, hidden},
+        {experts, {0, 2 * width}, hidden});
+  else
+    addHalves("_exps.weight", *both, {experts, width, hidden},
+              {experts, {0, width}, hidden});
+  MOE_TRY(addMatrix("ffn_down_exps.weight",
+                    {down, experts, hidden, width, transposed}));
+  if (!type.has(GptOss))
+    return {};
+
+  Result<Matrices> biases =
+      readVectors(finder, {gateUp + "_bias", experts, 2 * width, 1});
+  MOE_TRY(biases);
+  addHalves("_exps.bias", widen(*biases, 1), {experts, width},
+            {experts, {0, width}, 1});
+  return addVector("ffn_down_exps.bias", {down + "_bias", experts, hidden, 1});
+}
+
+Status BlockPresenter::presentShared() {
+  int64_t hidden = config.hidden;
+  int64_t width = config.sharedWidth;
+  if (type.has(SharedBeside)) {
+    std::string mlp = layerPrefix + "shared_mlp.";
+    Result<Matrices> both =
+        read({mlp + "input_linear.weight", {}, 2 * width, hidden});
+    MOE_TRY(both);
+    addHalves("_shexp.weight", *both, {width, hidden}, {1, {0, width}, hidden});
+    return addMatrix("ffn_down_shexp.weight",
+                     {mlp + "output_linear.weight", {}, hidden, width});
+  }
+
+  std::string mlp =
+      block + (type.has(SharedCounted) ? "shared_experts." : "shared_expert.");
+  MOE_TRY(addMatrix("ffn_gate_shexp.weight",
+                    {mlp + "gate_proj.weight", {}, width, hidden}));
+  MOE_TRY(addMatrix("ffn_up_shexp.weight",
+                    {mlp + "up_proj.weight", {}, width, hidden}));
+  MOE_TRY(addMatrix("ffn_down_shexp.weight",
+                    {mlp + "down_proj.weight", {}, hidden, width}));
+  if (type.has(SharedGated))
+    MOE_TRY(addMatrix("ffn_gate_inp_shexp.weight",
+                      {block + "shared_expert_gate.weight", {}, 1, hidden}));
+  return {};
+}
+
+Status BlockPresenter::present() {
+  for (const char *name : blockNames)
+    for (const char *part : {"experts.", "gate.", "router."})
+      if (finder.hasPrefix(layerPrefix + name + part))
+        block = layerPrefix + name;
+  if (block.empty())
+    return {};
+
+  MOE_TRY(presentRouter());
+  if (hasMatrices(finder, block + "input_linear.weight"))
+    MOE_TRY(presentFusedExperts(block + "input_linear.weight",
+                                block + "output_linear.weight"));
+  else if (type.has(GptOss) ||
+           hasMatrices(finder, block + "experts.gate_up_proj"))
+    MOE_TRY(presentFusedExperts(block + "experts.gate_up_proj",
+                                block + "experts.down_proj"));
+  else
+    MOE_TRY(presentSeparateExperts());
+  if (config.sharedWidth > 0)
+    MOE_TRY(presentShared());
+
+  // To ignore a bias, an adapter or another expert would be to guess.
+  for (const char *name : blockNames)
+    MOE_TRY(finder.checkAllTaken(layerPrefix + name));
+  return finder.checkAllTaken(layerPrefix + "shared_mlp.");
+}
+
+Result<ModelTensors> presentBlocks(const Config &config,
+                                   const StoredTensors &stored) {
+  const auto *prefix =
+      std::ranges::find_if(layerPrefixes, [&](const char *candidate) {
+        return TensorFinder(stored).hasPrefix(candidate);
+      });
+  if (prefix == std::end(layerPrefixes))
+    return makeError("has no tensor whose name starts with 'model.layers.'");
+  ModelTensors presented;
+  for (int64_t layer = 0; layer < config.layers; ++layer)
+    MOE_TRY(
+        BlockPresenter(config, stored, *prefix, layer, presented).present());
+  return presented;
+}
+
+} // namespace moe::checkpoint

@@ -1,0 +1,40 @@
+// What config.json says about the expert blocks.
+
+#ifndef MOE_LIB_MODEL_CHECKPOINT_CONFIG_H
+#define MOE_LIB_MODEL_CHECKPOINT_CONFIG_H
+
+#include "moe/Model/Model.h"
+#include "moe/Model/ModelType.h"
+
+#include <map>
+
+namespace moe::checkpoint {
+
+struct Quantization {
+  enum class Method : uint8_t { None, Fp8, Mxfp4, GptqV1, GptqV2, Awq };
+
+  Method method = Method::None;
+  /// The rows and columns that share a scale. Zero stands for all.
+  int64_t groupRows = 1;
+  int64_t groupColumns = 0;
+};
+
+/// Each extent is positive, and small enough to be doubled.
+struct Config {
+  const ModelType *type = nullptr;
+  int64_t layers = 0;
+  int64_t hidden = 0;
+  int64_t experts = 0;
+  int64_t width = 0;
+  int64_t sharedWidth = 0; ///< Zero for no shared expert.
+  Quantization quantization;
+  /// The settings, under GGUF's keys.
+  std::map<std::string, Model::Metadata, std::less<>> metadata;
+};
+
+/// An error's message continues a sentence that starts with the file's name.
+Result<Config> parseConfig(std::string_view text);
+
+} // namespace moe::checkpoint
+
+#endif // MOE_LIB_MODEL_CHECKPOINT_CONFIG_H

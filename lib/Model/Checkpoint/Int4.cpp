@@ -1,0 +1,138 @@
+// Gathers GPTQ and AWQ weights. Both store a matrix transposed, with eight
+// codes in each 32-bit word: GPTQ packs along a row, and AWQ across the rows.
+
+#include "Groups.h"
+#include "moe/Format/Format.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace moe::checkpoint {
+
+using enum Quantization::Method;
+
+namespace {
+struct Int4Matrix {
+  std::string module;
+  Quantization::Method method;
+  int64_t rows, columns, groupColumns;
+  const Format *format;
+  const uint8_t *codes, *zeros, *scales;
+  /// Both may be empty.
+  std::span<const uint8_t> groupIndices, bias;
+
+  Status operator()(int64_t matrix, RowRange range, uint8_t *out) const;
+
+  Status checkRepresentable(RowRange range) const;
+  int readAcross(const uint8_t *table, int64_t line, int64_t row) const;
+  void gatherBlock(int64_t row, int64_t column, uint8_t *block) const;
+};
+} // namespace
+
+/// `row`'s nibble in a line of a table that is packed across the rows.
+int Int4Matrix::readAcross(const uint8_t *table, int64_t line,
+                           int64_t row) const {
+  // AWQ puts a word's four even rows first.
+  int64_t nibble =
+      method == Awq ? row / 8 * 8 + row % 2 * 4 + row % 8 / 2 : row;
+  return (table[(line * rows + nibble) / 2] >> (nibble % 2 * 4)) & 15;
+}
+
+void Int4Matrix::gatherBlock(int64_t row, int64_t column,
+                             uint8_t *block) const {
+  int64_t group = column / groupColumns;
+  std::memcpy(block, scales + (group * rows + row) * 2, 2);
+  // Version 1 stores the zero point minus one, modulo 16.
+  block[2] = (readAcross(zeros, group, row) + (method == GptqV1)) & 15;
+  block[3] = 0;
+  uint8_t *out = block + 4;
+  int64_t end = column + format->blockSize;
+  if (method == Awq)
+    for (; column < end; column += 2)
+      *out++ = readAcross(codes, column, row) |
+               readAcross(codes, column + 1, row) << 4;
+  else
+    for (; column < end; column += 8, out += 4)
+      std::memcpy(out, codes + (column / 8 * rows + row) * 4, 4);
+}
+
+/// Only the data tells, so this waits until the weights are loaded.
+Status Int4Matrix::checkRepresentable(RowRange range) const {
+  for (int64_t column = 0; column < std::ssize(groupIndices) / 4; ++column) {
+    int32_t group = 0;
+    std::memcpy(&group, &groupIndices[column * 4], sizeof group);
+    if (group != column / groupColumns)
+      return makeError("tensor '", module, "g_idx' scatters the groups along ",
+                       "the rows: GPTQ with act-order is not supported; use a ",
+                       "checkpoint without it");
+  }
+  for (int64_t i = 0; i < range.count && !bias.empty(); ++i)
+    if (bias[range[i] * 2] != 0 || (bias[range[i] * 2 + 1] & 0x7f) != 0)
+      return makeError("tensor '", module, "bias' is not zero, but the block ",
+                       "has no place for a bias");
+  return {};
+}
+
+Status Int4Matrix::operator()(int64_t, RowRange range, uint8_t *out) const {
+  MOE_TRY(checkRepresentable(range));
+  // These many rows share the cache lines that a block's codes are read from.
+  constexpr int64_t tile = 128;
+  int64_t blocks = columns / format->blockSize;
+  for (int64_t top = 0; top < range.count; top += tile)
+    for (int64_t block = 0; block < blocks; ++block)
+      for (int64_t i = top; i < std::min(top + tile, range.count); ++i)
+        gatherBlock(range[i], block * format->blockSize,
+                    out + (i * blocks + block) * format->blockBytes);
+  return {};
+}
+
+static Result<std::span<const uint8_t>>
+takeOptional(TensorFinder &finder, const std::string &name,
+             std::initializer_list<std::string_view> types, int64_t length) {
+  if (!finder.find(name))
+    return {};
+  auto tensor = finder.take(name, types, {length});
+  MOE_TRY(tensor);
+  return (*tensor)->bytes;
+}
+
+Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
+                          const Quantization &quantization) {
+  int64_t rows = spec.rows;
+  int64_t columns = spec.columns;
+  if (spec.stack || rows % 8 != 0)
+    return makeError("holds '", spec.name, "' as GPTQ or AWQ, which needs a ",
+                     "single matrix whose rows are a multiple of 8");
+  int64_t groupColumns =
+      quantization.groupColumns ? quantization.groupColumns : columns;
+  Result<int> blockSize = chooseBlockSize(spec, groupColumns);
+  MOE_TRY(blockSize);
+  int64_t groups = countGroups(columns, groupColumns);
+
+  auto codes =
+      finder.take(spec.sibling("qweight"), {"I32"},
+                  quantization.method == Awq ? std::vector{columns, rows / 8}
+                                             : std::vector{columns / 8, rows});
+  MOE_TRY(codes);
+  auto zeros = finder.take(spec.sibling("qzeros"), {"I32"}, {groups, rows / 8});
+  MOE_TRY(zeros);
+  auto scales =
+      finder.take(spec.sibling("scales"), {"F16", "BF16"}, {groups, rows});
+  MOE_TRY(scales);
+  auto indices = takeOptional(finder, spec.sibling("g_idx"), {"I32"}, columns);
+  MOE_TRY(indices);
+  // AutoGPTQ gives a bias of zeros to a module that has none.
+  auto bias = takeOptional(finder, spec.sibling("bias"), {"F16", "BF16"}, rows);
+  MOE_TRY(bias);
+
+  const Format *format =
+      findFormat("int4_g" + std::to_string(*blockSize) + "_" +
+                 std::string(getFloatFormat(**scales)->name));
+  return Matrices{format,
+                  Int4Matrix{spec.sibling(""), quantization.method, rows,
+                             columns, groupColumns, format,
+                             (*codes)->bytes.data(), (*zeros)->bytes.data(),
+                             (*scales)->bytes.data(), *indices, *bias}};
+}
+
+} // namespace moe::checkpoint

@@ -1,0 +1,87 @@
+// Stored matrices, whose rows are gathered into the blocks of a `Format`.
+
+#ifndef MOE_LIB_MODEL_CHECKPOINT_MATRICES_H
+#define MOE_LIB_MODEL_CHECKPOINT_MATRICES_H
+
+#include "Config.h"
+#include "Safetensors.h"
+#include "moe/Model/Transpose.h"
+
+#include <set>
+
+namespace moe::checkpoint {
+
+/// Hands out stored tensors, and remembers which. Here and below, an error's
+/// message continues a sentence that starts with the folder's name.
+class TensorFinder {
+public:
+  explicit TensorFinder(const StoredTensors &tensors) : tensors(tensors) {}
+
+  /// Looks without taking. Null if there is no such tensor.
+  const StoredTensor *find(const std::string &name) const;
+  bool hasPrefix(const std::string &prefix) const;
+  /// A tensor that must exist, with one of `types`, and `shape`.
+  Result<const StoredTensor *>
+  take(const std::string &name, std::initializer_list<std::string_view> types,
+       const std::vector<int64_t> &shape);
+  /// Fails if a tensor whose name starts so was not taken.
+  Status checkAllTaken(const std::string &prefix) const;
+  /// Counts a tensor as taken, if it exists.
+  void ignore(const std::string &name) { taken.insert(find(name)); }
+
+private:
+  const StoredTensors &tensors;
+  std::set<const StoredTensor *> taken;
+};
+
+/// A weight to look for: one matrix, or a stack of them.
+struct MatrixSpec {
+  /// Of the float tensor. Those of quantised ones are derived from it.
+  std::string name;
+  std::optional<int64_t> stack;
+  int64_t rows;
+  int64_t columns;
+  bool transposed = false;
+
+  /// The shape of a tensor that has `shape` for each matrix.
+  std::vector<int64_t> stacked(std::vector<int64_t> shape) const {
+    if (stack)
+      shape.insert(shape.begin(), *stack);
+    return shape;
+  }
+  /// The name of another tensor of the same module.
+  std::string sibling(const std::string &leaf) const {
+    return name.substr(0, name.rfind('.') + 1) + leaf;
+  }
+};
+
+struct Matrices {
+  const Format *format = nullptr;
+  /// Writes some rows of one matrix. Several threads call it at once.
+  std::function<Status(int64_t matrix, RowRange rows, uint8_t *blocks)> gather;
+  /// Set if the file holds the matrices just as `gather` would give them.
+  const uint8_t *mapped = nullptr;
+};
+
+/// Chooses among the readers below by the tensors that exist.
+Result<Matrices> readMatrices(TensorFinder &finder, const MatrixSpec &spec,
+                              const Quantization &quantization);
+bool hasMatrices(const TensorFinder &finder, const std::string &name);
+
+Result<Matrices> readFloats(TensorFinder &finder, const MatrixSpec &spec);
+/// A matrix of one column, from a tensor that lacks that dimension.
+Result<Matrices> readVectors(TensorFinder &finder, const MatrixSpec &spec);
+Result<Matrices> readFp8(TensorFinder &finder, const MatrixSpec &spec,
+                         const Quantization &quantization);
+Result<Matrices> readMxfp4(TensorFinder &finder, const MatrixSpec &spec);
+Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
+                          const Quantization &quantization);
+
+/// Gives float matrices as f32, and leaves quantised ones as they are.
+Matrices widen(Matrices matrices, int64_t columns);
+/// The format of a tensor of type F32, F16 or BF16.
+const Format *getFloatFormat(const StoredTensor &tensor);
+
+} // namespace moe::checkpoint
+
+#endif // MOE_LIB_MODEL_CHECKPOINT_MATRICES_H

@@ -1,0 +1,137 @@
+"""Random weights as checkpoints store them, and the values that they stand for.
+
+The values are computed from the unpacked codes, so they share nothing with the
+readers under test.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .safetensors_writer import Stored, store_floats
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+Made = tuple[dict[str, Stored], Array]
+
+
+class Storage(Protocol):
+    def config(self) -> dict[str, Any]:
+        """The `quantization_config`."""
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        """`name` is the float tensor's. Rows have a norm near 1."""
+
+
+def _spread(groups: Array, group: tuple[int, int], shape: Shape) -> Array:
+    """Gives each element its group's value."""
+    spread = groups.repeat(group[0], axis=-2).repeat(group[1], axis=-1)
+    return spread[..., : shape[-2], : shape[-1]]
+
+
+def _random_scales(
+    shape: Shape, group: tuple[int, int], code_rms: float, rng: np.random.Generator
+) -> Array:
+    counts = (*shape[:-2], -(-shape[-2] // group[0]), -(-shape[-1] // group[1]))
+    scales: Array = 2 ** rng.uniform(-1.5, 1.5, counts) / code_rms / shape[-1] ** 0.5
+    return scales
+
+
+def _pack_words(codes: Array, order: Shape = tuple(range(8))) -> Array:
+    """Packs the last axis. Nibble i of a word is element `order[i]` of eight."""
+    eights = codes.reshape(*codes.shape[:-1], -1, 8)[..., order].astype(np.uint32)
+    words: Array = (eights << np.arange(0, 32, 4, dtype=np.uint32)).sum(-1)
+    return words.astype(np.uint32).view(np.int32)
+
+
+@dataclass(frozen=True)
+class Floats:
+    dtype: str = "BF16"
+
+    def config(self) -> dict[str, Any]:
+        return {}
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        values = rng.standard_normal(shape, np.float32) / shape[-1] ** 0.5
+        stored, rounded = store_floats(values, self.dtype)
+        return {name: stored}, rounded
+
+
+@dataclass(frozen=True)
+class Fp8:
+    block: tuple[int, int] | None = (128, 128)
+    """None for one scale for a whole matrix."""
+    scales: str = "F32"
+
+    def config(self) -> dict[str, Any]:
+        return {"quant_method": "fp8", "weight_block_size": self.block}
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        negative = rng.integers(0, 2, shape)
+        exponent, fraction = np.divmod(rng.integers(0, 127, shape), 8)
+        levels = np.where(exponent, (8 + fraction) * 2.0**exponent, 2 * fraction) / 1024
+        codes = (negative << 7 | exponent << 3 | fraction).astype(np.uint8)
+        block = self.block or (shape[-2], shape[-1])
+        stored, scales = store_floats(
+            _random_scales(shape, block, 100, rng), self.scales
+        )
+        tensors = {name: Stored("F8_E4M3", codes)}
+        if self.block:
+            tensors[f"{name}_scale_inv"] = stored
+        else:
+            tensors[f"{name}_scale"] = Stored(stored.dtype, stored.array.reshape(()))
+        return tensors, (1 - 2 * negative) * levels * _spread(scales, block, shape)
+
+
+@dataclass(frozen=True)
+class Mxfp4:
+    def config(self) -> dict[str, Any]:
+        return {"quant_method": "mxfp4"}
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        codes = rng.integers(0, 16, shape, np.uint8)
+        stored, scales = store_floats(_random_scales(shape, (1, 32), 3, rng), "F8_E8M0")
+        pairs = codes[..., 0::2] | codes[..., 1::2] << 4
+        tensors = {
+            f"{name}_blocks": Stored("U8", pairs.reshape(*shape[:-1], -1, 16)),
+            f"{name}_scales": Stored("U8", stored.array),
+        }
+        levels = np.concatenate([magnitudes, -magnitudes])[codes]
+        return tensors, levels * _spread(scales, (1, 32), shape)
+
+
+@dataclass(frozen=True)
+class Int4:
+    layout: str = "gptq"
+    """Or "gptq_v2", or "awq"."""
+    group: int = 128
+    scales: str = "F16"
+
+    def config(self) -> dict[str, Any]:
+        common = {"bits": 4, "group_size": self.group}
+        if self.layout == "awq":
+            return {"quant_method": "awq", "version": "GEMM", **common}
+        return {"quant_method": "gptq", "checkpoint_format": self.layout, **common}
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        group = (1, shape[-1] if self.group < 0 else self.group)
+        stored, scales = store_floats(_random_scales(shape, group, 7, rng), self.scales)
+        codes = rng.integers(0, 16, shape)
+        zeros = rng.integers(0, 16, scales.shape)
+        tensors = {"scales": Stored(stored.dtype, stored.array.T)}
+        if self.layout == "awq":
+            order = (0, 2, 4, 6, 1, 3, 5, 7)
+            tensors["qweight"] = Stored("I32", _pack_words(codes.T, order))
+            tensors["qzeros"] = Stored("I32", _pack_words(zeros.T, order))
+        else:
+            written = (zeros - 1) % 16 if self.layout == "gptq" else zeros
+            indices = np.arange(shape[-1], dtype=np.int32) // group[1]
+            tensors["qweight"] = Stored("I32", _pack_words(codes).T)
+            tensors["qzeros"] = Stored("I32", _pack_words(written.T))
+            tensors["g_idx"] = Stored("I32", indices)
+        module = name.removesuffix("weight")
+        values = (codes - _spread(zeros, group, shape)) * _spread(scales, group, shape)
+        return {module + leaf: tensor for leaf, tensor in tensors.items()}, values

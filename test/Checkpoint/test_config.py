@@ -1,0 +1,168 @@
+"""config.json as people have it: the same result, or the cause by name."""
+
+import json
+import math
+
+import numpy as np
+
+from moec_testing.checkpoint_formats import Fp8, Int4, Mxfp4
+from moec_testing.checkpoints import BLOCK, Checkpoint
+from moec_testing.safetensors_writer import Stored
+from moec_testing.testcase import ToolTest, each
+
+SMALL = {"hidden": 64, "width": 32}
+GONE = object()
+
+
+def edited(config, changes):
+    merged = {**config, **changes}
+    return {key: value for key, value in merged.items() if value is not GONE}
+
+
+def with_keys(**changes):
+    return lambda config: json.dumps(edited(config, changes)).encode()
+
+
+SAME = {
+    "byte-order mark": lambda config: json.dumps(config).encode("utf-8-sig"),
+    "CRLF": lambda config: json.dumps(config, indent=2).replace("\n", "\r\n").encode(),
+    "nested": lambda config: json.dumps(
+        {"model_type": "other", "hidden_size": 7, "text_config": config}
+    ).encode(),
+    "num_experts": with_keys(num_local_experts=GONE, num_experts=4),
+    "n_routed_experts": with_keys(num_local_experts=None, n_routed_experts=4),
+    "two names that agree": with_keys(num_experts=4),
+    "not finite": with_keys(limits=[0, math.inf, -math.inf, math.nan]),
+    "words in strings": with_keys(note='\\" NaN Infinity ' + "[" * 99 + "\\"),
+    "whole floats": with_keys(hidden_size=64.0),
+    "null sections": with_keys(text_config=None, quantization_config=None),
+    "flag as a number": with_keys(norm_topk_prob=1),
+}
+
+REFUSED = {
+    "empty": (lambda _: b"", "config.json' is empty"),
+    "cut short": (lambda _: b'{\n"a": 1,', "invalid JSON.*line 2"),
+    "an array": (lambda _: b"[]", "array, not an object"),
+    "a web page": (lambda _: b"<!doctype html>", "web page"),
+    "UTF-16": (lambda config: json.dumps(config).encode("utf-16"), "UTF-16"),
+    "deep": (lambda _: b'{"a":' + b"[" * 10**6, "nested more than 64 deep"),
+    "huge number": (lambda _: b'{"a": 1e999}', "invalid JSON.*overflow"),
+    "unknown type": (with_keys(model_type="qwen3"), 'model_type "qwen3".*mixtral'),
+    "no type": (with_keys(model_type=GONE), "no key model_type"),
+    "no count": (with_keys(num_local_experts=GONE), "no key num_experts;"),
+    "two counts": (with_keys(num_experts=8), "num_experts = 8 but num_local_experts"),
+    "too many": (with_keys(num_local_experts=2**60), f"{2**60}.* 1 to 4096"),
+    "too many chosen": (with_keys(num_experts_per_tok=5), "tok = 5.* 1 to 4"),
+    "more experts": (with_keys(num_local_experts=8), r"gate.weight.*implies \[8, 64\]"),
+    "other width": (with_keys(moe_intermediate_size=64), r"experts.0.gate_proj.*\[32"),
+    "a string": (with_keys(hidden_size="64"), 'hidden_size = "64"'),
+    "infinite": (with_keys(hidden_size=math.inf), "hidden_size = .Infinity"),
+    "flag as a word": (with_keys(norm_topk_prob="false"), "true or false"),
+    "activation": (with_keys(hidden_act="gelu"), 'hidden_act "gelu"'),
+}
+
+QUANTIZATIONS = {
+    "act-order": (Int4(), {"desc_act": True}, "act-order is not supported"),
+    "8 bits": (Int4(), {"bits": 8}, "bits = 8; expected 4"),
+    "marlin": (Int4(), {"checkpoint_format": "marlin"}, 'checkpoint_format "marlin"'),
+    "other groups": (Int4(), {"group_size": 32}, "qzeros' of shape"),
+    "small groups": (Int4(group=16), {}, "groups of 16.*multiples of 32"),
+    "awq as gptq": (Int4("awq"), {"quant_method": "gptq"}, "qweight' of shape"),
+    "awq gemv": (Int4("awq"), {"version": "gemv"}, 'version "gemv"'),
+    "awq without zeros": (Int4("awq"), {"zero_point": False}, "zero_point = false"),
+    "other method": (Fp8(), {"quant_method": "hqq"}, 'quant_method "hqq"'),
+    "no method": (Fp8(), {"quant_method": GONE}, "no quant_method"),
+    "other blocks": (Fp8(), {"weight_block_size": [32, 32]}, "scale_inv' of shape"),
+    "empty blocks": (Fp8(), {"weight_block_size": [0, 32]}, r"size = \[0,32\]"),
+    "undeclared fp8": (Fp8(), {"quant_method": "mxfp4"}, "as FP8, but config.json"),
+    "undeclared int4": (Int4(), {"quant_method": "fp8"}, "as GPTQ or AWQ, but"),
+    "undeclared mxfp4": (Mxfp4(), {"quant_method": "fp8"}, "as MXFP4, but"),
+}
+
+
+class Config(ToolTest):
+    def write(self, encode):
+        model = Checkpoint(**SMALL)
+        folder = model.write(self.new_path(""))
+        (folder / "config.json").write_bytes(encode(model.config))
+        return folder
+
+    def check(self, model, folder):
+        x = self.normal(3, model.hidden)
+        actual = self.evaluate("moe-ref", [folder], {"x": x}, ["y"])
+        self.assert_close(actual["y"], model.forward(x)["y"], 1e-6)
+
+    @each(SAME)
+    def test_same(self, encode):
+        self.check(Checkpoint(**SMALL), self.write(encode))
+
+    @each(REFUSED)
+    def test_refused(self, case):
+        encode, message = case
+        self.assert_refuses(message, "moe-import", self.write(encode), "-o", "a.mlir")
+
+    @each(QUANTIZATIONS)
+    def test_quantization_refused(self, case):
+        storage, changes, message = case
+        model = Checkpoint(storage, **SMALL)
+        model.config["quantization_config"] = edited(storage.config(), changes)
+        self.assert_refuses(message, "moe-import", model.write(self.new_path("")))
+
+    @each(
+        {
+            "static groups": (32, {"desc_act": True, "static_groups": True}),
+            "one group": (-1, {"desc_act": True}),
+            "newer key": (32, {"checkpoint_format": GONE, "format": "gptq_v2"}),
+        }
+    )
+    def test_gptq_in_order(self, case):
+        group, changes = case
+        model = Checkpoint(Int4("gptq_v2", group), **SMALL)
+        model.config["quantization_config"] = edited(model.storage.config(), changes)
+        zeros = Stored("F16", np.float16([0.0, -0.0] * 16))
+        model.tensors[BLOCK + "shared_expert.up_proj.bias"] = zeros
+        self.check(model, model.write(self.new_path("")))
+
+    def test_quantization_beside_the_text_config(self):
+        model = Checkpoint(Fp8(), **SMALL)
+        quantization = model.config.pop("quantization_config")
+        model.config = {
+            "text_config": model.config,
+            "quantization_config": quantization,
+        }
+        self.check(model, model.write(self.new_path("")))
+
+    def test_other_clamp(self):
+        model = Checkpoint(model_type="gpt_oss", **SMALL)
+        model.config["swiglu_limit"] = 10
+        folder = model.write(self.new_path(""))
+        self.assert_refuses("swiglu_limit = 10; expected 7", "moe-import", folder)
+
+    @each(
+        {
+            "scale": ({"routed_scaling_factor": math.inf}, "factor = .Infinity"),
+            "groups": ({"n_group": 3}, "n_group = 3.*divide 4 experts"),
+            "scores": ({"scoring_func": "softmax"}, 'scoring_func "softmax"'),
+        }
+    )
+    def test_router_refused(self, case):
+        changes, message = case
+        folder = self.write(with_keys(model_type="glm4_moe", **changes))
+        self.assert_refuses(message, "moe-import", folder)
+
+    def test_tiny_sigmoids_normalise_as_in_transformers(self):
+        """It adds 1e-20 to their sum, where llama.cpp clamps it to 2^-14."""
+        model = Checkpoint(model_type="glm4_moe", **SMALL)
+        model.config["n_shared_experts"] = 0
+        tensors = {n: t for n, t in model.tensors.items() if "shared" not in n}
+        tensors[BLOCK + "gate.e_score_correction_bias"] = Stored(
+            "F32", np.full(4, 12, np.float32)
+        )
+        outputs = []
+        for logit in (0, -17):
+            router = np.full((4, 64), logit / 64, np.float32)
+            model.tensors = {**tensors, BLOCK + "gate.weight": Stored("F32", router)}
+            folder = model.write(self.new_path(""))
+            inputs = {"x": np.ones((1, 64), np.float32)}
+            outputs.append(self.evaluate("moe-ref", [folder], inputs, ["y"])["y"])
+        self.assert_close(*outputs, 1e-6)

@@ -1,0 +1,96 @@
+"""Hugging Face folders in each layout and format, against numpy."""
+
+from functools import partial
+
+import numpy as np
+
+from moec_testing import settings
+from moec_testing.checkpoint_formats import Floats, Fp8, Int4, Mxfp4
+from moec_testing.checkpoints import BLOCK, Checkpoint
+from moec_testing.execution import (
+    FLOAT_TOLERANCE,
+    QUANTIZED_TOLERANCE,
+    ExecutionTest,
+    take,
+)
+from moec_testing.safetensors_writer import Stored
+from moec_testing.testcase import each
+
+gpt_oss = partial(Checkpoint, model_type="gpt_oss", hidden=160, width=96)
+
+MODELS = {
+    "bf16": partial(Checkpoint, Floats("BF16")),
+    "f16 fused": partial(Checkpoint, Floats("F16"), fused=True),
+    "bf16 transposed": partial(gpt_oss, Floats("BF16")),
+    "f32 transposed": partial(gpt_oss, Floats("F32")),
+    "mxfp4": partial(gpt_oss, Mxfp4()),
+    "fp8": partial(Checkpoint, Fp8(), hidden=384, width=256),
+    "fp8 fused": partial(Checkpoint, Fp8(scales="BF16"), fused=True),
+    "fp8 short blocks": partial(Checkpoint, Fp8(), hidden=288, width=160),
+    "fp8 powers of two": partial(Checkpoint, Fp8((1, 32), "F8_E8M0")),
+    "fp8 one scale": partial(Checkpoint, Fp8(None)),
+    "gptq": partial(Checkpoint, Int4("gptq"), hidden=384, width=256),
+    "gptq whole rows": partial(Checkpoint, Int4("gptq", -1)),
+    "gptq short groups": partial(Checkpoint, Int4("gptq"), hidden=288, width=160),
+    "gptq v2": partial(Checkpoint, Int4("gptq_v2", 32, "BF16")),
+    "awq": partial(Checkpoint, Int4("awq", 128, "BF16"), hidden=384, width=256),
+    "awq groups of 64": partial(Checkpoint, Int4("awq", 64), width=192),
+}
+
+
+class Checkpoints(ExecutionTest):
+    def compare(self, actual, expected, tolerance):
+        np.testing.assert_array_equal(actual["ids"], expected["ids"])
+        self.assert_close(actual["y"], expected["y"], tolerance)
+
+    @each(MODELS)
+    def test_format(self, make):
+        model = make()
+        inputs = {"x": self.normal(200, model.hidden)}
+        expected = model.forward(inputs["x"])
+        compiled = self.compile(model.write(self.new_path(""), shards=2), 200)
+        # The reference's error is so small only if gathering loses nothing.
+        self.compare(compiled.reference(inputs), expected, 1e-6)
+        tolerance = (
+            FLOAT_TOLERANCE
+            if isinstance(model.storage, Floats)
+            else QUANTIZED_TOLERANCE
+        )
+        for tokens in map(slice, (1, 3, 200)):
+            actual = compiled.run(take(inputs, tokens))
+            self.compare(actual, take(expected, tokens), tolerance)
+
+    def test_weights_that_load_in_several_pieces(self):
+        """Gate and up take 35 MB each, and no piece ends where a row does."""
+        model = gpt_oss(Floats("F32"), hidden=1056, width=928, experts=9, used=9)
+        inputs = {"x": self.normal(2, model.hidden)}
+        actual = self.compile(model.write(self.new_path("")), 2).run(inputs)
+        self.compare(actual, model.forward(inputs["x"]), FLOAT_TOLERANCE)
+
+    def test_slices_of_experts_add_up(self):
+        model = Checkpoint(Int4("awq"))
+        folder = model.write(self.new_path(""))
+        inputs = {"x": self.normal(9, model.hidden)}
+        slices = [self.compile(folder, 9, f"--experts={s}") for s in ("0:1", "1:4")]
+        total = sum(part.run(inputs)["y"] for part in slices)
+        self.assert_close(total, model.forward(inputs["x"])["y"], QUANTIZED_TOLERANCE)
+
+    @each(["g_idx", "bias"])
+    def test_refused_at_load(self, leaf):
+        """Only the data shows these, and compiling reads none."""
+        tensor, message = {
+            "g_idx": (Stored("I32", np.int32([0, 1] * 128)), "act-order"),
+            "bias": (Stored("F16", np.float16([0] * 127 + [1])), "not zero"),
+        }[leaf]
+        name = f"experts.3.up_proj.{leaf}"
+        model = Checkpoint(Int4(), used=4)
+        model.tensors[BLOCK + name] = tensor
+        folder = model.write(self.new_path(""))
+        artifact = self.compile(folder, 1).path
+        files = ["--input", self.save(self.normal(1, 256)), "--output", "y.npy"]
+        self.assert_refuses(f"{name}.*{message}", "moe-ref", folder, *files)
+        if settings.compile_only():
+            self.skipTest("compiled, and not run")
+        self.assert_refuses(
+            f"{name}.*{message}", "moe-run", artifact, "--weights", folder, *files
+        )
