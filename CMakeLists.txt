@@ -22,7 +22,7 @@ if(MOE_BUILD_COMPILER)
   include(MoeMLIR)
 endif()
 
-moe_add_subdirectories(include/moe lib runtime tools)
+moe_add_subdirectories(include/moe lib runtime tools examples)
 if(MOE_BUILD_TESTS)
   enable_testing()
   moe_add_subdirectories(test)

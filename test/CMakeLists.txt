@@ -3,6 +3,8 @@ add_custom_target(check
   COMMAND ${CMAKE_CTEST_COMMAND} --test-dir ${PROJECT_BINARY_DIR} --verbose
   USES_TERMINAL)
 
+add_subdirectory(Runtime)
+
 if(NOT MOE_BUILD_COMPILER)
   return()
 endif()

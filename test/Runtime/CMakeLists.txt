@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(MOE_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda
+  PATH_SUFFIXES include)
+
+add_library(MoeToyKernels MODULE ToyKernels.cpp)
+
+# It stays out of lib/, which users put on their library path.
+add_library(MoeFakeCuda SHARED FakeCuda.cpp)
+target_link_libraries(MoeFakeCuda PRIVATE MoeCudaApi)
+set_target_properties(MoeFakeCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+function(moe_add_google_test name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main ${ARG_LINK})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
+  # Optimising the tests would take longer than running them.
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+moe_add_google_test(moe-test-runtime
+  ArtifactTest.cpp BindTest.cpp CpuTest.cpp CudaHeaderTest.cpp CudaTest.cpp
+  RunTest.cpp Toy.cpp
+  LINK moert MoeArtifact MoeCudaApi MoeFakeCuda ZLIB::ZLIB)
+add_dependencies(moe-test-runtime MoeToyKernels)
+target_compile_definitions(moe-test-runtime PRIVATE
+  MOE_TOY_KERNELS="$<TARGET_FILE:MoeToyKernels>"
+  MOE_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
+if(MOE_CUDA_INCLUDE_DIR)
+  target_include_directories(moe-test-runtime SYSTEM PRIVATE
+    ${MOE_CUDA_INCLUDE_DIR})
+endif()
+
+if(MOE_BUILD_COMPILER)
+  moe_add_google_test(moe-test-compiled CompiledTest.cpp LINK MoeToolSupport)
+  add_dependencies(moe-test-compiled moe-compile)
+endif()

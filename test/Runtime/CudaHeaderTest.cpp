@@ -1,0 +1,74 @@
+// Compares the runtime's own declarations with the toolkit's.
+
+#include "cuda/Api.h"
+
+#include <gtest/gtest.h>
+
+#if __has_include(<cuda.h>)
+
+#include <cuda.h>
+
+using namespace moe::cuda;
+
+namespace {
+
+/// The size of a type and, for a pointer, of what it points to.
+template <typename T>
+std::pair<size_t, size_t> layoutOf() {
+  if constexpr (requires(T pointer) { sizeof(*pointer); })
+    return {sizeof(T), sizeof(std::remove_pointer_t<T>)};
+  return {sizeof(T), 0};
+}
+
+template <typename Return, typename... Parameters>
+auto signatureOf(Return (*)(Parameters...)) {
+  return std::vector{layoutOf<Return>(), layoutOf<Parameters>()...};
+}
+
+TEST(CudaHeader, HasTheSameFunctions) {
+#define MOE_COMPARE(member, symbol, ...)                                       \
+  EXPECT_EQ(signatureOf(decltype(Api::member)()),                              \
+            signatureOf(decltype (&symbol)()))                                 \
+      << #symbol;
+  MOE_CUDA_FUNCTIONS(MOE_COMPARE)
+#undef MOE_COMPARE
+}
+
+TEST(CudaHeader, HasTheSameConstants) {
+  EXPECT_EQ(multiprocessorCountAttribute,
+            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  EXPECT_EQ(capabilityMajorAttribute,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  EXPECT_EQ(capabilityMinorAttribute,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  EXPECT_EQ(maxDynamicSharedBytesAttribute,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  EXPECT_EQ(programmaticSerializationAttribute,
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_EQ(threadLocalCaptureMode, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  EXPECT_EQ(nonBlockingStreamFlag, CU_STREAM_NON_BLOCKING);
+}
+
+TEST(CudaHeader, HasTheSameStructs) {
+  EXPECT_EQ(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_EQ(offsetof(LaunchAttribute, value),
+            offsetof(CUlaunchAttribute, value));
+  EXPECT_EQ(offsetof(LaunchConfig, block), offsetof(CUlaunchConfig, blockDimX));
+  EXPECT_EQ(offsetof(LaunchConfig, sharedBytes),
+            offsetof(CUlaunchConfig, sharedMemBytes));
+  EXPECT_EQ(offsetof(LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
+  EXPECT_EQ(offsetof(LaunchConfig, attributes),
+            offsetof(CUlaunchConfig, attrs));
+  EXPECT_EQ(offsetof(LaunchConfig, attributeCount),
+            offsetof(CUlaunchConfig, numAttrs));
+}
+
+} // namespace
+
+#else
+
+TEST(CudaHeader, IsTheSame) {
+  GTEST_SKIP() << "the CUDA toolkit is not installed";
+}
+
+#endif

@@ -1,0 +1,224 @@
+#include "FakeCuda.h"
+
+#include "cuda/Api.h"
+
+#include <chrono>
+#include <cstring>
+#include <dlfcn.h>
+#include <functional>
+
+using namespace moe::cuda;
+using fake::driver;
+
+namespace {
+
+enum Code : uint16_t {
+  Success = 0,
+  InvalidValue = 1,
+  OutOfMemory = 2,
+  InvalidImage = 200,
+  InvalidContext = 201,
+  NotFound = 500,
+  NotWhileCapturing = 900,
+};
+
+using Work = std::vector<std::function<void()>>;
+using Time = std::chrono::steady_clock::time_point;
+
+constexpr int sharedBytesWithoutOptIn = 48 << 10;
+std::map<void *, int> sharedLimits;
+Work *capture = nullptr;
+
+/// For calls that allocate or wait.
+int checkBlocking() {
+  if (driver().contextDepth == 0)
+    return InvalidContext;
+  return capture ? NotWhileCapturing : Success;
+}
+
+int copy(void *target, const void *source, size_t bytes, Address device) {
+  if (int code = checkBlocking())
+    return code;
+  auto after = driver().allocations.upper_bound(device);
+  if (after == driver().allocations.begin())
+    return InvalidValue;
+  auto [begin, size] = *--after;
+  if (device + bytes > begin + size)
+    return InvalidValue;
+  std::memcpy(target, source, bytes);
+  return Success;
+}
+
+template <typename T, typename Value>
+int give(T *result, Value value) {
+  *result = value;
+  return Success;
+}
+
+template <typename T>
+int destroy(T *object) {
+  delete object;
+  return Success;
+}
+
+} // namespace
+
+fake::Driver &fake::driver() {
+  static Driver state;
+  return state;
+}
+
+extern "C" {
+
+int cuInit(unsigned) { return Success; }
+int cuGetErrorName(int, const char **name) { return give(name, "FAKE_ERROR"); }
+int cuGetErrorString(int code, const char **reason) {
+  return give(reason, code == OutOfMemory ? "out of memory" : "misuse");
+}
+
+int cuDeviceGet(int *device, int ordinal) { return give(device, ordinal); }
+int cuDeviceGetCount(int *count) { return give(count, 1); }
+int cuDeviceGetName(char *name, int size, int) {
+  std::strncpy(name, "Fake GPU", size);
+  return Success;
+}
+int cuDeviceGetAttribute(int *value, int attribute, int) {
+  if (attribute == multiprocessorCountAttribute)
+    return give(value, fake::multiprocessors);
+  return give(value, attribute == capabilityMajorAttribute
+                         ? driver().capabilityMajor
+                         : 0);
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int) {
+  ++driver().contextReferences;
+  return give(context, &driver());
+}
+int cuDevicePrimaryCtxRelease_v2(int) {
+  return driver().contextReferences-- ? Success : InvalidContext;
+}
+int cuCtxPushCurrent_v2(void *context) {
+  ++driver().contextDepth;
+  return context && driver().contextReferences ? Success : InvalidContext;
+}
+int cuCtxPopCurrent_v2(void **) {
+  return driver().contextDepth-- ? Success : InvalidContext;
+}
+
+int cuMemAlloc_v2(Address *address, size_t bytes) {
+  if (int code = checkBlocking())
+    return code;
+  void *memory = nullptr;
+  if (bytes == 0)
+    return InvalidValue;
+  if (bytes > driver().memoryLimit || posix_memalign(&memory, 256, bytes))
+    return OutOfMemory;
+  *address = reinterpret_cast<Address>(memory);
+  driver().allocations[*address] = bytes;
+  driver().bytesInUse += bytes;
+  driver().peakBytes = std::max(driver().peakBytes, driver().bytesInUse);
+  return Success;
+}
+int cuMemFree_v2(Address address) {
+  if (int code = checkBlocking())
+    return code;
+  driver().bytesInUse -= driver().allocations.extract(address).mapped();
+  std::free(reinterpret_cast<void *>(address));
+  return Success;
+}
+int cuMemcpyHtoD_v2(Address target, const void *source, size_t bytes) {
+  return copy(reinterpret_cast<void *>(target), source, bytes, target);
+}
+int cuMemcpyDtoH_v2(void *target, Address source, size_t bytes) {
+  return copy(target, reinterpret_cast<void *>(source), bytes, source);
+}
+
+int cuModuleLoadData(void **module, const char *path) {
+  if (int code = checkBlocking())
+    return code;
+  *module = dlopen(path, RTLD_NOW);
+  driver().modules += *module != nullptr;
+  return *module ? Success : InvalidImage;
+}
+int cuModuleUnload(void *module) {
+  --driver().modules;
+  sharedLimits.clear();
+  return dlclose(module);
+}
+int cuModuleGetFunction(void **function, void *module, const char *name) {
+  *function = dlsym(module, name);
+  return *function ? Success : NotFound;
+}
+int cuFuncSetAttribute(void *function, int attribute, int value) {
+  if (attribute != maxDynamicSharedBytesAttribute)
+    return InvalidValue;
+  return give(&sharedLimits[function], value);
+}
+
+int cuLaunchKernelEx(const LaunchConfig *config, void *function,
+                     void **parameters, void **) {
+  if (driver().contextDepth == 0)
+    return InvalidContext;
+  int blocks = config->grid[0];
+  if (blocks == 0 ||
+      int(config->sharedBytes) >
+          std::max(sharedLimits[function], sharedBytesWithoutOptIn))
+    return InvalidValue;
+  bool startsEarly =
+      config->attributeCount == 1 &&
+      config->attributes->id == programmaticSerializationAttribute &&
+      config->attributes->value[0] == 1;
+  driver().launches.push_back(
+      {config->grid[0], config->sharedBytes, startsEarly, config->stream});
+
+  std::vector<void *> operands(config->block[0]);
+  for (size_t i = 0; i < operands.size(); ++i)
+    operands[i] = *static_cast<void **>(parameters[i]);
+  int32_t tokens = *static_cast<int32_t *>(parameters[operands.size()]);
+  auto *kernel =
+      reinterpret_cast<void (*)(void *const *, int32_t, int32_t, int32_t)>(
+          function);
+  auto run = [=] {
+    for (int block = 0; block < blocks; ++block)
+      kernel(operands.data(), tokens, block, blocks);
+  };
+  if (!capture)
+    run();
+  else if (!config->stream)
+    return NotWhileCapturing;
+  else
+    capture->push_back(run);
+  return Success;
+}
+
+int cuStreamCreate(char **stream, unsigned) { return give(stream, new char); }
+int cuStreamDestroy_v2(char *stream) { return destroy(stream); }
+int cuStreamSynchronize(char *) { return checkBlocking(); }
+int cuStreamBeginCapture_v2(char *, int) { return give(&capture, new Work); }
+int cuStreamEndCapture(char *, Work **graph) {
+  return give(graph, std::exchange(capture, nullptr));
+}
+
+int cuGraphInstantiateWithFlags(Work **instance, Work *graph,
+                                unsigned long long) {
+  return give(instance, new Work(*graph));
+}
+int cuGraphLaunch(Work *instance, char *) {
+  for (const auto &run : *instance)
+    run();
+  return Success;
+}
+int cuGraphDestroy(Work *graph) { return destroy(graph); }
+int cuGraphExecDestroy(Work *instance) { return destroy(instance); }
+
+int cuEventCreate(Time **event, unsigned) { return give(event, new Time); }
+int cuEventDestroy_v2(Time *event) { return destroy(event); }
+int cuEventRecord(Time *event, char *) {
+  return give(event, std::chrono::steady_clock::now());
+}
+int cuEventElapsedTime(float *milliseconds, Time *start, Time *end) {
+  return give(milliseconds,
+              std::chrono::duration<float, std::milli>(*end - *start).count());
+}
+
+} // extern "C"

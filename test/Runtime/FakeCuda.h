@@ -1,0 +1,42 @@
+// A libcuda that runs the toy kernels on the host and notes how it was used. It
+// tests the runtime's side of the driver API on machines with no GPU.
+//
+// A module's image is the path of a shared object, and a kernel has as many
+// operands as threads.
+
+#ifndef MOE_TEST_RUNTIME_FAKECUDA_H
+#define MOE_TEST_RUNTIME_FAKECUDA_H
+
+#include <cstddef>
+#include <map>
+#include <vector>
+
+namespace fake {
+
+constexpr unsigned multiprocessors = 5;
+
+struct Launch {
+  unsigned blocks;
+  unsigned sharedBytes;
+  bool startsEarly;
+  void *stream;
+};
+
+struct Driver {
+  int capabilityMajor = 9;
+  size_t memoryLimit = ~size_t(0);
+
+  int contextReferences = 0;
+  int contextDepth = 0;
+  int modules = 0;
+  std::map<unsigned long long, size_t> allocations;
+  size_t bytesInUse = 0;
+  size_t peakBytes = 0;
+  std::vector<Launch> launches;
+};
+
+Driver &driver();
+
+} // namespace fake
+
+#endif // MOE_TEST_RUNTIME_FAKECUDA_H
