@@ -171,7 +171,7 @@ MODELS = {
 
 # Its norms are inside the imported block, and outside the captured one.
 GEMMA = WholeModel(
-    FAMILIES["gemma4"],
+    replace(FAMILIES["gemma4"], merged_gate_up=False),
     POST_NORMS | ATTENTION | HEAD_NORMS | vectors(HIDDEN, "post_ffw_norm.weight"),
     {
         "attention.sliding_window": 128,
