@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from moec_testing import settings
 from moec_testing.formats import Format
 from moec_testing.gguf_writer import Tensor, write_split_gguf
 from moec_testing.models import MoeModel
@@ -37,6 +38,12 @@ DAMAGE = {
     "shared offset": (UP, 32, struct.pack("<Q", 0), "overlap"),
     "repeated tensor": (b"blk.0.ffn_down", -4, b"gate", "repeats the tensor"),
 }
+
+
+class Hole(Tensor):
+    def write(self, file):
+        file.seek(self.size - 1, os.SEEK_CUR)
+        file.write(b"\0")
 
 
 class Gguf(ToolTest):
@@ -85,6 +92,19 @@ class Gguf(ToolTest):
         self.assertIn("moe.mul_mat_id", self.tool("moe-import", outside))
         inside = TINY.write(self.new_path(".gguf"), {UP.decode(): doubles})
         self.assert_import_refuses("ffn_up_exps.*unsupported type f64.*q4_k", inside)
+
+    def test_compiling_leaves_the_weights_unread(self):
+        """Reading them would map their 3 GB, which here are a hole in the file."""
+        model = MoeModel(hidden=4096, width=2048, experts=128)
+        holes = {name: Hole(**vars(tensor)) for name, tensor in model.tensors().items()}
+        path = model.write(self.new_path(".gguf"), holes)
+        command = [settings.tool("moe-compile"), path, "--target=cpu", "--max-tokens=8"]
+        process = os.posix_spawn(
+            command[0], [*command, "-o", self.new_path(".moe")], os.environ
+        )
+        _, status, usage = os.wait4(process, 0)
+        self.assertEqual(status, 0)
+        self.assertLess(usage.ru_maxrss, 2**20, "KiB")
 
     def test_shards_give_the_same_graph(self):
         whole = self.tool("moe-import", TINY.write(self.new_path(".gguf")))

@@ -49,7 +49,8 @@ static LogicalResult checkOp(Operation *op, int64_t maxTokens) {
   if (auto opaque = dyn_cast<OpaqueOp>(op))
     return emitError(op->getLoc())
            << "the opaque op '" << opaque.getKind()
-           << "' cannot be compiled; compile the expert blocks alone";
+           << "' cannot be compiled; compile the expert blocks alone, which "
+              "moe-capture --blocks writes";
   if (!isa_and_present<MoeDialect>(op->getDialect()))
     return emitError(op->getLoc())
            << "'" << op->getName() << "' cannot be compiled; only moe ops can";
@@ -72,15 +73,15 @@ LogicalResult checkCompilable(func::FuncOp function, int64_t maxTokens) {
     return emitError(function.getLoc())
            << "@" << function.getName()
            << " must have one block that returns at least one result";
+  for (Operation &op : function.front().without_terminator())
+    if (failed(checkOp(&op, maxTokens)))
+      return failure();
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
     if (failed(checkPort(function, type)))
       return failure();
   for (Value argument : function.getArguments())
     if (failed(checkSize(argument, maxTokens)))
-      return failure();
-  for (Operation &op : function.front().without_terminator())
-    if (failed(checkOp(&op, maxTokens)))
       return failure();
   return success();
 }
