@@ -151,7 +151,14 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
                         .plainKernels = options.plainKernels};
 }
 
+/// Replaces the last line of progress. Only a terminal gets any.
+static void showProgress(llvm::StringRef step) {
+  if (llvm::errs().is_displayed())
+    llvm::errs() << "\r\033[K" << step;
+}
+
 static void printDiagnostic(mlir::Diagnostic &diagnostic) {
+  showProgress("");
   static constexpr std::array severities{"note", "warning", "error", "remark"};
   mlir::LocationAttr location = diagnostic.getLocation();
   llvm::errs() << "moe-compile: "
@@ -168,9 +175,11 @@ static void printDiagnostic(mlir::Diagnostic &diagnostic) {
 
 static mlir::FailureOr<std::string>
 compile(mlir::ModuleOp module, const CompileOptions &options, Product product) {
+  showProgress("[2/3] Fusing and planning");
   if (failed(lowerToPlan(module, options)))
     return mlir::failure();
   if (product == Product::Artifact) {
+    showProgress("[3/3] Generating machine code");
     auto file = emitArtifact(module, options);
     if (failed(file))
       return mlir::failure();
@@ -196,12 +205,14 @@ static Status run(Options &options) {
 
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
+  showProgress("[1/3] Reading the model");
   auto module = loadModule(context, options.model, import);
   MOE_TRY(module);
   MOE_TRY(checkNotInput(options.output, options.model));
   mlir::ScopedDiagnosticHandler handler(&context, printDiagnostic);
   mlir::FailureOr<std::string> contents =
       compile(**module, *compileOptions, options.emit);
+  showProgress("");
   if (failed(contents))
     return Error{};
   return writeFileAtomically(options.output, *contents);
@@ -214,6 +225,7 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(
       argc, argv, "Compiles a model's expert blocks into an artifact\n");
   Status status = run(options);
+  showProgress("");
   if (!status && !status.error().message.empty())
     llvm::errs() << "moe-compile: error: " << status.error().message << '\n';
   return status ? 0 : 1;

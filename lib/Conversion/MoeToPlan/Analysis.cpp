@@ -91,11 +91,6 @@ static bool isPerToken(Value value) {
   return !type || hasTokens(type);
 }
 
-/// Whether T is among the last `dims` dimensions, which the op runs over.
-static bool spansTokens(Value value, int64_t dims) {
-  return isPerToken(value) && getTensorType(value).getRank() <= dims;
-}
-
 static bool mixesTokens(Operation *op) {
   if (llvm::none_of(op->getOperands(), isPerToken))
     return false;
@@ -108,11 +103,10 @@ static bool mixesTokens(Operation *op) {
       })
       .Case<MulMatOp, MulMatIdOp>(
           [](auto product) { return isPerToken(product.getWeight()); })
-      .Case([](AddIdOp add) { return isPerToken(add.getBias()); })
-      .Case<GetRowsOp, SetRowsOp>(
-          [](Operation *rows) { return spansTokens(rows->getOperand(0), 2); })
-      .Case<ArgsortOp, SoftMaxOp, RmsNormOp>(
-          [](auto row) { return spansTokens(row.getInput(), 1); })
+      .Case<GetRowsOp, SetRowsOp>([](Operation *lookup) {
+        Value table = lookup->getOperand(0);
+        return isPerToken(table) && getShape(table).size() == 2;
+      })
       .Default(false);
 }
 

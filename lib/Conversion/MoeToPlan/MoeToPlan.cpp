@@ -129,7 +129,7 @@ private:
     if (maxTokens < 1 || maxTokens > INT32_MAX)
       return emitError(module.getLoc())
              << "the maximum token count must be from 1 to " << INT32_MAX
-             << ", but is " << maxTokens;
+             << ", but is " << maxTokens.getValue();
 
     SmallVector<func::FuncOp> functions;
     for (Operation &op : module.getOps()) {

@@ -68,7 +68,7 @@ public:
     if (alignment < 16 || !llvm::isPowerOf2_64(alignment)) {
       emitError(getOperation().getLoc())
           << "the alignment must be a power of two and at least 16, but is "
-          << alignment;
+          << alignment.getValue();
       return signalPassFailure();
     }
     for (ProgramOp program : getOperation().getOps<ProgramOp>())
@@ -101,7 +101,7 @@ private:
                                    const ProgramLayout &whole) {
     auto tooSmall = [&](int64_t minimum) {
       return emitError(program.getLoc())
-             << "a workspace limit of " << limit
+             << "a workspace limit of " << limit.getValue()
              << " bytes is too small: the minimum is " << minimum << " bytes";
     };
     if (auto op = program->getAttrOfType<StringAttr>(mixesTokensAttrName))

@@ -39,8 +39,7 @@ void lowerPlain(PlanBuilder &builder, ArgsortOp op) {
   PlainKernel kernel(builder, op);
   const TensorRef &input = kernel.read(op.getInput());
   const TensorRef &result = kernel.write(op.getResult());
-  int64_t cost = std::max<int64_t>(getShape(op).back(), 1);
-  kernel.launch(getShape(op), cost, [&](Index index) {
+  kernel.launch(getShape(op), getShape(op).back(), [&](Index index) {
     Index row = index.drop_back();
     auto precedenceOf = [&](Val i) {
       Val key = input(extend(row, i));
