@@ -94,7 +94,9 @@ private:
   /// The pair's expert, or 0 in place of an invalid id, and whether it is
   /// valid.
   std::pair<Val, Val> expertOf(Val pair) const {
-    Val id = options.ids ? loadAt(i32(), launch.read(options.ids), pair) : 0;
+    Val id = options.ids ? loadAt(i32(), launch.read(options.ids), pair) -
+                               matmul.firstExpert()
+                         : 0;
     Val valid = inRange(id, matmul.experts());
     return {select(valid, id, 0), valid};
   }

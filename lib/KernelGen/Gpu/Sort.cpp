@@ -19,11 +19,14 @@ constexpr int64_t mostCounters = int64_t{40} * 1024;
 constexpr int loadsInFlight = 8;
 
 struct SortShape {
+  int64_t firstExpert;
   int64_t experts;
   int warps;
   int64_t pairsPerWarp;
 
-  SortShape(int64_t experts, int64_t maxPairs) : experts(experts), warps(32) {
+  SortShape(SortOp sort, int64_t maxPairs)
+      : firstExpert(static_cast<int64_t>(sort.getFirstExpert())),
+        experts(static_cast<int64_t>(sort.getExperts())), warps(32) {
     while (warps > 1 && histograms() * experts > mostCounters)
       warps /= 2;
     pairsPerWarp =
@@ -61,9 +64,9 @@ private:
     return counters + (histogram * shape.experts + expert) * 4;
   }
 
-  /// The id of a pair, or -1 if it is invalid or there is no such pair.
+  /// The expert of a pair, or -1 if its id is invalid or there is no such pair.
   Val idOf(Val pair) const {
-    Val id = loadAt(i32(), ids, min(pair, pairs - 1));
+    Val id = loadAt(i32(), ids, min(pair, pairs - 1)) - shape.firstExpert;
     return select((pair < pairs) & inRange(id, shape.experts), id, -1);
   }
 
@@ -199,7 +202,7 @@ plan::Affine tileTableSize(SortOp sort, int tileHeight) {
 Launch sortPairs(SortOp sort, Buffer ids, const SortedPairs &sorted,
                  int64_t maxTokens) {
   int64_t slots = sort.getNumSlots();
-  SortShape shape(static_cast<int64_t>(sort.getExperts()), maxTokens * slots);
+  SortShape shape(sort, maxTokens * slots);
   return {sort.getLoc(),
           "sort_pairs",
           {.threads = shape.threads(), .awaitsItself = true},

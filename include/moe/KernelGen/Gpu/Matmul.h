@@ -35,6 +35,10 @@ struct Matmul {
   int64_t experts() const {
     return op.isDense() ? 1 : static_cast<int64_t>(op.getSort().getExperts());
   }
+  int64_t firstExpert() const {
+    return op.isDense() ? 0
+                        : static_cast<int64_t>(op.getSort().getFirstExpert());
+  }
   /// Whether all of a token's slots have the same input row.
   bool sharesInput() const {
     return op.isDense() || getShape(op.getInput())[1] == 1;
