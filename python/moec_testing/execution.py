@@ -59,16 +59,16 @@ class Compiled:
             self._compare(actual, take(expected, slice(count)), tolerance)
         return outputs
 
-    def check_repeated(
-        self, inputs: Arrays, tokens: int, tolerance: float = QUANTIZED_TOLERANCE
-    ) -> None:
-        """Checks a long batch that repeats `inputs`, with a short reference run."""
-        rows = np.arange(tokens) % len(inputs["x"])
-        actual = self.run(take(inputs, rows))
+    def check_repeated(self, inputs: Arrays, *token_counts: int) -> None:
+        """Checks long batches that repeat `inputs`, with one short reference run."""
+        runs = [np.arange(count) % len(inputs["x"]) for count in token_counts]
+        results = [self.run(take(inputs, rows)) for rows in runs]
         expected = self.reference(inputs)
-        for start in range(0, tokens, 1024):
-            part = slice(start, start + 1024)
-            self._compare(take(actual, part), take(expected, rows[part]), tolerance)
+        for rows, actual in zip(runs, results, strict=True):
+            for start in range(0, len(rows), 1024):
+                part = slice(start, start + 1024)
+                wanted = take(expected, rows[part])
+                self._compare(take(actual, part), wanted, QUANTIZED_TOLERANCE)
 
     def _compare(self, actual: Arrays, expected: Arrays, tolerance: float) -> None:
         # Wrong ids explain a wrong y, so they are reported first.

@@ -153,5 +153,4 @@ class Sizes(ExecutionTest):
         }}"""
         compiled = self.compile(graph, 3000, weights=weights)
         inputs = {"x": self.normal(3, 1, 4096), "ids": np.int32([[256], [0], [255]])}
-        compiled.check_repeated(inputs, 1)
-        compiled.check_repeated(inputs, 3000)
+        compiled.check_repeated(inputs, 1, 3000)

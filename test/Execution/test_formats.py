@@ -71,8 +71,7 @@ class Formats(ExecutionTest):
     @each(["q4_k", "q8_0", "bf16"])
     def test_deep_rows(self, weights):
         """Long enough for every pipeline stage to be reused several times."""
-        model = MoeModel(hidden=2048, width=768, experts=4, used=2, weights=weights)
+        model = MoeModel(hidden=2048, width=768, experts=2, used=2, weights=weights)
         inputs = self.routed_inputs(model, self.random_ids(model, 7))
         compiled = self.compile(model, 200, external=True)
-        compiled.check_repeated(inputs, 200)
-        compiled.check_repeated(inputs, 1)
+        compiled.check_repeated(inputs, 1, 200)

@@ -2,6 +2,7 @@
 
 #include "moe/Format/Format.h"
 #include "moe/Import/Architecture.h"
+#include "moe/Model/ModelType.h"
 #include "moe/Target/Target.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -69,6 +70,12 @@ static void printArchitectures() {
         listFeatures(row, "", {{Shared, "yes"}, {SharedGate, "gated"}}));
 }
 
+static void printModelTypes() {
+  outs() << "\n## Hugging Face folders\n\n| `model_type` | Architecture |\n|---|---|\n";
+  for (const ModelType &type : allModelTypes())
+    outs() << formatv("| `{0}` | `{1}` |\n", type.name, type.architecture);
+}
+
 static void printFormats() {
   outs() << "\n## Weight types\n\n"
             "Every type works on every target. A row must be whole blocks.\n\n"
@@ -91,4 +98,5 @@ int main() {
   printTargets();
   printFormats();
   printArchitectures();
+  printModelTypes();
 }
