@@ -301,7 +301,7 @@ public:
 
 } // namespace
 
-std::unique_ptr<TargetLowering> createHopperLowering() {
+std::unique_ptr<TargetLowering> createHopperLowering(const Schedule &) {
   return std::make_unique<HopperLowering>();
 }
 

@@ -23,7 +23,7 @@ namespace moe {
 static std::unique_ptr<TargetLowering> getLowering(const Target &target) {
   if (target.family == Target::Family::CPU)
     return createCpuLowering();
-  return createHopperLowering();
+  return createHopperLowering({});
 }
 
 static void eraseUnusedOps(func::FuncOp function) {

@@ -4,6 +4,7 @@
 #define MOE_CONVERSION_MOETOPLAN_TARGETLOWERING_H
 
 #include "moe/Conversion/MoeToPlan/PlanBuilder.h"
+#include "moe/Target/Schedule.h"
 
 namespace moe {
 
@@ -43,7 +44,7 @@ public:
 };
 
 std::unique_ptr<TargetLowering> createCpuLowering();
-std::unique_ptr<TargetLowering> createHopperLowering();
+std::unique_ptr<TargetLowering> createHopperLowering(const Schedule &schedule);
 
 } // namespace moe
 
