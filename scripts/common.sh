@@ -22,7 +22,7 @@ help_if_asked() {
 # Prints the path of the first interpreter that has numpy.
 find_python() {
   local candidate
-  for candidate in "$root/.venv/bin/python3" python3 /usr/bin/python3; do
+  for candidate in python3 /usr/bin/python3; do
     "$candidate" -c 'import numpy, sys; print(sys.executable)' 2>/dev/null && return
   done
   die "no python3 has numpy; run scripts/install-packages"

@@ -41,3 +41,8 @@ moe_add_python_tests(execution-cpu Execution --target cpu)
 moe_add_python_tests(execution-sm_90a Execution --target sm_90a)
 moe_add_python_tests(fusion Fusion)
 moe_add_python_tests(memory Memory)
+moe_add_python_tests(tools Tools)
+if(MOE_GGML_LIBRARY)
+  set_property(TEST tools PROPERTY
+    ENVIRONMENT MOE_GGML_LIBRARY=${MOE_GGML_LIBRARY})
+endif()

@@ -1,10 +1,10 @@
 #include "core/HostWeights.h"
 
 #include "moe/Format/Format.h"
+#include "moe/Model/Transpose.h"
 #include "moe/Support/Shape.h"
 
 #include <algorithm>
-#include <cstring>
 
 using namespace moe;
 using namespace moe::runtime;
@@ -43,26 +43,22 @@ static Result<TensorData> transposed(const TensorData &data,
                                      std::string_view name) {
   std::vector<int64_t> shape = shapeOf(weight);
   const Format &format = *storageFormat(weight);
-  if (shape.size() < 2 || format.blockSize != 1)
+  if (shape.size() < 2 || format.blockSize != 1 || format.blockBytes < 2)
     return makeError("tensor ", name, " cannot be column-major: that takes a ",
                      "matrix of floats, and it is ", format.name, " ",
                      formatShape(shape));
   int64_t rows = shape.end()[-2];
   int64_t columns = shape.back();
-  int64_t size = format.blockBytes;
+  int size = format.blockBytes;
   auto gather = [=, source = data.data()](int64_t first, int64_t count,
                                           uint8_t *target) -> Status {
-    // A band of rows at a time uses all of each cache line that it reads.
-    constexpr int64_t band = 32;
-    for (int64_t top = first; top < first + count; top += band)
-      for (int64_t column = 0; column < columns; ++column)
-        for (int64_t row = top; row < std::min(top + band, first + count);
-             ++row)
-          std::memcpy(
-              target + ((row - first) * columns + column) * size,
-              source +
-                  ((row / rows * columns + column) * rows + row % rows) * size,
-              size);
+    for (int64_t row = first, end = first + count; row < end;) {
+      RowRange range{row % rows, std::min(rows - row % rows, end - row)};
+      const uint8_t *matrix = source + (row - range.first) * columns * size;
+      ColumnMajorMatrix{matrix, rows, columns, size}.copyRows(
+          range, target + (row - first) * columns * size);
+      row += range.count;
+    }
     return {};
   };
   return TensorData(data.size() / (columns * size), columns * size, gather);

@@ -1,5 +1,6 @@
 #include "cpu/ThreadPool.h"
 
+#include <chrono>
 #include <sched.h>
 
 using moe::cpu::ThreadPool;
@@ -12,10 +13,13 @@ static unsigned usableCores() {
 }
 
 /// A layer's launches follow each other faster than a sleeping thread wakes.
+/// Yielding instead would give away a whole time slice on a busy machine.
 template <typename Condition>
 static void spinBrieflyUntil(Condition condition) {
-  for (int attempt = 0; attempt < 200 && !condition(); ++attempt)
-    std::this_thread::yield();
+  using Clock = std::chrono::steady_clock;
+  auto deadline = Clock::now() + std::chrono::microseconds(50);
+  while (!condition() && Clock::now() < deadline) {
+  }
 }
 
 ThreadPool::ThreadPool(unsigned threads) {

@@ -23,7 +23,7 @@ endfunction()
 
 moe_add_google_test(moe-test-runtime
   ArtifactTest.cpp BindTest.cpp CpuTest.cpp CudaHeaderTest.cpp CudaTest.cpp
-  RunTest.cpp Toy.cpp
+  RunTest.cpp Toy.cpp Version1Test.cpp
   LINK moert MoeArtifact MoeCudaApi MoeFakeCuda ZLIB::ZLIB)
 add_dependencies(moe-test-runtime MoeToyKernels)
 target_compile_definitions(moe-test-runtime PRIVATE
