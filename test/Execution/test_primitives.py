@@ -1,6 +1,7 @@
 """Every op runs in a plain kernel, on operands with any strides."""
 
 import numpy as np
+
 from moec_testing.execution import ExecutionTest
 from moec_testing.families import FAMILIES
 from moec_testing.gguf_writer import Tensor, write_gguf
@@ -10,7 +11,19 @@ from moec_testing.testcase import each
 
 TOKENS = 37
 F32_TOLERANCE = 1e-5
-UNARY = "abs ceil exp gelu gelu_erf relu sigmoid silu softplus sqr tanh".split()
+UNARY = [
+    "abs",
+    "ceil",
+    "exp",
+    "gelu",
+    "gelu_erf",
+    "relu",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "sqr",
+    "tanh",
+]
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -17, 19.5, 80, -80, 3e38, -3e38]
 
 
@@ -59,7 +72,7 @@ class Primitives(ExecutionTest):
     def test_special_values(self):
         g = Graph()
         x = g.input("x", (T, len(SPECIAL)))
-        ops = "exp log sqrt tanh sigmoid softplus relu ceil".split()
+        ops = ["exp", "log", "sqrt", "tanh", "sigmoid", "softplus", "relu", "ceil"]
         g.outputs = {op: g.unary(op, x) for op in ops}
         inputs = {"x": np.float32([SPECIAL])}
         compiled = self.build(g)

@@ -4,6 +4,7 @@ import itertools
 import re
 
 import numpy as np
+
 from moec_testing.testcase import ToolTest, each
 
 MAX_TOKENS = 40
