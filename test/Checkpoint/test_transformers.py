@@ -1,0 +1,194 @@
+"""Tiny models that transformers builds, saves and runs."""
+
+import importlib.util
+import json
+import threading
+
+import numpy as np
+
+from moec_testing.checkpoint_formats import Fp8, Mxfp4
+from moec_testing.execution import FLOAT_TOLERANCE, ExecutionTest
+from moec_testing.safetensors_writer import Stored, encode_safetensors
+from moec_testing.testcase import each
+
+HIDDEN = 96
+COMMON = {
+    "hidden_size": HIDDEN,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "num_experts_per_tok": 3,
+    "vocab_size": 16,
+    **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0),
+}
+LOCAL = {"num_local_experts": 8}
+QWEN3 = {"num_experts": 8, "moe_intermediate_size": 32}
+QWEN2 = {**QWEN3, "shared_expert_intermediate_size": 160}
+ATTENTION = {"layer_types": ["full_attention"] * 2}
+DEEPSEEK = {"n_routed_experts": 16, "moe_intermediate_size": 32}
+LATENT = {"q_lora_rank": 16, "kv_lora_rank": 16}
+VISION = {"hidden_size": 16, "intermediate_size": 16}
+
+MODELS = {
+    "mixtral": ("mixtral", LOCAL),
+    "qwen2_moe": ("qwen2_moe", QWEN2),
+    "qwen2_moe normalised": ("qwen2_moe", {**QWEN2, "norm_topk_prob": True}),
+    "qwen3_moe": ("qwen3_moe", {**QWEN3, "mlp_only_layers": [0]}),
+    "qwen3_moe normalised": ("qwen3_moe", {**QWEN3, "norm_topk_prob": True}),
+    "qwen3_next": ("qwen3_next", {**QWEN2, **ATTENTION}),
+    "qwen3_5_moe_text": ("qwen3_5_moe_text", {**QWEN2, **ATTENTION}),
+    "olmoe": ("olmoe", {"num_experts": 8}),
+    "granitemoe": ("granitemoe", LOCAL),
+    "granitemoeshared": ("granitemoeshared", {**LOCAL, "shared_intermediate_size": 32}),
+    "granitemoehybrid": (
+        "granitemoehybrid",
+        {**LOCAL, **ATTENTION, "mamba_n_heads": 2},
+    ),
+    "deepseek_v3": ("deepseek_v3", {**DEEPSEEK, **LATENT, "first_k_dense_replace": 1}),
+    "glm4_moe": ("glm4_moe", {**DEEPSEEK, "n_shared_experts": 2}),
+    "glm4_moe in groups": (
+        "glm4_moe",
+        {**DEEPSEEK, "n_group": 4, "topk_group": 2, "norm_topk_prob": False},
+    ),
+    "glm4_moe_lite": ("glm4_moe_lite", {**DEEPSEEK, **LATENT}),
+    "gpt_oss": ("gpt_oss", LOCAL),
+    "llama4_text": ("llama4_text", {**LOCAL, "intermediate_size_mlp": 32}),
+}
+
+MULTIMODAL = {
+    "llama4": ("llama4_text", {"num_hidden_layers": 1, "num_attention_heads": 2}),
+    "qwen3_5_moe": ("qwen3_5_moe_text", {"depth": 1, "num_heads": 2}),
+}
+
+# Building a model changes global state in torch and transformers.
+LOCK = threading.Lock()
+
+
+def build(model_type, options):
+    import torch
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(model_type, **options)
+    if "vision_config" in options:
+        model = transformers.AutoModelForImageTextToText.from_config(config)
+    else:
+        model = transformers.AutoModelForCausalLM.from_config(config)
+    # Some start as zeros, and the rest are too small to reach gpt-oss's clamps.
+    for tensor in last_layer(model).state_dict().values():
+        spread = 0.4 if model_type == "gpt_oss" else 0.1
+        tensor.copy_((torch.randn(tensor.shape) * spread).bfloat16())
+    return model.eval()
+
+
+def last_layer(model):
+    modules = dict(model.named_modules())
+    return next(modules[name] for name in modules if name.endswith("layers.1"))
+
+
+def forward(model, x):
+    import torch
+
+    layer = last_layer(model)
+    names = ["mlp", "block_sparse_moe", "feed_forward", "shared_mlp"]
+    model.set_experts_implementation("eager")
+    y = np.zeros_like(x)
+    for block in filter(None, (getattr(layer, name, None) for name in names)):
+        with torch.no_grad():
+            output = block.float()(torch.from_numpy(x)[None])
+        y += (
+            (output[0] if isinstance(output, tuple) else output)
+            .numpy()
+            .reshape(x.shape)
+        )
+    return y
+
+
+class Transformers(ExecutionTest):
+    def setUp(self):
+        for package in ("torch", "transformers"):
+            if not importlib.util.find_spec(package):
+                self.skipTest(f"the Python package {package} is not installed")
+        super().setUp()
+        self.x = self.normal(24, HIDDEN)
+
+    def check_reference(self, folder, expected):
+        outputs = self.evaluate("moe-ref", [folder, "--layer=1"], {"x": self.x}, ["y"])
+        self.assert_close(outputs["y"], expected, 1e-5)
+
+    @each(MODELS)
+    def test_model(self, case):
+        model_type, options = case
+        original, native = self.new_path(""), self.new_path("")
+        with LOCK:
+            model = build(model_type, {**COMMON, **options})
+            expected = forward(model, self.x)
+            model.save_pretrained(native, save_original_format=False)
+            model.bfloat16().save_pretrained(original, max_shard_size="200KB")
+        self.check_reference(original, expected)
+        self.check_reference(native, expected)
+        actual = self.compile(original, len(self.x)).run({"x": self.x}, layer=1)
+        self.assert_close(actual["y"], expected, FLOAT_TOLERANCE)
+
+        # Transformers gives a key that is left out its default, and so must we.
+        config = json.loads((native / "config.json").read_text())
+        given = {**COMMON, **options, "model_type": model_type}
+        self.assertLess(len(given), len(config))
+        (native / "config.json").write_text(json.dumps(given))
+        self.check_reference(native, expected)
+
+    @each(list(MULTIMODAL))
+    def test_multimodal(self, model_type):
+        text_type, vision = MULTIMODAL[model_type]
+        options = {
+            "text_config": {**COMMON, **MODELS[text_type][1]},
+            "vision_config": {**VISION, **vision},
+        }
+        folder = self.new_path("")
+        with LOCK:
+            model = build(model_type, options)
+            expected = forward(model, self.x)
+            model.save_pretrained(folder)
+        self.check_reference(folder, expected)
+
+    @each(
+        {
+            "fp8": ("qwen3_moe", Fp8((32, 32)), "_proj.weight"),
+            "mxfp4": ("gpt_oss", Mxfp4(), "_proj"),
+        }
+    )
+    def test_quantized(self, case):
+        """Transformers dequantises, as it loads, the files that we read."""
+        model_type, storage, suffix = case
+        folder = self.new_path("")
+        with LOCK:
+            import safetensors.numpy
+            import torch
+            import transformers
+
+            build(model_type, {**COMMON, **MODELS[model_type][1]}).save_pretrained(
+                folder
+            )
+            file = folder / "model.safetensors"
+            tensors = {}
+            for name, array in safetensors.numpy.load(file.read_bytes()).items():
+                if ".experts." in name and name.endswith(suffix):
+                    shape = (
+                        array.shape if array.ndim == 2 else array.swapaxes(1, 2).shape
+                    )
+                    tensors.update(storage.make(name, shape, self.rng)[0])
+                else:
+                    tensors[name] = Stored("F32", array)
+            file.write_bytes(encode_safetensors(tensors))
+            config = json.loads((folder / "config.json").read_text())
+            config["quantization_config"] = {**storage.config(), "dequantize": True}
+            (folder / "config.json").write_text(json.dumps(config))
+            model = transformers.AutoModelForCausalLM.from_pretrained(
+                folder, dtype=torch.float32
+            )
+            expected = forward(model, self.x)
+        self.check_reference(folder, expected)
