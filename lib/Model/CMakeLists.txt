@@ -6,7 +6,7 @@ moe_add_library(MoeModel
   Transpose.cpp
   Checkpoint/Blocks.cpp Checkpoint/Config.cpp Checkpoint/FolderModel.cpp
   Checkpoint/Int4.cpp Checkpoint/Json.cpp Checkpoint/Matrices.cpp
-  Checkpoint/ModelTypes.cpp Checkpoint/Safetensors.cpp
-  Checkpoint/SmallFloats.cpp
+  Checkpoint/ModelTypes.cpp Checkpoint/Quantization.cpp
+  Checkpoint/Safetensors.cpp Checkpoint/SmallFloats.cpp
   LINK MoeFormat MoeSupport Threads::Threads)
 target_link_libraries(MoeModel PRIVATE nlohmann_json::nlohmann_json)

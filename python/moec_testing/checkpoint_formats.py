@@ -135,3 +135,58 @@ class Int4:
         module = name.removesuffix("weight")
         values = (codes - _spread(zeros, group, shape)) * _spread(scales, group, shape)
         return {module + leaf: tensor for leaf, tensor in tensors.items()}, values
+
+
+def _compressed_tensors(form: str, **weights: Any) -> dict[str, Any]:
+    return {
+        "quant_method": "compressed-tensors",
+        "format": form,
+        "config_groups": {"group_0": {"targets": ["Linear"], "weights": weights}},
+    }
+
+
+@dataclass(frozen=True)
+class RowFp8:
+    """The FP8 of compressed-tensors, with a scale for each row."""
+
+    def config(self) -> dict[str, Any]:
+        return _compressed_tensors(
+            "float-quantized", type="float", num_bits=8, strategy="channel"
+        )
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        tensors, values = Fp8((1, shape[-1]), "BF16").make(name, shape, rng)
+        return {n.removesuffix("_inv"): t for n, t in tensors.items()}, values
+
+
+@dataclass(frozen=True)
+class PackedInt4:
+    """The int4 of compressed-tensors."""
+
+    group: int = 128
+    symmetric: bool = True
+
+    def config(self) -> dict[str, Any]:
+        return _compressed_tensors(
+            "pack-quantized",
+            type="int",
+            num_bits=4,
+            strategy="group",
+            group_size=self.group,
+            symmetric=self.symmetric,
+        )
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        group = (1, self.group)
+        stored, scales = store_floats(_random_scales(shape, group, 7, rng), "BF16")
+        codes = rng.integers(-8, 8, shape)
+        tensors = {
+            f"{name}_packed": Stored("I32", _pack_words(codes + 8)),
+            f"{name}_scale": stored,
+            f"{name}_shape": Stored("I64", np.array(shape, np.int64)),
+        }
+        if not self.symmetric:
+            zeros = rng.integers(-8, 8, scales.shape)
+            tensors[f"{name}_zero_point"] = Stored("I32", _pack_words(zeros.T + 8).T)
+            codes = codes - _spread(zeros, group, shape)
+        return tensors, codes * _spread(scales, group, shape)

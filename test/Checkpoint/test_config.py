@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from moec_testing.checkpoint_formats import Fp8, Int4, Mxfp4
+from moec_testing.checkpoint_formats import Fp8, Int4, Mxfp4, PackedInt4
 from moec_testing.checkpoints import BLOCK, Checkpoint
 from moec_testing.safetensors_writer import Stored
 from moec_testing.testcase import ToolTest, each
@@ -61,7 +61,25 @@ REFUSED = {
     "activation": (with_keys(hidden_act="gelu"), 'hidden_act "gelu"'),
 }
 
+
+def schemes(*changes):
+    weights = PackedInt4(32).config()["config_groups"]["group_0"]["weights"]
+    groups = {str(i): {"weights": {**weights, **c}} for i, c in enumerate(changes)}
+    return {"config_groups": groups}
+
+
 QUANTIZATIONS = {
+    "rotated": (PackedInt4(32), {"transform_config": {"a": 1}}, "transform_config"),
+    "nvfp4": (PackedInt4(32), {"format": "nvfp4-pack-quantized"}, 'format "nvfp4'),
+    "two schemes": (PackedInt4(32), schemes({}, {"group_size": 64}), "different ways"),
+    "ordered groups": (PackedInt4(32), schemes({"actorder": "group"}), "act-order"),
+    "packed 8 bits": (PackedInt4(32), schemes({"num_bits": 8}), "num_bits = 8"),
+    "no zeros": (
+        PackedInt4(32),
+        schemes({"symmetric": False}),
+        "no tensor.*zero_point",
+    ),
+    "stray zeros": (PackedInt4(32, False), schemes({}), "zero_point'.*no place"),
     "act-order": (Int4(), {"desc_act": True}, "act-order is not supported"),
     "8 bits": (Int4(), {"bits": 8}, "bits = 8; expected 4"),
     "marlin": (Int4(), {"checkpoint_format": "marlin"}, 'checkpoint_format "marlin"'),

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from moec_testing import settings
-from moec_testing.checkpoint_formats import Floats, Fp8, Int4, Mxfp4
+from moec_testing.checkpoint_formats import Floats, Fp8, Int4, Mxfp4, PackedInt4, RowFp8
 from moec_testing.checkpoints import BLOCK, Checkpoint
 from moec_testing.execution import (
     FLOAT_TOLERANCE,
@@ -35,6 +35,9 @@ MODELS = {
     "gptq v2": partial(Checkpoint, Int4("gptq_v2", 32, "BF16")),
     "awq": partial(Checkpoint, Int4("awq", 128, "BF16"), hidden=384, width=256),
     "awq groups of 64": partial(Checkpoint, Int4("awq", 64), width=192),
+    "compressed fp8": partial(Checkpoint, RowFp8()),
+    "compressed int4": partial(Checkpoint, PackedInt4(32)),
+    "compressed int4 with zeros": partial(Checkpoint, PackedInt4(symmetric=False)),
 }
 
 

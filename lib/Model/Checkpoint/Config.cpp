@@ -1,95 +1,10 @@
 #include "Config.h"
 
-#include "Json.h"
-
-#include <cfloat>
+#include "Section.h"
 
 namespace moe::checkpoint {
 
 using enum ModelType::Feature;
-using enum Quantization::Method;
-
-namespace {
-/// One object's keys. It keeps the first error and then gives harmless values,
-/// so that its user checks once, at the end.
-struct Section {
-  const Json &object;
-  Status &status;
-
-  const Json *find(const std::string &key) const {
-    return findMember(object, key);
-  }
-
-  void fail(const Error &problem) const {
-    if (status)
-      status = problem;
-  }
-
-  template <typename... Parts>
-  void reject(const std::string &key, const Parts &...expected) const {
-    const Json *value = find(key);
-    fail(value ? makeError("has ", key, " = ", quote(*value), "; expected ",
-                           expected...)
-               : makeError("has no key ", key, "; expected ", expected...));
-  }
-
-  /// Null counts as zero, as it does to Python's `if`.
-  int64_t count(const std::string &key, int64_t min, int64_t max,
-                std::optional<int64_t> fallback = {}) const {
-    const Json *value = find(key);
-    std::optional<int64_t> count = !value             ? fallback
-                                   : value->is_null() ? 0
-                                                      : asCount(*value);
-    if (count && *count >= min && *count <= max)
-      return *count;
-    if (min == max)
-      reject(key, min);
-    else
-      reject(key, "a whole number from ", min, " to ", max);
-    return min;
-  }
-
-  bool flag(const std::string &key, bool fallback) const {
-    const Json *value = find(key);
-    if (!value || value->is_boolean())
-      return value ? value->get<bool>() : fallback;
-    if (!value->is_null() && *value != 0 && *value != 1)
-      reject(key, "true or false");
-    return *value == 1;
-  }
-
-  double positive(const std::string &key, double fallback) const {
-    const Json *value = find(key);
-    double real = !value               ? fallback
-                  : value->is_number() ? value->get<double>()
-                                       : 0;
-    if (real >= FLT_MIN && real <= FLT_MAX)
-      return real;
-    reject(key, "a finite, positive number");
-    return fallback;
-  }
-
-  /// One of `choices`, in either case. Left out or null, it is the first.
-  std::string_view choice(const std::string &key,
-                          const std::vector<std::string_view> &choices) const {
-    const Json *value = find(key);
-    if (!value || value->is_null())
-      return choices.front();
-    std::string word = value->is_string() ? value->get<std::string>() : "";
-    for (char &letter : word)
-      letter = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
-    std::string list;
-    for (std::string_view choice : choices) {
-      if (choice == word)
-        return choice;
-      list.append(list.empty() ? "" : ", ").append(choice);
-    }
-    fail(makeError("has the unsupported ", key, " ", quote(*value),
-                   "; supported: ", list));
-    return choices.front();
-  }
-};
-} // namespace
 
 /// A multimodal model's text part has its name, followed by "_text".
 static const ModelType *readModelType(const Section &text) {
@@ -192,61 +107,6 @@ static void readBlock(const Section &text, Config &config) {
       text.reject(key, value);
 }
 
-static Quantization readFp8(const Section &section) {
-  const Json *block = section.find("weight_block_size");
-  if (!block)
-    return {Fp8, 128, 128};
-  if (block->is_null())
-    return {Fp8, 0, 0};
-  bool isPair = block->is_array() && block->size() == 2;
-  int64_t rows = isPair ? asCount(block->front()).value_or(0) : 0;
-  int64_t columns = isPair ? asCount(block->back()).value_or(0) : 0;
-  if (rows == 0 || columns == 0)
-    section.reject("weight_block_size", "two positive whole numbers");
-  return {Fp8, rows, columns};
-}
-
-static Quantization readInt4(const Section &section, bool isAwq) {
-  section.count("bits", 4, 4, 4);
-  const Json *size = section.find("group_size");
-  // An unsigned number would compare equal to -1 if it were 2^64 - 1.
-  bool wholeRows = size && !size->is_number_unsigned() && *size == -1;
-  int64_t group =
-      wholeRows ? 0 : section.count("group_size", 1, INT32_MAX, 128);
-  if (isAwq) {
-    section.choice("version", {"gemm"});
-    section.choice("format", {"gemm"});
-    if (const Json *backend = section.find("backend"))
-      if (*backend == "llm-awq")
-        section.reject("backend", "AutoAWQ's packing");
-    if (!section.flag("zero_point", true))
-      section.reject("zero_point", "true");
-    return {Awq, 1, group};
-  }
-
-  if (section.flag("desc_act", false) && !wholeRows &&
-      !section.flag("static_groups", false))
-    section.fail(makeError(
-        "has desc_act = true: GPTQ with act-order is not supported, since its "
-        "groups are scattered along the rows; use a checkpoint without it"));
-  const Json *legacy = section.find("checkpoint_format");
-  std::string_view format = section.choice(
-      legacy && !legacy->is_null() ? "checkpoint_format" : "format",
-      {"gptq", "gptq_v2"});
-  return {format == "gptq" ? GptqV1 : GptqV2, 1, group};
-}
-
-static Quantization readQuantization(const Section &section) {
-  if (!section.find("quant_method") || section.find("quant_method")->is_null())
-    section.fail(makeError("has a quantization_config with no quant_method"));
-  std::string_view method =
-      section.choice("quant_method", {"awq", "fp8", "gptq", "mxfp4"});
-  if (method == "mxfp4")
-    return {Mxfp4};
-  return method == "fp8" ? readFp8(section)
-                         : readInt4(section, method == "awq");
-}
-
 Result<Config> parseConfig(std::string_view text) {
   Result<Json> root = parseJsonObject(text);
   MOE_TRY(root);
@@ -260,9 +120,9 @@ Result<Config> parseConfig(std::string_view text) {
   MOE_TRY(status);
   readBlock(inner, config);
   for (const Section &section : {inner, outer})
-    if (const Json *object = section.find("quantization_config"))
-      if (!object->empty())
-        config.quantization = readQuantization({*object, status});
+    if (section.has("quantization_config"))
+      config.quantization =
+          readQuantization({*section.find("quantization_config"), status});
   MOE_TRY(status);
   return config;
 }

@@ -3,21 +3,13 @@
 #ifndef MOE_LIB_MODEL_CHECKPOINT_CONFIG_H
 #define MOE_LIB_MODEL_CHECKPOINT_CONFIG_H
 
+#include "Quantization.h"
 #include "moe/Model/Model.h"
 #include "moe/Model/ModelType.h"
 
 #include <map>
 
 namespace moe::checkpoint {
-
-struct Quantization {
-  enum class Method : uint8_t { None, Fp8, Mxfp4, GptqV1, GptqV2, Awq };
-
-  Method method = Method::None;
-  /// The rows and columns that share a scale. Zero stands for all.
-  int64_t groupRows = 1;
-  int64_t groupColumns = 0;
-};
 
 /// Each extent is positive, and small enough to be doubled.
 struct Config {

@@ -1,5 +1,6 @@
-// Gathers GPTQ and AWQ weights. Both store a matrix transposed, with eight
-// codes in each 32-bit word: GPTQ packs along a row, and AWQ across the rows.
+// Gathers int4 weights, which have eight codes in each 32-bit word. GPTQ and
+// AWQ store a matrix transposed: GPTQ packs along a row, and AWQ across the
+// rows. compressed-tensors packs as GPTQ does, and does not transpose.
 
 #include "Groups.h"
 #include "moe/Format/Format.h"
@@ -26,6 +27,7 @@ struct Int4Matrix {
   Status checkRepresentable(RowRange range) const;
   int readAcross(const uint8_t *table, int64_t line, int64_t row) const;
   void gatherBlock(int64_t row, int64_t column, uint8_t *block) const;
+  void gatherPackedBlock(int64_t row, int64_t column, uint8_t *block) const;
 };
 } // namespace
 
@@ -56,13 +58,27 @@ void Int4Matrix::gatherBlock(int64_t row, int64_t column,
       std::memcpy(out, codes + (column / 8 * rows + row) * 4, 4);
 }
 
+void Int4Matrix::gatherPackedBlock(int64_t row, int64_t column,
+                                   uint8_t *block) const {
+  int64_t groups = countGroups(columns, groupColumns);
+  int64_t group = column / groupColumns;
+  std::memcpy(block, scales + (row * groups + group) * 2, 2);
+  // Codes and zero points are both stored plus 8.
+  int64_t nibble = (row / 8 * groups + group) * 8 + row % 8;
+  block[2] = zeros ? (zeros[nibble / 2] >> (nibble % 2 * 4)) & 15 : 8;
+  block[3] = 0;
+  std::memcpy(block + 4, codes + (row * columns + column) / 2,
+              format->blockSize / 2);
+}
+
 /// Only the data tells, so this waits until the weights are loaded.
 Status Int4Matrix::checkRepresentable(RowRange range) const {
   for (int64_t column = 0; column < std::ssize(groupIndices) / 4; ++column) {
     int32_t group = 0;
     std::memcpy(&group, &groupIndices[column * 4], sizeof group);
     if (group != column / groupColumns)
-      return makeError("tensor '", module, "g_idx' scatters the groups along ",
+      return makeError("tensor '", module, isPacked(method) ? "weight_" : "",
+                       "g_idx' scatters the groups along ",
                        "the rows: GPTQ with act-order is not supported; use a ",
                        "checkpoint without it");
   }
@@ -78,11 +94,13 @@ Status Int4Matrix::operator()(int64_t, RowRange range, uint8_t *out) const {
   // These many rows share the cache lines that a block's codes are read from.
   constexpr int64_t tile = 128;
   int64_t blocks = columns / format->blockSize;
+  auto gather = isPacked(method) ? &Int4Matrix::gatherPackedBlock
+                                 : &Int4Matrix::gatherBlock;
   for (int64_t top = 0; top < range.count; top += tile)
     for (int64_t block = 0; block < blocks; ++block)
       for (int64_t i = top; i < std::min(top + tile, range.count); ++i)
-        gatherBlock(range[i], block * format->blockSize,
-                    out + (i * blocks + block) * format->blockBytes);
+        (this->*gather)(range[i], block * format->blockSize,
+                        out + (i * blocks + block) * format->blockBytes);
   return {};
 }
 
@@ -101,38 +119,51 @@ Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
   int64_t rows = spec.rows;
   int64_t columns = spec.columns;
   if (spec.stack || rows % 8 != 0)
-    return makeError("holds '", spec.name, "' as GPTQ or AWQ, which needs a ",
-                     "single matrix whose rows are a multiple of 8");
+    return makeError("holds '", spec.name, "' as int4, which needs a single ",
+                     "matrix whose rows are a multiple of 8");
   int64_t groupColumns =
       quantization.groupColumns ? quantization.groupColumns : columns;
   Result<int> blockSize = chooseBlockSize(spec, groupColumns);
   MOE_TRY(blockSize);
   int64_t groups = countGroups(columns, groupColumns);
 
-  auto codes =
-      finder.take(spec.sibling("qweight"), {"I32"},
-                  quantization.method == Awq ? std::vector{columns, rows / 8}
-                                             : std::vector{columns / 8, rows});
+  Quantization::Method method = quantization.method;
+  bool packed = isPacked(method);
+  auto name = [&](const char *transposed, const char *upright) {
+    return spec.sibling(packed ? upright : transposed);
+  };
+  auto shape = [&](int64_t down, int64_t across) {
+    return packed ? std::vector{down, across} : std::vector{across, down};
+  };
+  auto codes = finder.take(name("qweight", "weight_packed"), {"I32"},
+                           method == Awq ? shape(rows / 8, columns)
+                                         : shape(rows, columns / 8));
   MOE_TRY(codes);
-  auto zeros = finder.take(spec.sibling("qzeros"), {"I32"}, {groups, rows / 8});
-  MOE_TRY(zeros);
-  auto scales =
-      finder.take(spec.sibling("scales"), {"F16", "BF16"}, {groups, rows});
+  const uint8_t *zeros = nullptr;
+  if (method != PackedSymmetric) {
+    auto tensor = finder.take(name("qzeros", "weight_zero_point"), {"I32"},
+                              shape(rows / 8, groups));
+    MOE_TRY(tensor);
+    zeros = (*tensor)->bytes.data();
+  }
+  auto scales = finder.take(name("scales", "weight_scale"), {"F16", "BF16"},
+                            shape(rows, groups));
   MOE_TRY(scales);
-  auto indices = takeOptional(finder, spec.sibling("g_idx"), {"I32"}, columns);
+  auto indices =
+      takeOptional(finder, name("g_idx", "weight_g_idx"), {"I32"}, columns);
   MOE_TRY(indices);
   // AutoGPTQ gives a bias of zeros to a module that has none.
   auto bias = takeOptional(finder, spec.sibling("bias"), {"F16", "BF16"}, rows);
   MOE_TRY(bias);
+  finder.ignore(spec.sibling("weight_shape"));
 
   const Format *format =
       findFormat("int4_g" + std::to_string(*blockSize) + "_" +
                  std::string(getFloatFormat(**scales)->name));
   return Matrices{format,
-                  Int4Matrix{spec.sibling(""), quantization.method, rows,
-                             columns, groupColumns, format,
-                             (*codes)->bytes.data(), (*zeros)->bytes.data(),
-                             (*scales)->bytes.data(), *indices, *bias}};
+                  Int4Matrix{spec.sibling(""), method, rows, columns,
+                             groupColumns, format, (*codes)->bytes.data(),
+                             zeros, (*scales)->bytes.data(), *indices, *bias}};
 }
 
 } // namespace moe::checkpoint

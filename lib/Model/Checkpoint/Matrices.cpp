@@ -113,7 +113,7 @@ static bool hasInt4(const TensorFinder &finder, const MatrixSpec &spec) {
 
 bool hasMatrices(const TensorFinder &finder, const std::string &name) {
   return finder.find(name) || finder.find(name + "_blocks") ||
-         hasInt4(finder, {name});
+         finder.find(name + "_packed") || hasInt4(finder, {name});
 }
 
 Result<Matrices> readMatrices(TensorFinder &finder, const MatrixSpec &spec,
@@ -128,6 +128,9 @@ Result<Matrices> readMatrices(TensorFinder &finder, const MatrixSpec &spec,
     return method == GptqV1 || method == GptqV2 || method == Awq
                ? readInt4(finder, spec, quantization)
                : undeclared("GPTQ or AWQ");
+  if (finder.find(spec.name + "_packed"))
+    return isPacked(method) ? readInt4(finder, spec, quantization)
+                            : undeclared("packed int4");
   if (finder.find(spec.name + "_blocks"))
     return method == Mxfp4 ? readMxfp4(finder, spec) : undeclared("MXFP4");
   const StoredTensor *tensor = finder.find(spec.name);

@@ -1,0 +1,97 @@
+#ifndef MOE_LIB_MODEL_CHECKPOINT_SECTION_H
+#define MOE_LIB_MODEL_CHECKPOINT_SECTION_H
+
+#include "Json.h"
+
+#include <cfloat>
+
+namespace moe::checkpoint {
+
+/// The keys of one object in config.json. It keeps the first error and then
+/// gives harmless values, so that its user checks once, at the end.
+struct Section {
+  const Json &object;
+  Status &status;
+
+  const Json *find(const std::string &key) const {
+    return findMember(object, key);
+  }
+
+  /// Present, and not null or empty.
+  bool has(const std::string &key) const {
+    return find(key) && !find(key)->empty();
+  }
+
+  void fail(const Error &problem) const {
+    if (status)
+      status = problem;
+  }
+
+  template <typename... Parts>
+  void reject(const std::string &key, const Parts &...expected) const {
+    const Json *value = find(key);
+    fail(value ? makeError("has ", key, " = ", quote(*value), "; expected ",
+                           expected...)
+               : makeError("has no key ", key, "; expected ", expected...));
+  }
+
+  /// Null counts as zero, as it does to Python's `if`.
+  int64_t count(const std::string &key, int64_t min, int64_t max,
+                std::optional<int64_t> fallback = {}) const {
+    const Json *value = find(key);
+    std::optional<int64_t> count = !value             ? fallback
+                                   : value->is_null() ? 0
+                                                      : asCount(*value);
+    if (count && *count >= min && *count <= max)
+      return *count;
+    if (min == max)
+      reject(key, min);
+    else
+      reject(key, "a whole number from ", min, " to ", max);
+    return min;
+  }
+
+  bool flag(const std::string &key, bool fallback) const {
+    const Json *value = find(key);
+    if (!value || value->is_boolean())
+      return value ? value->get<bool>() : fallback;
+    if (!value->is_null() && *value != 0 && *value != 1)
+      reject(key, "true or false");
+    return *value == 1;
+  }
+
+  double positive(const std::string &key, double fallback) const {
+    const Json *value = find(key);
+    double real = !value               ? fallback
+                  : value->is_number() ? value->get<double>()
+                                       : 0;
+    if (real >= FLT_MIN && real <= FLT_MAX)
+      return real;
+    reject(key, "a finite, positive number");
+    return fallback;
+  }
+
+  /// One of `choices`, in either case. Left out or null, it is the first.
+  std::string_view choice(const std::string &key,
+                          const std::vector<std::string_view> &choices) const {
+    const Json *value = find(key);
+    if (!value || value->is_null())
+      return choices.front();
+    std::string word = value->is_string() ? value->get<std::string>() : "";
+    for (char &letter : word)
+      letter = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+    std::string list;
+    for (std::string_view choice : choices) {
+      if (choice == word)
+        return choice;
+      list.append(list.empty() ? "" : ", ").append(choice);
+    }
+    fail(makeError("has the unsupported ", key, " ", quote(*value),
+                   "; supported: ", list));
+    return choices.front();
+  }
+};
+
+} // namespace moe::checkpoint
+
+#endif // MOE_LIB_MODEL_CHECKPOINT_SECTION_H
