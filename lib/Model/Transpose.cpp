@@ -22,8 +22,10 @@ static void copyInTiles(const ColumnMajorMatrix &matrix, RowRange range,
 }
 
 void ColumnMajorMatrix::copyRows(RowRange range, uint8_t *destination) const {
-  (elementBytes == 2 ? copyInTiles<2> : copyInTiles<4>)(*this, range,
-                                                        destination);
+  auto copy = elementBytes == 1   ? copyInTiles<1>
+              : elementBytes == 2 ? copyInTiles<2>
+                                  : copyInTiles<4>;
+  copy(*this, range, destination);
 }
 
 } // namespace moe

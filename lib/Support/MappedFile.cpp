@@ -7,7 +7,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(size))
+#endif
+
 namespace moe {
+
+static std::shared_ptr<const uint8_t> adopt(uint8_t *start, size_t size) {
+  // Otherwise ASan would allow reads of the last page beyond the file's end.
+  size_t slack = -size % sysconf(_SC_PAGESIZE);
+  ASAN_POISON_MEMORY_REGION(start + size, slack);
+  return {start, [=](uint8_t *) {
+            ASAN_UNPOISON_MEMORY_REGION(start + size, slack);
+            munmap(start, size);
+          }};
+}
 
 Result<MappedFile> MappedFile::open(const std::string &path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -34,8 +51,7 @@ Result<MappedFile> MappedFile::open(const std::string &path) {
   MappedFile file;
   file.size = size;
   if (address)
-    file.mapping.reset(static_cast<uint8_t *>(address),
-                       [size](uint8_t *start) { munmap(start, size); });
+    file.mapping = adopt(static_cast<uint8_t *>(address), size);
   return file;
 }
 

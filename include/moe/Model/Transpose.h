@@ -14,7 +14,7 @@ struct RowRange {
   int64_t operator[](int64_t index) const { return first + index * step; }
 };
 
-/// A matrix of 2-byte or 4-byte elements, at any alignment.
+/// A matrix whose elements have 1, 2 or 4 bytes, at any alignment.
 struct ColumnMajorMatrix {
   const uint8_t *data;
   int64_t rows;

@@ -1,0 +1,12 @@
+function(moe_add_fuzzer name source)
+  add_executable(${name} ${source} Fuzzer.cpp)
+  target_link_libraries(${name} PRIVATE MoeArtifact MoeModel)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endfunction()
+
+add_custom_target(fuzzers)
+moe_add_fuzzer(moe-fuzz-artifact Artifact.cpp)
+moe_add_fuzzer(moe-fuzz-gguf Gguf.cpp)
+moe_add_fuzzer(moe-fuzz-npy Npy.cpp)
+moe_add_fuzzer(moe-fuzz-safetensors Safetensors.cpp)
