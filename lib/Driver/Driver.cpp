@@ -21,9 +21,14 @@ LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
   if (options.activations != "f32")
     passes.addNestedPass<func::FuncOp>(
         createSetActivationsPass({options.activations}));
-  passes.addPass(createMoeToPlanPass({.target = std::string(target.name),
-                                      .maxTokens = options.maxTokens,
-                                      .plainKernels = options.plainKernels}));
+  passes.addPass(
+      createMoeToPlanPass({.target = std::string(target.name),
+                           .maxTokens = options.maxTokens,
+                           .plainKernels = options.plainKernels,
+                           .matvecTokens = options.schedule.matvecTokens,
+                           .matvecWarps = options.schedule.matvecWarps,
+                           .tileHeight = options.schedule.tileHeight,
+                           .batchInvariant = options.schedule.batchInvariant}));
   passes.addPass(plan::createPlanWorkspacePass(
       {.alignment = target.alignment, .limit = options.workspaceLimit}));
   passes.addPass(plan::createVerifyPlanPass({.alignment = target.alignment}));

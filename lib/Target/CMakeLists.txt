@@ -1,1 +1,1 @@
-moe_add_library(MoeTarget Target.cpp)
+moe_add_library(MoeTarget Schedule.cpp Target.cpp)

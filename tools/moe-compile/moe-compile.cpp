@@ -84,6 +84,21 @@ struct Options {
           clEnumValN(Product::Lifetimes, "lifetimes",
                      "What a host allocator must keep alive, as JSON")),
       cl::cat(category)};
+  cl::opt<bool> batchInvariant{
+      "batch-invariant",
+      cl::desc("Give a token the same bits whatever else is in the batch"),
+      cl::cat(category)};
+  cl::opt<int64_t> matvecTokens{
+      "matvec-tokens", cl::Hidden, cl::value_desc("N"),
+      cl::desc("The longest batch that takes the GPU's matvec"),
+      cl::cat(category)};
+  cl::opt<int64_t> matvecWarps{
+      "matvec-warps", cl::Hidden, cl::value_desc("N"),
+      cl::desc("The number of warps that the GPU's matvec aims for"),
+      cl::cat(category)};
+  cl::opt<int64_t> tileHeight{
+      "tile-height", cl::Hidden, cl::value_desc("N"),
+      cl::desc("The most rows in a tile of the GPU's GEMM"), cl::cat(category)};
   cl::opt<bool> plainKernels{
       "plain-kernels", cl::Hidden,
       cl::desc("For tests: use none of the target's schedules"),
@@ -148,7 +163,10 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
                                    .remarks = options.remarks},
                         .experts = experts,
                         .activations = options.activations,
-                        .plainKernels = options.plainKernels};
+                        .plainKernels = options.plainKernels,
+                        .schedule = {options.matvecTokens, options.matvecWarps,
+                                     options.tileHeight,
+                                     options.batchInvariant}};
 }
 
 /// Replaces the last line of progress. Only a terminal gets any.

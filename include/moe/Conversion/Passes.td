@@ -16,6 +16,14 @@ def MoeToPlanPass : Pass<"moe-to-plan", "::mlir::ModuleOp"> {
            "The longest batch">,
     Option<"plainKernels", "plain-kernels", "bool", "false",
            "Use none of the target's schedules">,
+    Option<"matvecTokens", "matvec-tokens", "int64_t", "0",
+           "The longest batch that takes the GPU's matvec">,
+    Option<"matvecWarps", "matvec-warps", "int64_t", "0",
+           "The number of warps that the GPU's matvec aims for">,
+    Option<"tileHeight", "tile-height", "int64_t", "0",
+           "The most rows in a tile of the GPU's GEMM">,
+    Option<"batchInvariant", "batch-invariant", "bool", "false",
+           "Give a token the same bits in every batch">,
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",

@@ -4,6 +4,7 @@
 #define MOE_DRIVER_DRIVER_H
 
 #include "moe/Dialect/Moe/Transforms/Passes.h"
+#include "moe/Target/Schedule.h"
 #include "moe/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -22,6 +23,7 @@ struct CompileOptions {
   std::string activations = "f32";
   /// Uses none of the target's schedules.
   bool plainKernels = false;
+  Schedule schedule;
 };
 
 /// Fuses, generates kernels, plans the workspace and verifies the plan. Errors

@@ -3,7 +3,11 @@
 #ifndef MOE_TARGET_SCHEDULE_H
 #define MOE_TARGET_SCHEDULE_H
 
+#include "moe/Support/Result.h"
+
+#include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace moe {
 
@@ -18,7 +22,26 @@ struct Schedule {
   int64_t tileHeight = 0;
   /// One schedule for every T, so that a token's bits do not depend on others.
   bool batchInvariant = false;
+
+  bool operator==(const Schedule &) const = default;
 };
+
+/// One of a schedule's numbers, as flags and tuning tables name it.
+struct ScheduleField {
+  std::string_view name;
+  int64_t Schedule::*member;
+  /// Legal values are the multiples of `step` up to `most`.
+  int64_t step;
+  int64_t most;
+};
+
+inline constexpr std::array<ScheduleField, 3> scheduleFields{{
+    {"matvec-tokens", &Schedule::matvecTokens, 1, 64},
+    {"matvec-warps", &Schedule::matvecWarps, 1, 65536},
+    {"tile-height", &Schedule::tileHeight, 16, 256},
+}};
+
+Status checkSchedule(const Schedule &schedule);
 
 } // namespace moe
 

@@ -20,10 +20,11 @@ namespace moe {
 #define GEN_PASS_DEF_MOETOPLANPASS
 #include "moe/Conversion/Passes.h.inc"
 
-static std::unique_ptr<TargetLowering> getLowering(const Target &target) {
+static std::unique_ptr<TargetLowering> getLowering(const Target &target,
+                                                   const Schedule &schedule) {
   if (target.family == Target::Family::CPU)
     return createCpuLowering();
-  return createHopperLowering({});
+  return createHopperLowering(schedule);
 }
 
 static void eraseUnusedOps(func::FuncOp function) {
@@ -37,14 +38,14 @@ namespace {
 
 class ModuleLowering {
 public:
-  ModuleLowering(ModuleOp module, const Target &target,
-                 const TargetLowering &lowering, int64_t maxTokens)
+  ModuleLowering(ModuleOp module, const Target &target, int64_t maxTokens)
       : builder(OpBuilder::atBlockEnd(module.getBody())), target(target),
-        lowering(lowering), maxTokens(maxTokens),
+        maxTokens(maxTokens),
         kernels(ModuleOp::create(builder, module.getLoc(),
                                  plan::kernelsModuleName)) {}
 
-  LogicalResult addLayer(func::FuncOp function) {
+  LogicalResult addLayer(func::FuncOp function,
+                         const TargetLowering &lowering) {
     auto attribute = function->getAttrOfType<IntegerAttr>(kLayerAttr);
     int64_t index =
         attribute ? attribute.getInt() : static_cast<int64_t>(layers.size());
@@ -55,7 +56,8 @@ public:
 
     Fingerprint fingerprint = takeFingerprint(function);
     Shared &shared = programs[fingerprint.text];
-    if (!shared.program && failed(addProgram(function, fingerprint, shared)))
+    if (!shared.program &&
+        failed(addProgram(function, lowering, fingerprint, shared)))
       return failure();
     SmallVector<Attribute> tensors;
     for (size_t position : shared.tensorOfWeight)
@@ -74,6 +76,7 @@ private:
   };
 
   LogicalResult addProgram(func::FuncOp function,
+                           const TargetLowering &lowering,
                            const Fingerprint &fingerprint, Shared &shared) {
     shared.program = plan::ProgramOp::create(
         builder, function.getLoc(),
@@ -105,7 +108,6 @@ private:
 
   OpBuilder builder;
   const Target &target;
-  const TargetLowering &lowering;
   int64_t maxTokens;
   KernelTable kernels;
   llvm::StringMap<Shared> programs;
@@ -130,6 +132,9 @@ private:
       return emitError(module.getLoc())
              << "the maximum token count must be from 1 to " << INT32_MAX
              << ", but is " << maxTokens.getValue();
+    Schedule requested{matvecTokens, matvecWarps, tileHeight, batchInvariant};
+    if (Status status = checkSchedule(requested); !status)
+      return emitError(module.getLoc(), status.error().message);
 
     SmallVector<func::FuncOp> functions;
     for (Operation &op : module.getOps()) {
@@ -147,12 +152,12 @@ private:
     if (functions.empty())
       return emitError(module.getLoc(), "there is no function to compile");
 
-    std::unique_ptr<TargetLowering> lowering =
-        plainKernels ? std::make_unique<TargetLowering>()
-                     : getLowering(**found);
-    ModuleLowering layers(module, **found, *lowering, maxTokens);
+    ModuleLowering layers(module, **found, maxTokens);
     for (func::FuncOp function : functions) {
-      if (failed(layers.addLayer(function)))
+      std::unique_ptr<TargetLowering> lowering =
+          plainKernels ? std::make_unique<TargetLowering>()
+                       : getLowering(**found, requested);
+      if (failed(layers.addLayer(function, *lowering)))
         return failure();
       function.erase();
     }
