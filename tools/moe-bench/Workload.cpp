@@ -26,13 +26,13 @@ static Result<double> median(Sample sample) {
   constexpr double budgetMicroseconds = 100e3;
   MOE_TRY(sample());
   std::vector<double> times;
-  for (double spent = 0;
-       times.size() < minSamples ||
-       (times.size() < maxSamples && spent < budgetMicroseconds);
-       spent += times.back()) {
+  double spent = 0;
+  while (times.size() < minSamples ||
+         (times.size() < maxSamples && spent < budgetMicroseconds)) {
     Result<double> time = sample();
     MOE_TRY(time);
     times.push_back(*time);
+    spent += *time;
   }
   std::ranges::sort(times);
   return times[times.size() / 2];
