@@ -41,6 +41,10 @@ Status checkIndex(const char *noun, uint32_t index, uint32_t count) {
 
 /// `tokens` stands for a leading -1, where it is not zero.
 Status checkShape(const flatbuffers::Vector<int64_t> &shape, uint32_t tokens) {
+  // The FlatBuffers verifier checks the alignment of a vector's length only.
+  if (shape.size() &&
+      reinterpret_cast<uintptr_t>(shape.Data()) % sizeof(int64_t))
+    return makeError("its shape is misaligned");
   Wide bytes = 4;
   for (uint32_t i = 0; i < shape.size(); ++i) {
     int64_t extent = i == 0 && shape[i] == -1 ? tokens : shape[i];

@@ -110,7 +110,7 @@ def forward(model, x):
 
 class Transformers(ExecutionTest):
     def setUp(self):
-        for package in ("torch", "transformers"):
+        for package in ("torch", "transformers", "accelerate"):
             if not importlib.util.find_spec(package):
                 self.skipTest(f"the Python package {package} is not installed")
         super().setUp()

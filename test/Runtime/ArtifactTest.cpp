@@ -102,6 +102,24 @@ TEST(Artifact, KeepsRegionsInsideTheWorkspaceWhateverItsPayload) {
   EXPECT_GT(refused, 1000);
 }
 
+TEST(Artifact, RefusesAMisalignedShape) {
+  std::vector<uint8_t> file = *sealArtifact(toy::describe("sm_90a"));
+  const Executable *executable =
+      GetArtifact(&file[payloadAt])->executables()->Get(0);
+  const auto *weight = reinterpret_cast<const flatbuffers::Table *>(
+      executable->programs()->Get(0)->weights()->Get(0));
+  // The first extent, which is small, becomes the vector's length.
+  uint8_t *offset = &file[weight->GetAddressOf(Weight::VT_SHAPE) - file.data()];
+  flatbuffers::WriteScalar(offset,
+                           flatbuffers::ReadScalar<uint32_t>(offset) + 4);
+  uint32_t checksum = crc32(0, &file[payloadAt], file.size() - payloadAt);
+  std::memcpy(&file[checksumAt], &checksum, sizeof checksum);
+  Result<moe::Artifact> artifact = moe::Artifact::open(file);
+  ASSERT_FALSE(artifact);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "misaligned",
+                      artifact.error().message);
+}
+
 /// `corrupt` changes the toy's artifact, its program and its last variant.
 template <typename Corrupt>
 void expectMalformed(const char *text, Corrupt corrupt) {

@@ -25,37 +25,38 @@ struct Int4Matrix {
   Status operator()(int64_t matrix, RowRange range, uint8_t *out) const;
 
   Status checkRepresentable(RowRange range) const;
-  int readAcross(const uint8_t *table, int64_t line, int64_t row) const;
   void gatherBlock(int64_t row, int64_t column, uint8_t *block) const;
   void gatherPackedBlock(int64_t row, int64_t column, uint8_t *block) const;
 };
 } // namespace
 
-/// `row`'s nibble in a line of a table that is packed across the rows.
-int Int4Matrix::readAcross(const uint8_t *table, int64_t line,
-                           int64_t row) const {
-  // AWQ puts a word's four even rows first.
-  int64_t nibble =
-      method == Awq ? row / 8 * 8 + row % 2 * 4 + row % 8 / 2 : row;
-  return (table[(line * rows + nibble) / 2] >> (nibble % 2 * 4)) & 15;
-}
-
 void Int4Matrix::gatherBlock(int64_t row, int64_t column,
                              uint8_t *block) const {
+  // The row's place in a line that is packed across the rows. AWQ puts a word's
+  // four even rows first.
+  int64_t nibble =
+      method == Awq ? row / 8 * 8 + row % 2 * 4 + row % 8 / 2 : row;
+  auto readAcross = [nibble, lineBytes = rows / 2](const uint8_t *table,
+                                                   int64_t line) {
+    return (table[line * lineBytes + nibble / 2] >> (nibble % 2 * 4)) & 15;
+  };
   int64_t group = column / groupColumns;
   std::memcpy(block, scales + (group * rows + row) * 2, 2);
   // Version 1 stores the zero point minus one, modulo 16.
-  block[2] = (readAcross(zeros, group, row) + (method == GptqV1)) & 15;
+  block[2] = (readAcross(zeros, group) + (method == GptqV1)) & 15;
   block[3] = 0;
+
+  // Copied, since a store of a byte could change any member.
+  const uint8_t *source = codes;
+  int64_t wordsPerLine = rows;
   uint8_t *out = block + 4;
   int64_t end = column + format->blockSize;
   if (method == Awq)
     for (; column < end; column += 2)
-      *out++ = readAcross(codes, column, row) |
-               readAcross(codes, column + 1, row) << 4;
+      *out++ = readAcross(source, column) | readAcross(source, column + 1) << 4;
   else
     for (; column < end; column += 8, out += 4)
-      std::memcpy(out, codes + (column / 8 * rows + row) * 4, 4);
+      std::memcpy(out, source + (column / 8 * wordsPerLine + row) * 4, 4);
 }
 
 void Int4Matrix::gatherPackedBlock(int64_t row, int64_t column,
