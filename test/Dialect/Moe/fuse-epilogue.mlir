@@ -111,3 +111,17 @@ func.func @interleaved_gate_and_up(%x: !x, %ids: !ids) -> !half {
   %h = moe.glu swiglu %gate, %up : !half
   return %h : !half
 }
+
+// One column of the product is both a factor of whole rows and a term.
+// CHECK-LABEL: @column_is_broadcast
+// CHECK: moe.mul {{.*}} : (tensor<?x2x6xf32>, tensor<?x2x1xf32>)
+func.func @column_is_broadcast(%x: !x, %ids: !ids) -> !factor {
+  %w = moe.weight "up" : !w
+  %0 = moe.mul_mat_id %w, %x, %ids : (!w, !x, !ids) -> !slots
+  // expected-remark @below {{this value has a user outside the epilogue}}
+  %column = moe.view %0 offset 12 strides [48, 24, 4] : !slots -> !factor
+  %scaled = moe.mul %0, %column : (!slots, !factor) -> !slots
+  %other = moe.view %scaled offset 8 strides [48, 24, 4] : !slots -> !factor
+  %1 = moe.add %other, %column : !factor
+  return %1 : !factor
+}

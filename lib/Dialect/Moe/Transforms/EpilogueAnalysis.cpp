@@ -119,6 +119,9 @@ EpilogueAnalysis::visitElementwise(Operation *op) const {
   for (Value value : others) {
     std::optional<Extra> extra =
         matchExtra(value, matmul, getShape(op->getResult(0)).back());
+    // The residual after attention, in a captured graph, is no near miss.
+    if (!extra && matmul.isDense() && isa<AddOp>(op))
+      return std::nullopt;
     if (!extra)
       return miss("an epilogue reads only one number for each token, slot, "
                   "expert or column");

@@ -3,7 +3,7 @@
 
 #include "EpilogueBuilder.h"
 
-#include <map>
+#include <set>
 
 using namespace mlir;
 
@@ -61,15 +61,19 @@ static bool isTokenArithmetic(Operation *op) {
 /// The ops of the epilogue that ends at `root`, in order, or none.
 SmallVector<Operation *> EpilogueFuser::collectOps(Operation *root) {
   llvm::SetVector<Operation *> ops;
-  // Each op is decided after all its users. The flag says that it must be in.
-  std::map<size_t, bool, std::greater<>> pending{{positions.at(root), true}};
+  DenseSet<Operation *> needed{root};
+  // Each op is decided after all its users.
+  std::set<size_t, std::greater<>> pending{positions.at(root)};
   while (!pending.empty()) {
-    auto [position, isNeeded] = *pending.begin();
-    pending.erase(pending.begin());
-    Operation *op = order[position];
-    bool isPrivate = op == root || llvm::all_of(op->getUsers(), [&](auto user) {
-                       return ops.contains(user);
-                     });
+    Operation *op = order[pending.extract(pending.begin()).value()];
+    bool isNeeded = needed.contains(op);
+    // An op that broadcasts a product's column reads it from memory.
+    auto isInside = [&](OpOperand &use) {
+      return ops.contains(use.getOwner()) &&
+             (!isNeeded ||
+              (analysis.lookupOperand(use) && needed.contains(use.getOwner())));
+    };
+    bool isPrivate = op == root || llvm::all_of(op->getUses(), isInside);
     if (!isPrivate || ops.size() == kMaxEpilogueOps) {
       if (!isNeeded)
         continue;
@@ -86,9 +90,10 @@ SmallVector<Operation *> EpilogueFuser::collectOps(Operation *root) {
       if (found == positions.end())
         continue;
       if (isNeeded && analysis.lookupOperand(operand))
-        pending[found->second] = true;
-      else if (isElementwise(op) && isTokenArithmetic(found->first))
-        pending.emplace(found->second, false);
+        needed.insert(found->first);
+      else if (!isElementwise(op) || !isTokenArithmetic(found->first))
+        continue;
+      pending.insert(found->second);
     }
   }
   return llvm::to_vector(llvm::reverse(ops));
