@@ -2,6 +2,8 @@
 
 #include "Verify.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 using namespace mlir;
 
 namespace moe {

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/IRMapping.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 using namespace mlir;
 
 namespace moe {

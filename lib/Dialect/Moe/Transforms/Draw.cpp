@@ -3,6 +3,8 @@
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Dialect/Moe/Transforms/Passes.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/GraphWriter.h"
 
 using namespace mlir;

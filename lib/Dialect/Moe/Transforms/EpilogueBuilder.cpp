@@ -2,6 +2,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 
@@ -122,8 +123,6 @@ Value EpilogueBuilder::emitOperand(Value value, Operation *user,
   if (Value scalar = scalars.lookup({value, column}))
     return scalar;
   int64_t columns = getShape(user->getResult(0)).back();
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the analysis matched
-  // it.
   return emitExtra(*matchExtra(value, matmul, columns), column);
 }
 

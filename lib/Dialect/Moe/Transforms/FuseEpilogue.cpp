@@ -3,6 +3,8 @@
 
 #include "EpilogueBuilder.h"
 
+#include "llvm/ADT/SetVector.h"
+
 #include <set>
 
 using namespace mlir;

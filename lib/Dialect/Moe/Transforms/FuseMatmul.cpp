@@ -2,6 +2,8 @@
 
 #include "Graph.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
+
 using namespace mlir;
 
 namespace moe {
@@ -73,7 +75,8 @@ struct FuseMatmul : impl::FuseMatmulPassBase<FuseMatmul> {
       Value &groups = sorts[{product.getIds(), experts}];
       if (!groups) {
         OpBuilder builder(product);
-        groups = SortOp::create(builder, product.getLoc(), builder.getType<GroupsType>(), product.getIds(),
+        groups = SortOp::create(builder, product.getLoc(),
+                                builder.getType<GroupsType>(), product.getIds(),
                                 experts);
       }
       replaceWithGroupedMatmul(product, groups);
