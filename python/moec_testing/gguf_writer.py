@@ -93,8 +93,12 @@ def _padding(size: int) -> bytes:
 
 
 def write_gguf(
-    path: Path, metadata: Mapping[str, Value], tensors: Mapping[str, Tensor]
+    path: Path,
+    metadata: Mapping[str, Value],
+    tensors: Mapping[str, Tensor],
+    sparse: bool = False,
 ) -> Path:
+    """A `sparse` file has a hole where the tensors' data would be."""
     header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata))
     for key, value in metadata.items():
         kind, data = _encode(value)
@@ -108,6 +112,9 @@ def write_gguf(
 
     with path.open("wb") as file:
         file.write(header + _padding(len(header)))
+        if sparse:
+            file.truncate(file.tell() + offset)
+            return path
         for tensor in tensors.values():
             tensor.write(file)
             file.write(_padding(tensor.size))
