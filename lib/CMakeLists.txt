@@ -1,5 +1,5 @@
 moe_add_subdirectories(Support Format Artifact Model Target)
 if(MOE_BUILD_COMPILER)
   moe_add_subdirectories(Dialect/Moe Dialect/Plan Dialect/Kern Import Reference
-                         KernelGen Conversion Driver)
+                         KernelGen Tuning Conversion Driver)
 endif()

@@ -29,6 +29,12 @@ target_link_libraries(moe-test-decode PRIVATE MoeFormat MoeSupport)
 moe_add_mlir_tool(moe-test-support-page Import/SupportPage.cpp
   LINK MoeImport MoeTarget)
 
+find_package(GTest REQUIRED)
+moe_add_google_test(moe-test-tuning Tuning/SearchTest.cpp Tuning/TableTest.cpp
+  LINK MoeTuning)
+target_compile_definitions(moe-test-tuning PRIVATE
+  MOE_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Tuning/Inputs")
+
 moe_add_python_tests(format Format)
 if(MOE_GGML_LIBRARY)
   set_property(TEST format PROPERTY

@@ -28,7 +28,8 @@ LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
                            .matvecTokens = options.schedule.matvecTokens,
                            .matvecWarps = options.schedule.matvecWarps,
                            .tileHeight = options.schedule.tileHeight,
-                           .batchInvariant = options.schedule.batchInvariant}));
+                           .batchInvariant = options.schedule.batchInvariant,
+                           .tuning = options.tuning}));
   passes.addPass(plan::createPlanWorkspacePass(
       {.alignment = target.alignment, .limit = options.workspaceLimit}));
   passes.addPass(plan::createVerifyPlanPass({.alignment = target.alignment}));

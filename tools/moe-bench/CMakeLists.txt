@@ -1,3 +1,6 @@
-add_executable(moe-bench Inputs.cpp LayerCopies.cpp Workload.cpp moe-bench.cpp)
-target_link_libraries(moe-bench PRIVATE MoeToolSupport
-                                        nlohmann_json::nlohmann_json)
+moe_add_library(MoeTiming Inputs.cpp LayerCopies.cpp Workload.cpp
+  LINK MoeToolSupport)
+target_include_directories(MoeTiming PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+add_executable(moe-bench moe-bench.cpp)
+target_link_libraries(moe-bench PRIVATE MoeTiming nlohmann_json::nlohmann_json)

@@ -96,6 +96,15 @@ Status Workload::enqueue(void *stream, uint32_t launches) {
   return {};
 }
 
+Result<std::vector<float>> Workload::computeResult() {
+  const schema::Port &port = *copies.program->outputs()->Get(0);
+  Bytes bytes(evaluate(portBytes(port), tokens), 0xff);
+  MOE_TRY(copies.device->write(outputs[0], bytes.data(), bytes.size()));
+  MOE_TRY(enqueue(nullptr, UINT32_MAX));
+  MOE_TRY(copies.device->read(bytes.data(), outputs[0], bytes.size()));
+  return decodeFloats(typeName(port.type()), bytes);
+}
+
 Result<double> Workload::time(uint32_t launches) {
   Result<double> total;
   if (copies.device->isHost()) {

@@ -18,6 +18,9 @@ public:
   /// that is device time, in replays of a CUDA graph of the whole sequence.
   Result<double> time(uint32_t launches);
 
+  /// The first output of the sequence's last call. Unwritten parts are NaN.
+  Result<std::vector<float>> computeResult();
+
 private:
   Result<void *> allocate(uint64_t bytes);
   Result<void *> makeInput(const schema::Port &port, Inputs &source);

@@ -84,6 +84,9 @@ struct Options {
           clEnumValN(Product::Lifetimes, "lifetimes",
                      "What a host allocator must keep alive, as JSON")),
       cl::cat(category)};
+  cl::opt<std::string> tuning{"tuning", cl::value_desc("file"),
+                              cl::desc("A table of schedules from moe-tune"),
+                              cl::cat(category)};
   cl::opt<bool> batchInvariant{
       "batch-invariant",
       cl::desc("Give a token the same bits whatever else is in the batch"),
@@ -133,6 +136,8 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
   if (options.maxTokens < 1 || options.maxTokens > INT32_MAX)
     return makeError("--max-tokens must be from 1 to ", INT32_MAX, ", but is ",
                      options.maxTokens.getValue());
+  if (options.tuning.getNumOccurrences() && options.tuning.empty())
+    return makeError("--tuning must name a file");
   if (options.workspaceLimit < 0)
     return makeError("--workspace-limit must not be negative");
   if (!llvm::is_contained({"f32", "f16", "bf16"},
@@ -166,7 +171,8 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
                         .plainKernels = options.plainKernels,
                         .schedule = {options.matvecTokens, options.matvecWarps,
                                      options.tileHeight,
-                                     options.batchInvariant}};
+                                     options.batchInvariant},
+                        .tuning = options.tuning};
 }
 
 /// Replaces the last line of progress. Only a terminal gets any.
@@ -227,6 +233,8 @@ static Status run(Options &options) {
   auto module = loadModule(context, options.model, import);
   MOE_TRY(module);
   MOE_TRY(checkNotInput(options.output, options.model));
+  if (!options.tuning.empty())
+    MOE_TRY(checkNotInput(options.output, options.tuning));
   mlir::ScopedDiagnosticHandler handler(&context, printDiagnostic);
   mlir::FailureOr<std::string> contents =
       compile(**module, *compileOptions, options.emit);

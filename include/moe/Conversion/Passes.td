@@ -24,6 +24,8 @@ def MoeToPlanPass : Pass<"moe-to-plan", "::mlir::ModuleOp"> {
            "The most rows in a tile of the GPU's GEMM">,
     Option<"batchInvariant", "batch-invariant", "bool", "false",
            "Give a token the same bits in every batch">,
+    Option<"tuning", "tuning", "std::string", "",
+           "A tuning table, for the numbers that the options leave at 0">,
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",

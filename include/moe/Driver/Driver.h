@@ -24,6 +24,8 @@ struct CompileOptions {
   /// Uses none of the target's schedules.
   bool plainKernels = false;
   Schedule schedule;
+  /// The path of a table for the numbers that `schedule` leaves open, if any.
+  std::string tuning;
 };
 
 /// Fuses, generates kernels, plans the workspace and verifies the plan. Errors

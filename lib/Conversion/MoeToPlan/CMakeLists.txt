@@ -12,4 +12,5 @@ moe_add_mlir_library(MoeToPlan
   PlanBuilder.cpp
   ProgramBuilder.cpp
   Strides.cpp
-  LINK MoeDialect MoeGpuKernels MoeKernelGen MoePlanDialect MoeTarget)
+  TuningKey.cpp
+  LINK MoeDialect MoeGpuKernels MoeKernelGen MoePlanDialect MoeTarget MoeTuning)

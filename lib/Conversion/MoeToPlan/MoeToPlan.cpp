@@ -1,6 +1,7 @@
 #include "Analysis.h"
 #include "ProgramBuilder.h"
 #include "moe/Conversion/MoeToPlan/TargetLowering.h"
+#include "moe/Conversion/MoeToPlan/TuningKey.h"
 #include "moe/Conversion/Passes.h"
 #include "moe/Dialect/Kern/KernOps.h"
 #include "moe/Dialect/Moe/MoeOps.h"
@@ -114,6 +115,39 @@ private:
   std::set<int64_t> layers;
 };
 
+/// Gives each layer the requested schedule, completed from a tuning table.
+class ScheduleChooser {
+public:
+  static Result<ScheduleChooser> create(const Schedule &requested,
+                                        const std::string &tablePath) {
+    MOE_TRY(checkSchedule(requested));
+    ScheduleChooser chooser;
+    chooser.requested = requested;
+    if (!tablePath.empty()) {
+      Result<TuningTable> table = readTuningTable(tablePath);
+      MOE_TRY(table);
+      chooser.table = std::move(*table);
+    }
+    return chooser;
+  }
+
+  Schedule choose(func::FuncOp function, const Target &target) {
+    std::optional<TuningKey> key = findTuningKey(function, target);
+    if (!table || !key)
+      return requested;
+    auto [entry, isMissing] = table->try_emplace(*key);
+    if (isMissing)
+      emitWarning(function.getLoc())
+          << "the tuning table has no entry for " << toString(*key)
+          << "; using the defaults";
+    return fillIn(requested, entry->second);
+  }
+
+private:
+  Schedule requested;
+  std::optional<TuningTable> table;
+};
+
 class MoeToPlan : public impl::MoeToPlanPassBase<MoeToPlan> {
 public:
   using Base::Base;
@@ -132,9 +166,10 @@ private:
       return emitError(module.getLoc())
              << "the maximum token count must be from 1 to " << INT32_MAX
              << ", but is " << maxTokens.getValue();
-    Schedule requested{matvecTokens, matvecWarps, tileHeight, batchInvariant};
-    if (Status status = checkSchedule(requested); !status)
-      return emitError(module.getLoc(), status.error().message);
+    Result<ScheduleChooser> schedules = ScheduleChooser::create(
+        {matvecTokens, matvecWarps, tileHeight, batchInvariant}, tuning);
+    if (!schedules)
+      return emitError(module.getLoc(), schedules.error().message);
 
     SmallVector<func::FuncOp> functions;
     for (Operation &op : module.getOps()) {
@@ -147,6 +182,11 @@ private:
         eraseUnusedOps(function);
       if (failed(checkCompilable(function, maxTokens)))
         return failure();
+      if (Operation *mixer =
+              batchInvariant ? findTokenMixer(function) : nullptr)
+        return emitError(mixer->getLoc())
+               << "this graph cannot be batch invariant, because "
+               << mixer->getName().getStringRef() << " mixes tokens";
       functions.push_back(function);
     }
     if (functions.empty())
@@ -155,8 +195,9 @@ private:
     ModuleLowering layers(module, **found, maxTokens);
     for (func::FuncOp function : functions) {
       std::unique_ptr<TargetLowering> lowering =
-          plainKernels ? std::make_unique<TargetLowering>()
-                       : getLowering(**found, requested);
+          plainKernels
+              ? std::make_unique<TargetLowering>()
+              : getLowering(**found, schedules->choose(function, **found));
       if (failed(layers.addLayer(function, *lowering)))
         return failure();
       function.erase();
