@@ -5,6 +5,8 @@
 
 #include "moe/KernelGen/Decode.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace moe::gen {
@@ -14,8 +16,14 @@ static constexpr int64_t blockColumns = 32;
 /// 3 x 4 sums, 3 inputs and a weight fill AVX2's 16 registers.
 static constexpr int tileRows = 3;
 static constexpr int64_t maxPanelRows = 4;
-/// A multiple of every format's block.
-static constexpr int64_t panelDepth = 1024;
+
+/// About 1024 elements, in whole blocks of every weight.
+static int64_t getPanelDepth(const BlockedMatmul &matmul) {
+  int64_t unit = lanes;
+  for (const BlockedMatmul::Weight &weight : matmul.weights)
+    unit = std::lcm(unit, weight.format->blockSize);
+  return llvm::divideCeilSigned(int64_t{1024}, unit) * unit;
+}
 
 int64_t BlockedMatmul::getColumnBlocks() const {
   return llvm::divideCeilSigned(columns, blockColumns);
@@ -31,6 +39,7 @@ public:
         weightCount(static_cast<int64_t>(matmul.weights.size())),
         panelColumns(std::min(maxPanelRows / weightCount, matmul.columns)),
         panelRows(panelColumns * weightCount),
+        panelDepth(getPanelDepth(matmul)),
         vectorDepth(matmul.depth / lanes * lanes),
         vector(vectorOf(lanes, f32())),
         panel(stackMemory(panelRows * panelDepth * 4)),
@@ -187,6 +196,7 @@ private:
   int64_t panelColumns;
   /// `panelColumns` rows of each weight in turn.
   int64_t panelRows;
+  int64_t panelDepth;
   /// Only float formats leave a rest, which is added element by element.
   int64_t vectorDepth;
   Type vector;
