@@ -1,5 +1,6 @@
-"""Checks results against float64 on the weights as ggml dequantises them."""
+"""Checks a sample of each result against float64 on the dequantised weights."""
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,41 +8,84 @@ from numpy.typing import NDArray
 
 from ggml_library import Ggml
 from moec_testing.formats import Bytes, Format
-from workload import Call, Floats
+from workload import FP8, Activations, Call, Floats, Weights, as_floats
 
 Doubles = NDArray[np.float64]
+
+PEER_ERROR_LIMIT = 1e-1
+"""It only shows that a peer did the work: FP8 activations alone cost 4e-2."""
+_THREADS = 8
+_ELEMENTS_AT_ONCE = 1 << 18
 
 
 def error_limit(form: Format) -> float:
     return 3e-2 if form.is_quantized else 1e-2
 
 
-def relative_errors(
-    ggml: Ggml,
-    form: Format,
-    weights: dict[str, Bytes],
-    call: Call,
-    results: tuple[Floats, Floats],
-) -> list[float]:
-    """L2 errors over a few tokens. One is the token on which the two results
-    differ most, so a fault in any row of one of them shows."""
+def relative_error(actual: Activations, expected: Doubles) -> float:
+    """In the L2 norm. NaN counts as infinite."""
+    error = np.linalg.norm(as_floats(actual) - expected) / np.linalg.norm(expected)
+    return float(error) if np.isfinite(error) else float("inf")
 
-    def multiply(part: str, expert: int, vector: Doubles) -> Doubles:
-        matrix = ggml.dequantize(form, weights[part][expert])
-        return np.asarray(np.einsum("rc,c->r", matrix, vector))
 
-    def contribution(pair: tuple[int, int]) -> Doubles:
-        expert, x = call.ids[pair], call.x[pair[0]].astype(np.float64)
-        gate, up = multiply("gate", expert, x), multiply("up", expert, x)
-        down = multiply("down", expert, gate / (1 + np.exp(-gate)) * up)
-        return down * float(call.route_weights[pair])
+def choose_tokens(results: list[Activations]) -> list[int]:
+    """One is the token on which the first and the last result differ most, so a
+    fault in any row of either shows."""
+    count = len(results[0])
+    apart = as_floats(results[0]) - as_floats(results[-1])
+    worst = int(np.argmax(np.einsum("th,th->t", apart, apart)))
+    return sorted({0, count // 2, count - 1, worst})
 
-    count, used = call.ids.shape
-    apart = np.linalg.norm(results[0] - results[1], axis=1)
-    tokens = sorted({0, count // 2, count - 1, int(np.argmax(apart))})
-    with ThreadPoolExecutor() as pool:
-        pairs = [(token, slot) for token in tokens for slot in range(used)]
-        parts = np.stack(list(pool.map(contribution, pairs)))
-    expected = parts.reshape(len(tokens), used, -1).sum(axis=1)
-    scale = np.linalg.norm(expected)
-    return [float(np.linalg.norm(y[tokens] - expected) / scale) for y in results]
+
+def _e4m3_values() -> Floats:
+    exponent, fraction = np.divmod(np.arange(128), 8)
+    levels = np.where(exponent, (8 + fraction) * 2.0**exponent, 2 * fraction) / 1024
+    return np.concatenate([levels, -levels]).astype(np.float32)
+
+
+class Reference:
+    """ggml is needed only for its own formats."""
+
+    def __init__(self, form: Format, weights: Weights, ggml: Ggml | None) -> None:
+        self._format = form
+        self._weights = weights
+        self._ggml = ggml
+        self._e4m3 = _e4m3_values()
+
+    def _decode(self, rows: Bytes) -> Doubles:
+        if self._format == FP8:
+            blocks = rows.reshape(len(rows), -1, FP8.block_bytes)
+            scales = blocks.view(np.float32)[..., :1].astype(np.float64)
+            return (self._e4m3.take(blocks[..., 4:]) * scales).reshape(len(rows), -1)
+        if self._format.name == "bf16":
+            return as_floats(rows.view(np.uint16)).astype(np.float64)
+        assert self._ggml
+        return self._ggml.dequantize(self._format, rows).astype(np.float64)
+
+    def multiply(self, part: str, expert: int, vectors: Doubles) -> Doubles:
+        matrix = self._weights[part][expert]
+        step = max(_ELEMENTS_AT_ONCE // vectors.shape[1], 1)
+        pieces = (matrix[at : at + step] for at in range(0, len(matrix), step))
+        return np.hstack([vectors @ self._decode(piece).T for piece in pieces])
+
+    def outputs(self, samples: list[tuple[Call, list[int]]]) -> list[Doubles]:
+        """y for some tokens of each call. All at once, to decode an expert once."""
+        x = np.vstack([as_floats(call.x[tokens]) for call, tokens in samples])
+        ids = np.vstack([call.ids[tokens] for call, tokens in samples])
+        factors = np.vstack([call.route_weights[tokens] for call, tokens in samples])
+        pairs = defaultdict(list)
+        for pair, expert in np.ndenumerate(ids):
+            pairs[int(expert)].append(pair)
+        slots = np.empty((*ids.shape, x.shape[1]))
+
+        def run_expert(expert: int) -> None:
+            token, slot = np.transpose(pairs[expert])
+            vectors = x[token].astype(np.float64)
+            gate, up = (self.multiply(part, expert, vectors) for part in ("gate", "up"))
+            hidden = gate / (1 + np.exp(-gate)) * up
+            slots[token, slot] = self.multiply("down", expert, hidden)
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(run_expert, pairs))
+        y = (slots * factors[..., None]).sum(axis=1)
+        return np.split(y, np.cumsum([len(tokens) for _, tokens in samples])[:-1])

@@ -9,10 +9,9 @@ from itertools import cycle
 import numpy as np
 
 from ggml_library import Ggml, InitParams
-from moec_testing.formats import Bytes
 from native import BenchError
-from timing import median_seconds
-from workload import Call, Experts, Floats
+from timing import Measurement, median_seconds
+from workload import Call, Experts, Weights
 
 _F32 = 0
 _I32 = 26
@@ -27,7 +26,7 @@ class GgmlExperts:
         ggml: Ggml,
         backends: list[int],
         experts: Experts,
-        weights: dict[str, Bytes],
+        weights: Weights,
         cleanup: ExitStack,
     ) -> None:
         self._ggml = ggml
@@ -101,7 +100,7 @@ class GgmlExperts:
         up = ggml.mul_mat_id(context, layer["up"], x, ids)
         gate = ggml.mul_mat_id(context, layer["gate"], x, ids)
         if not ggml.backend_supports_op(self._backends[0], up):
-            raise BenchError(f"ggml cannot run {self._model.weights} on this device")
+            raise BenchError("ggml cannot run this type on this device")
         activated = ggml.swiglu_split(context, gate, up)
         down = ggml.mul_mat_id(context, layer["down"], activated, ids)
         weighted = emit(ggml.mul(context, down, route_weights))
@@ -114,8 +113,7 @@ class GgmlExperts:
             total = emit(ggml.add(context, total, slot))
         return total if slots else emit(ggml.cont(context, total))
 
-    def measure(self, calls: list[Call]) -> tuple[float, Floats]:
-        """The seconds of one call, and the last call's result."""
+    def measure(self, calls: list[Call]) -> Measurement:
         ggml = self._ggml
         y = np.empty_like(calls[-1].x)
         nodes = len(calls) * (2 * self._model.used + 16)
@@ -141,4 +139,4 @@ class GgmlExperts:
             wait = partial(ggml.backend_sched_synchronize, scheduler)
             seconds = median_seconds(enqueue, wait)
             ggml.backend_tensor_get(output, y, 0, y.nbytes)
-        return seconds / len(calls), y
+        return Measurement(seconds / len(calls), y)

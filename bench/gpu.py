@@ -29,6 +29,14 @@ def _checked(library: Library, name: str) -> Callable[..., None]:
     return call
 
 
+def has_gpu() -> bool:
+    try:
+        _checked(Library("libcuda.so.1"), "cuInit")(0)
+    except BenchError:
+        return False
+    return True
+
+
 class Gpu:
     """A stream in the first card's primary context."""
 
@@ -39,6 +47,19 @@ class Gpu:
         self._driver("cuCtxPushCurrent_v2")(context)
         self.stream = created(self._driver("cuStreamCreate"), _NON_BLOCKING_STREAM)
         self.wait = partial(self._driver("cuStreamSynchronize"), self.stream)
+
+    def name(self) -> str:
+        text = ctypes.create_string_buffer(256)
+        self._driver("cuDeviceGetName")(text, len(text), 0)
+        return text.value.decode()
+
+    def is_healthy(self) -> bool:
+        """After a kernel's fault, every later call in the process fails."""
+        try:
+            self._driver("cuCtxSynchronize")()
+        except BenchError:
+            return False
+        return True
 
     def capture(
         self, enqueue: Callable[[], None], cleanup: ExitStack

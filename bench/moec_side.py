@@ -1,6 +1,7 @@
-"""Runs the routed experts through libmoert."""
+"""Runs an artifact through libmoert."""
 
 import ctypes
+from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p, sizeof
 from functools import partial
@@ -12,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu import Gpu
-from moec_testing.formats import Bytes
+from moec_testing.formats import Format
 from native import BenchError, Library, created
-from timing import median_seconds
-from workload import Call, Experts, Floats
+from timing import Measurement, median_seconds
+from workload import Call, Weights
+
+Arrays = Sequence[NDArray[Any]]
 
 
 class _ArtifactInfo(ctypes.Structure):
@@ -60,16 +63,22 @@ class _RunArgs(ctypes.Structure):
 class Moec:
     """One artifact. What it holds is released with `cleanup`."""
 
-    def __init__(self, library: Library, path: Path, cleanup: ExitStack) -> None:
+    def __init__(
+        self, library: Library, path: Path, gpu: Gpu | None, cleanup: ExitStack
+    ) -> None:
         self._library = library
+        self._gpu = gpu
         self._cleanup = cleanup
         self._artifact = self._create("artifact", "open", bytes(path))
         info = _ArtifactInfo(sizeof(_ArtifactInfo))
         self._call("artifact_describe", self._artifact, byref(info))
-        self.on_gpu: bool = info.target != b"cpu"
+        if (info.target != b"cpu") != bool(gpu):
+            raise BenchError(
+                f"{path} is for {info.target.decode()}; give that --target"
+            )
         self._context = self._create("context", "create", self._artifact, None)
         self._layers: list[int] = []
-        self._read_in_place: list[dict[str, Bytes]] = []
+        self._read_in_place: list[Weights] = []
 
     def _call(self, name: str, *arguments: object) -> None:
         if self._library.function(f"moe_{name}", ctypes.c_int)(*arguments):
@@ -83,63 +92,72 @@ class Moec:
         self._cleanup.callback(release, handle)
         return handle
 
-    def load(self, experts: Experts, weights: dict[str, Bytes]) -> None:
-        model = experts.model
-        for _ in range(experts.copies):
-            if not self.on_gpu:
-                weights = {part: data.copy() for part, data in weights.items()}
-                self._read_in_place.append(weights)
-            tensors = (ctypes.POINTER(_Tensor) * len(weights))()
-            for i, (part, data) in enumerate(weights.items()):
-                columns = model.width if part == "down" else model.hidden
-                tensor = _Tensor(
-                    size=sizeof(_Tensor),
-                    name=f"blk.0.ffn_{part}_exps.weight".encode(),
-                    type=model.weights.encode(),
-                    shape=(ctypes.c_int64 * 3)(*data.shape[:2], columns),
-                    rank=3,
-                    bytes=data.nbytes,
-                    data=data.ctypes.data,
-                )
-                tensors[i] = ctypes.pointer(tensor)
-            arguments = (self._context, 0, tensors, len(tensors))
-            self._layers.append(self._create("layer", "bind_memory", *arguments))
+    def bind(self, form: Format, weights: Weights) -> None:
+        """Adds a copy of the layer. Calls take the copies in turn."""
+        if not self._gpu:
+            weights = {name: data.copy() for name, data in weights.items()}
+            self._read_in_place.append(weights)
+        tensors = (ctypes.POINTER(_Tensor) * len(weights))()
+        for i, (name, data) in enumerate(weights.items()):
+            columns = data.shape[2] // form.block_bytes * form.block_size
+            tensor = _Tensor(
+                size=sizeof(_Tensor),
+                name=name.encode(),
+                type=form.name.encode(),
+                shape=(ctypes.c_int64 * 3)(*data.shape[:2], columns),
+                rank=3,
+                bytes=data.nbytes,
+                data=data.ctypes.data,
+            )
+            tensors[i] = ctypes.pointer(tensor)
+        arguments = (self._context, 0, tensors, len(tensors))
+        self._layers.append(self._create("layer", "bind_memory", *arguments))
 
-    def _upload(self, array: NDArray[Any], cleanup: ExitStack) -> int:
+    def _upload(self, arrays: Arrays, cleanup: ExitStack) -> "ctypes.Array[c_void_p]":
         allocate = partial(self._call, "memory_allocate")
-        memory = created(allocate, self._context, array.nbytes, at=2)
         free = self._library.function("moe_memory_free", None)
-        cleanup.callback(free, self._context, memory)
-        self._call("memory_write", self._context, memory, array, array.nbytes)
-        return memory
+        pointers = (c_void_p * len(arrays))()
+        for i, array in enumerate(arrays):
+            pointers[i] = memory = created(allocate, self._context, array.nbytes, at=2)
+            cleanup.callback(free, self._context, memory)
+            self._call("memory_write", self._context, memory, array, array.nbytes)
+        return pointers
 
-    def measure(self, calls: list[Call], gpu: Gpu | None) -> tuple[float, Floats]:
-        """The seconds of one call, and the last call's result."""
-        y = np.full_like(calls[-1].x, np.nan)
+    def run(self, inputs_of_calls: Sequence[Arrays], outputs: Arrays) -> float:
+        """Returns the seconds of one call. `outputs` get the last call's results."""
+        for output in outputs:
+            output.view(np.uint8).fill(255)  # NaN, where nothing is written.
         with ExitStack() as cleanup:
-            runs = []
-            for call in calls:
-                arrays = (call.x, call.ids, call.route_weights)
-                inputs = [self._upload(array, cleanup) for array in arrays]
-                output = self._upload(y, cleanup)
-                arguments = _RunArgs(
+            runs = [
+                _RunArgs(
                     size=sizeof(_RunArgs),
-                    tokens=len(y),
-                    inputs=(c_void_p * 3)(*inputs),
-                    input_count=3,
-                    outputs=(c_void_p * 1)(output),
-                    output_count=1,
-                    stream=gpu.stream if gpu else None,
+                    tokens=len(inputs[0]),
+                    inputs=self._upload(inputs, cleanup),
+                    input_count=len(inputs),
+                    outputs=self._upload(outputs, cleanup),
+                    output_count=len(outputs),
+                    stream=self._gpu.stream if self._gpu else None,
                 )
-                runs.append(arguments)
+                for inputs in inputs_of_calls
+            ]
 
             def enqueue() -> None:
                 for layer, arguments in zip(cycle(self._layers), runs):
                     self._call("layer_run", layer, byref(arguments))
 
-            if gpu:
-                seconds = median_seconds(gpu.capture(enqueue, cleanup), gpu.wait)
+            if self._gpu:
+                replay = self._gpu.capture(enqueue, cleanup)
+                seconds = median_seconds(replay, self._gpu.wait)
             else:
                 seconds = median_seconds(enqueue, lambda: None)
-            self._call("memory_read", self._context, y, output, y.nbytes)
-        return seconds / len(calls), y
+            for i, output in enumerate(outputs):
+                memory = runs[-1].outputs[i]
+                self._call("memory_read", self._context, output, memory, output.nbytes)
+        return seconds / len(runs)
+
+    def measure(self, calls: list[Call]) -> Measurement:
+        y = np.empty_like(calls[-1].x)
+        seconds = self.run([(c.x, c.ids, c.route_weights) for c in calls], [y])
+        workspace = c_uint64()
+        self._call("artifact_workspace_bytes", self._artifact, len(y), byref(workspace))
+        return Measurement(seconds, y, workspace.value)

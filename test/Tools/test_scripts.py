@@ -32,13 +32,13 @@ class Compare(ToolTest):
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         (cell,) = json.loads(report.read_text())["cells"]
         for side in ("moec", "ggml"):
-            self.assertTrue(0 < cell[f"{side}_error"] < 3e-2, cell)
-            self.assertGreater(cell[f"{side}_us"], 0)
+            self.assertTrue(0 < cell["sides"][side]["error"] < 3e-2, cell)
+            self.assertGreater(cell["sides"][side]["us"], 0)
 
     def test_compiles_a_full_layer_without_ggml(self):
         done = self.compare("--shapes=qwen3-30b-a3b", "--compile-to", self.folder)
         self.assertEqual(done.returncode, 0, done.stderr)
-        artifact = self.folder / "qwen3-30b-a3b-q8_0.moe"
+        artifact = self.folder / "qwen3-30b-a3b-q8_0-16.moe"
         facts = json.loads(self.tool("moe-inspect", artifact, "--json"))
         self.assertEqual(facts["weights"][-1]["shape"], [128, 2048, 768])
 
@@ -47,6 +47,7 @@ class Compare(ToolTest):
             "bad shape '64x4x8x64'": "--shapes=64x4x8x64",
             "not whole q8_0 blocks": "--shapes=48x4x2x64",
             "has no libggml-base.so": f"--ggml={self.folder}",
+            "has no vllm/model_executor": f"--vllm={self.folder}",
         }.items():
             done = self.compare(flag)
             self.assertEqual(done.returncode, 1)

@@ -1,0 +1,157 @@
+"""Measures and checks the routed experts of one shape and type, on every side."""
+
+import importlib
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+
+from accuracy import (
+    PEER_ERROR_LIMIT,
+    Reference,
+    choose_tokens,
+    error_limit,
+    relative_error,
+)
+from ggml_side import GgmlExperts
+from graphs import Source, routed_experts
+from machine import Machine, Setup
+from moec_side import Moec
+from native import BenchError
+from results import Cell, Side
+from timing import Measurement
+from workers import Steps
+from workload import MAX_CALLS, Call, Experts, Weights, random_activations
+
+Outcome = Measurement | BenchError
+Measure = Callable[[list[Call]], Measurement]
+
+_PATIENCE_SECONDS = {"moec": 20, "ggml": 20, "torch": 60, "vllm": 120}
+"""Triton may have to compile."""
+
+
+@dataclass(frozen=True)
+class LayerJob:
+    preset: str
+    experts: Experts
+    tokens: tuple[int, ...]
+    routings: tuple[str, ...]
+
+    @property
+    def uses_torch(self) -> bool:
+        return "ggml" not in self.experts.peers
+
+    @property
+    def source(self) -> Source:
+        experts, most = self.experts, max(self.tokens)
+        flags = (f"--activations={experts.activations}",)
+        return Source(f"{experts.name}-{most}", routed_experts(experts), most, flags)
+
+    def run(self, setup: Setup, machine: Machine, steps: Steps) -> list[Cell]:
+        experts = self.experts
+        weights = experts.weights()
+        shape = (max(self.tokens) + MAX_CALLS, experts.model.hidden)
+        rows = random_activations(shape, experts.activations)
+        keys = list(product(self.tokens, self.routings))
+        batches = [experts.calls(rows, *key) for key in keys]
+        if self.uses_torch:
+            with suppress(Exception):  # It is slow, so it comes before the turn.
+                importlib.import_module("vllm_side")
+        with steps.turn():
+            outcomes = {
+                side: self._measure(side, setup, steps, weights, batches)
+                for side in ("moec", *experts.peers)
+            }
+        of_cells = [
+            dict(zip(outcomes, of_cell, strict=True))
+            for of_cell in zip(*outcomes.values(), strict=True)
+        ]
+        cells = [
+            Cell(
+                *(self.preset, experts.shape_name, experts.format.name, *key),
+                floor_us=machine.floor_us(experts, calls),
+                sides={name: _record(outcome) for name, outcome in of_cell.items()},
+            )
+            for key, calls, of_cell in zip(keys, batches, of_cells, strict=True)
+        ]
+        self._check(setup, weights, batches, of_cells, cells)
+        return cells
+
+    def _load(
+        self, side: str, setup: Setup, weights: Weights, cleanup: ExitStack
+    ) -> Measure:
+        experts = self.experts
+        if side == "moec":
+            artifact = setup.artifact(self.source.name)
+            moec = Moec(setup.runtime(), artifact, setup.gpu(), cleanup)
+            for _ in range(experts.copies):
+                moec.bind(experts.format, weights)
+            return moec.measure
+        if side == "ggml":
+            ggml, backends = setup.ggml(), setup.ggml_backends()
+            return GgmlExperts(ggml, backends, experts, weights, cleanup).measure
+        if side == "torch":
+            from torch_side import TorchExperts
+
+            return TorchExperts(setup, experts, weights, cleanup).measure
+        from vllm_side import VllmExperts
+
+        return VllmExperts(setup, experts, weights, cleanup).measure
+
+    def _measure(
+        self,
+        side: str,
+        setup: Setup,
+        steps: Steps,
+        weights: Weights,
+        batches: list[list[Call]],
+    ) -> list[Outcome]:
+        attempt = partial(steps.attempt, patience=_PATIENCE_SECONDS[side])
+        outcomes: list[Outcome] = []
+        with ExitStack() as cleanup:
+            measure = attempt(side, partial(self._load, side, setup, weights, cleanup))
+            for index, calls in enumerate(batches):
+                if isinstance(measure, BenchError):
+                    outcomes.append(measure)
+                    continue
+                outcomes.append(attempt(f"{side} {index}", partial(measure, calls)))
+                if f"{side} {index}" in steps.fatal:
+                    measure = BenchError("not run, after a crash at fewer tokens")
+        return outcomes
+
+    def _check(
+        self,
+        setup: Setup,
+        weights: Weights,
+        batches: list[list[Call]],
+        outcomes: list[dict[str, Outcome]],
+        cells: list[Cell],
+    ) -> None:
+        form = self.experts.format
+        try:
+            ggml = None if self.uses_torch else setup.ggml()
+        except BenchError:
+            return  # Nothing can decode the weights, and no error is reported.
+        samples, checked = [], []
+        for calls, of_cell, cell in zip(batches, outcomes, cells, strict=True):
+            results = {n: o.y for n, o in of_cell.items() if isinstance(o, Measurement)}
+            if results:
+                tokens = choose_tokens(list(results.values()))
+                samples.append((calls[-1], tokens))
+                checked.append((cell, {n: y[tokens] for n, y in results.items()}))
+        if not samples:
+            return
+        expected = Reference(form, weights, ggml).outputs(samples)
+        for (cell, results), exact in zip(checked, expected, strict=True):
+            for name, y in results.items():
+                error = relative_error(y, exact)
+                cell.sides[name].error = min(error, 1e9)  # JSON has no infinity.
+                if error > (error_limit(form) if name == "moec" else PEER_ERROR_LIMIT):
+                    cell.sides[name].failure = f"WRONG: the error is {error:.1e}"
+
+
+def _record(outcome: Outcome) -> Side:
+    if isinstance(outcome, BenchError):
+        return Side(failure=str(outcome))
+    return Side(1e6 * outcome.seconds, None, outcome.workspace_bytes, outcome.note)

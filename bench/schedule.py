@@ -1,0 +1,115 @@
+"""Runs jobs in order, while the later ones are compiled in the background."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+
+from layer_job import LayerJob
+from machine import Machine, Setup, probe
+from native import BenchError
+from presets import Job
+from results import Cell, Part, Report
+from vllm_kernel import Config, candidates, find_sources
+from workers import Steps, Worker, new_processes
+from workload import Experts
+
+_CORES = len(os.sched_getaffinity(0))
+_COMPILERS = max(_CORES // 2 - 1, 1)
+_GPU_WORKERS = 4
+
+Preparation = list[Future[None]]
+Found = Sequence[Cell | Part]
+
+
+def _precompile(sources: Path, experts: Experts, tokens: int, config: Config) -> None:
+    """A failure here recurs, and is reported, when the kernel is launched."""
+    os.nice(1)
+    with suppress(Exception):
+        from vllm_side import precompile
+
+        precompile(sources, experts, tokens, config)
+
+
+def compile_artifacts(
+    jobs: list[Job], setup: Setup, target: str | None, cleanup: ExitStack
+) -> dict[str, Future[None]]:
+    pool = ThreadPoolExecutor(_COMPILERS)
+    cleanup.callback(pool.shutdown, cancel_futures=True)
+    sources = {job.source.name: job.source for job in jobs}
+    return {
+        name: pool.submit(source.compile, setup, target)
+        for name, source in sources.items()
+    }
+
+
+def _compile_triton(
+    jobs: list[Job], setup: Setup, cleanup: ExitStack
+) -> dict[int, Preparation]:
+    """By the job's position."""
+    try:
+        sources = find_sources(setup.vllm_folder)
+    except BenchError:
+        return {}
+    pool = new_processes(_COMPILERS)
+    cleanup.callback(pool.shutdown, cancel_futures=True)
+    return {
+        position: [
+            pool.submit(_precompile, sources, job.experts, tokens, config)
+            for tokens in job.tokens
+            for config in candidates(sources, job.experts, tokens)
+        ]
+        for position, job in enumerate(jobs)
+        if setup.on_gpu and isinstance(job, LayerJob) and "vllm" in job.experts.peers
+    }
+
+
+def run_jobs(
+    jobs: list[Job],
+    setup: Setup,
+    artifacts: dict[str, Future[None]],
+    report: Report,
+    on_progress: Callable[[Found], None],
+) -> None:
+    """Fills `report`. `artifacts` are those that are still being compiled."""
+    with ExitStack() as cleanup:
+        kernels = _compile_triton(jobs, setup, cleanup)
+        with new_processes(1) as process:
+            machine: Machine = process.submit(probe, setup).result()
+        report.machine = str(machine)
+        on_progress([])
+
+        # On the CPU, a second job would take cores from the one that is timed.
+        count = _GPU_WORKERS if setup.on_gpu else 1
+        if not setup.on_gpu:
+            wait(artifacts.values())
+        idle: SimpleQueue[Worker] = SimpleQueue()
+        for number in range(count):
+            idle.put(worker := Worker(setup, number))
+            cleanup.callback(worker.close)
+        reporting = threading.Lock()
+
+        def run(position: int, job: Job) -> None:
+            worker = idle.get()
+            found: Found
+            try:
+                if job.source.name in artifacts:
+                    artifacts[job.source.name].result()
+                wait(kernels.get(position, []))
+                work: Callable[[Steps], Found] = partial(job.run, setup, machine)
+                found = worker.run(work, job.uses_torch)
+            except Exception as error:
+                found = [Part(job.source.name, failure=str(error) or repr(error))]
+            idle.put(worker)
+            with reporting:
+                report.cells += [item for item in found if isinstance(item, Cell)]
+                report.parts += [item for item in found if isinstance(item, Part)]
+                on_progress(found)
+
+        pool = ThreadPoolExecutor(count)
+        cleanup.callback(pool.shutdown, cancel_futures=True)
+        list(pool.map(run, range(len(jobs)), jobs))

@@ -1,0 +1,203 @@
+#!/usr/bin/env python3
+"""Turns the JSON of compare.py into a Markdown summary and an SVG plot."""
+
+import argparse
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import geometric_mean
+
+from plot import draw
+from results import Cell, Report, show
+
+BANDS = {"1 token": (1, 1), "4 to 64": (4, 64), "512 and up": (512, sys.maxsize)}
+CLIFF = 1.2
+"""A step between token counts that is this much beyond what the work explains."""
+ERROR_OVER_PEER = 1.25
+
+
+@dataclass(frozen=True)
+class Target:
+    """Speed-ups over the best peer, one for each band."""
+
+    title: str
+    types: tuple[str, ...]
+    mean: tuple[float, float, float]
+    worst: tuple[float, float, float]
+
+
+TARGETS = (
+    Target(
+        "Q4_K, Q6_K, Q8_0, MXFP4",
+        ("q4_k", "q6_k", "q8_0", "mxfp4"),
+        mean=(1.5, 2, 4),
+        worst=(1.15, 1.3, 2.5),
+    ),
+    Target("bf16, FP8", ("bf16", "e4m3_g128"), (1.1, 1, 1.2), (0.97, 0.97, 1)),
+)
+OTHER_TYPES_TARGET = (1, 1.2, 2)
+
+
+def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> list[str]:
+    body = list(rows)
+    lines = [header, ["---"] * len(header), *body]
+    text = ("| " + " | ".join(c.replace("|", "/") for c in r) + " |" for r in lines)
+    return [f"## {title}", "", *text, ""] if body else []
+
+
+def _list(title: str, items: list[str]) -> list[str]:
+    return [f"## {title}", "", *(f"- {item}" for item in items), ""] if items else []
+
+
+def _group(cells: Iterable[Cell], key: Callable[[Cell], str]) -> dict[str, list[Cell]]:
+    groups = defaultdict(list)
+    for cell in sorted(cells, key=lambda cell: (key(cell), cell.tokens, cell.routing)):
+        groups[key(cell)].append(cell)
+    return groups
+
+
+def _layer(cell: Cell) -> str:
+    return f"{cell.shape} {cell.weights}"
+
+
+def _against(
+    title: str,
+    cells: list[Cell],
+    reduce: Callable[[list[float]], float],
+    targets: tuple[float, ...],
+) -> list[str]:
+    """A band with a cell that has no speed-up does not meet its target."""
+    row = [title]
+    for (low, high), target in zip(BANDS.values(), targets, strict=True):
+        band = [cell for cell in cells if low <= cell.tokens <= high]
+        if not (ratios := [cell.speed_up for cell in band if cell.speed_up]):
+            row.append("-")
+            continue
+        value, absent = reduce(ratios), len(band) - len(ratios)
+        text = f"{value:.2f}x of {target:g}x"
+        text += f", {absent} of {len(band)} cells absent" if absent else ""
+        row.append(text if value >= target and not absent else f"**{text}**")
+    return row
+
+
+def _targets(cells: list[Cell]) -> Iterable[list[str]]:
+    for target in TARGETS:
+        own = [c for c in cells if c.preset == "table" and c.weights in target.types]
+        if own:
+            title = f"{target.title}: geometric mean"
+            yield _against(title, own, geometric_mean, target.mean)
+            yield _against("the same: worst cell", own, min, target.worst)
+    others = (cell for cell in cells if cell.preset == "types")
+    for name, own in _group(others, lambda cell: cell.weights).items():
+        yield _against(f"{name}: worst cell", own, min, OTHER_TYPES_TARGET)
+
+
+def _lost(cells: list[Cell]) -> Iterable[list[str]]:
+    lost = (cell for cell in cells if cell.speed_up and cell.speed_up < 1)
+    for name, own in _group(lost, _layer).items():
+        each = (f"{c.tokens} {c.routing}: {c.speed_up:.2f}x" for c in own)
+        yield [name, ", ".join(dict.fromkeys(each))]
+
+
+def _cliffs(cells: list[Cell]) -> list[str]:
+    found = []
+    swept = [cell for cell in cells if cell.preset == "sweep" and cell.time("moec")]
+    for name, own in _group(swept, lambda c: f"{_layer(c)} {c.routing}").items():
+        for before, after in pairwise(own):
+            growth = (after.moec.us or 0) / (before.moec.us or 1)
+            # A routing that happens to touch more or fewer experts moves the floor.
+            work = (after.floor_us or 1) / (before.floor_us or 1)
+            most = max(after.tokens / before.tokens, work) * CLIFF
+            if not min(1, work) / CLIFF <= growth <= most:
+                found.append(
+                    f"{name}: {show(before.moec.us)} us at {before.tokens} tokens, "
+                    f"{show(after.moec.us)} us at {after.tokens}"
+                )
+    return found or (["None between the token counts of the sweep."] if swept else [])
+
+
+def _errors(cells: list[Cell]) -> Iterable[list[str]]:
+    for name, own in _group(cells, lambda cell: cell.weights).items():
+        ours = [cell.moec.error for cell in own if cell.moec.error]
+        theirs = [
+            (c.moec.error, c.sides[c.best_peer].error) for c in own if c.best_peer
+        ]
+        ratios = [error / peers for error, peers in theirs if error and peers]
+        worst = max(ratios, default=None)
+        mark = "**" if worst and worst > ERROR_OVER_PEER else ""
+        if ours:
+            yield [name, f"{max(ours):.1e}", f"{mark}{show(worst, '.2f')}{mark}"]
+
+
+def _times(title: str, cells: list[Cell]) -> list[str]:
+    def entry(cell: Cell) -> str:
+        if cell.moec.failure:
+            return "failed"
+        ratios = f"{show(cell.speed_up, '.2f')}, {show(cell.over_floor)}"
+        return f"{show(cell.moec.us, '.0f')} ({ratios})"
+
+    counts = sorted({cell.tokens for cell in cells})
+    rows = []
+    for name, own in _group(cells, lambda c: f"{_layer(c)} {c.routing}").items():
+        entries = {cell.tokens: entry(cell) for cell in own}
+        size = own[-1].moec.workspace_bytes
+        workspace = show(None if size is None else size / 2**20, ".0f")
+        rows.append([name, *(entries.get(count, "-") for count in counts), workspace])
+    header = ["us (speed-up, times the floor)", *map(str, counts), "Workspace, MiB"]
+    return _table(title, header, rows)
+
+
+def markdown(report: Report) -> str:
+    cells = report.cells
+    parts = ([p.name, p.amount, p.verdict, p.detail] for p in report.parts)
+    lines = [
+        *(report.machine, "", "```sh", *report.commands, "```", ""),
+        *(f"- {note}" for note in report.notes),
+        "",
+        *_table(
+            "Speed-up over the best peer, and its target (bold if missed)",
+            ["Weights", *BANDS],
+            _targets(cells),
+        ),
+        *_table("Cells lost", ["Layer", "Tokens, routing and speed-up"], _lost(cells)),
+        *_list("Failures", report.failures()),
+        *_list("Cliffs", _cliffs(cells)),
+        *_table("Parts", ["Part", "Result", "Target", "Detail (us)"], parts),
+        *_table("Errors", ["Type", "Worst", "Worst over the peer's"], _errors(cells)),
+    ]
+    for preset, own in _group(cells, lambda cell: cell.preset).items():
+        if preset != "sweep":
+            lines += _times(f"Every cell: {preset}", own)
+    return "\n".join(lines)
+
+
+def write_plot(report: Report, path: Path) -> None:
+    table = [cell for cell in report.cells if cell.preset == "table"]
+    path.write_text(draw(table or report.cells, report.machine))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add(
+        "results",
+        type=Path,
+        nargs="+",
+        help="a later file's cells replace earlier ones",
+    )
+    add("--plot", type=Path, help="write an SVG plot here")
+    args = parser.parse_args()
+    try:
+        report = Report.merge([Report.read(path) for path in args.results])
+        if args.plot:
+            write_plot(report, args.plot)
+    except (OSError, ValueError) as error:
+        sys.exit(f"summarize.py: error: {error}")
+    print(markdown(report), end="")
+
+
+if __name__ == "__main__":
+    main()
