@@ -102,7 +102,7 @@ def measure(
 
     with ExitStack() as cleanup:
         wanted = [] if args.artifacts else jobs
-        artifacts = compile_artifacts(wanted, setup, args.target, cleanup)
+        artifacts = compile_artifacts(wanted, setup, args.flags, cleanup)
         run_jobs(jobs, setup, artifacts, report, on_progress)
     print(*report.failures(), f"{time.monotonic() - started:.0f} s", sep="\n")
     if args.summary:
@@ -146,6 +146,7 @@ def parse_arguments() -> argparse.Namespace:
     default_tools = Path(__file__).resolve().parents[1] / "build" / "bin"
     add("--tools", type=Path, default=default_tools, help="moec's programs")
     add("--target", help="what to compile for, if not this machine")
+    add("--flags", type=shlex.split, default=[], help="more options for moe-compile")
     add("--shapes", type=names, help="models' names, or HxExKxF")
     add("--types", type=names, help="the weights' formats")
     add("--tokens", type=counts, help="token counts")
@@ -156,7 +157,9 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--compile-to", type=Path, help="only write the artifacts to this folder")
     add("--artifacts", type=Path, help="take the artifacts from this folder")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.flags += [f"--target={args.target}"] if args.target else []
+    return args
 
 
 def main() -> None:
@@ -171,7 +174,7 @@ def main() -> None:
             setup = Setup(args.tools, folder, scratch, args.ggml, args.vllm, on_gpu)
             if args.compile_to:
                 folder.mkdir(parents=True, exist_ok=True)
-                compiled = compile_artifacts(jobs, setup, args.target, cleanup)
+                compiled = compile_artifacts(jobs, setup, args.flags, cleanup)
                 for artifact in compiled.values():
                     artifact.result()
             elif args.target not in (None, "cpu") and not on_gpu:

@@ -2,7 +2,6 @@
 
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 from machine import Setup
@@ -35,7 +34,7 @@ class Source:
     max_tokens: int
     flags: tuple[str, ...] = ()
 
-    def compile(self, setup: Setup, target: str | None) -> None:
+    def compile(self, setup: Setup, flags: list[str]) -> None:
         if isinstance(self.model, str):
             path = setup.scratch / f"{self.name}.mlir"
             path.write_text(self.model)
@@ -47,7 +46,7 @@ class Source:
             path = self.model.write(setup.scratch / f"{self.name}.gguf", holes)
         run_tool(
             *(setup.tools / "moe-compile", path, *self.flags),
-            *([f"--target={target}"] if target else []),
+            *flags,
             *(f"--max-tokens={self.max_tokens}", "-o", setup.artifact(self.name)),
         )
         path.unlink()

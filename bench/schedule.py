@@ -36,13 +36,13 @@ def _precompile(sources: Path, experts: Experts, tokens: int, config: Config) ->
 
 
 def compile_artifacts(
-    jobs: list[Job], setup: Setup, target: str | None, cleanup: ExitStack
+    jobs: list[Job], setup: Setup, flags: list[str], cleanup: ExitStack
 ) -> dict[str, Future[None]]:
     pool = ThreadPoolExecutor(_COMPILERS)
     cleanup.callback(pool.shutdown, cancel_futures=True)
     sources = {job.source.name: job.source for job in jobs}
     return {
-        name: pool.submit(source.compile, setup, target)
+        name: pool.submit(source.compile, setup, flags)
         for name, source in sources.items()
     }
 
