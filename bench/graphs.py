@@ -67,7 +67,7 @@ def routed_experts(experts: Experts) -> str:
         f"{sums[j]} = moe.add {sums[j - 1]}, %slot{j} : !row" for j in range(1, used)
     )
     if used == 1:
-        sums, adds = ["%y"], "%y = moe.cont %slot0 : !row"
+        sums, adds = ["%y"], "%y = moe.cont %slot0 : !row -> !row"
     return f"""
     !row = tensor<?x{hidden}xf32>
     !input = tensor<?x1x{hidden}xf32>

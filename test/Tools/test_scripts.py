@@ -42,6 +42,11 @@ class Compare(ToolTest):
         facts = json.loads(self.tool("moe-inspect", artifact, "--json"))
         self.assertEqual(facts["weights"][-1]["shape"], [128, 2048, 768])
 
+    def test_compiles_one_slot_of_a_checkpoints_type(self):
+        flags = ["--shapes=128x4x1x128", "--types=e4m3_g128"]
+        done = self.compare(*flags, "--compile-to", self.folder)
+        self.assertEqual(done.returncode, 0, done.stderr)
+
     def test_names_what_is_wrong(self):
         for message, flag in {
             "bad shape '64x4x8x64'": "--shapes=64x4x8x64",
