@@ -1,7 +1,14 @@
 find_package(nlohmann_json 3 REQUIRED)
 
-moe_add_subdirectories(common moe-run moe-inspect moe-bench)
+add_subdirectory(common)
+add_subdirectory(moe-run)
+add_subdirectory(moe-inspect)
+add_subdirectory(moe-bench)
 if(MOE_BUILD_COMPILER)
-  moe_add_subdirectories(moe-import moe-opt moe-compile moe-tune moe-ref
-                         moe-capture)
+  add_subdirectory(moe-import)
+  add_subdirectory(moe-opt)
+  add_subdirectory(moe-compile)
+  add_subdirectory(moe-tune)
+  add_subdirectory(moe-ref)
+  add_subdirectory(moe-capture)
 endif()

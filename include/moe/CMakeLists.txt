@@ -1,3 +1,6 @@
 if(MOE_BUILD_COMPILER)
-  moe_add_subdirectories(Dialect/Moe Dialect/Plan Dialect/Kern Conversion)
+  add_subdirectory(Dialect/Moe)
+  add_subdirectory(Dialect/Plan)
+  add_subdirectory(Dialect/Kern)
+  add_subdirectory(Conversion)
 endif()

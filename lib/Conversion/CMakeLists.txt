@@ -1,1 +1,4 @@
-moe_add_subdirectories(KernToLLVM KernToCPU KernToNVVM MoeToPlan)
+add_subdirectory(KernToLLVM)
+add_subdirectory(KernToCPU)
+add_subdirectory(KernToNVVM)
+add_subdirectory(MoeToPlan)

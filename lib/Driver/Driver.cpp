@@ -30,6 +30,8 @@ LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
                            .tileHeight = options.schedule.tileHeight,
                            .batchInvariant = options.schedule.batchInvariant,
                            .tuning = options.tuning}));
+  if (target.isGPU())
+    passes.addPass(createMergeLaunchesPass());
   passes.addPass(plan::createPlanWorkspacePass(
       {.alignment = target.alignment, .limit = options.workspaceLimit}));
   passes.addPass(plan::createVerifyPlanPass({.alignment = target.alignment}));

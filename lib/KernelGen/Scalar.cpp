@@ -14,7 +14,7 @@ namespace moe::gen {
 /// `x * sigmoid(gate)`.
 static Val gated(Val x, Val gate) { return fastDivide(x, 1 + exp(-gate)); }
 
-Val sigmoid(Val x) { return 1 / (1 + exp(-x)); }
+Val sigmoid(Val x) { return gated(1.0, x); }
 
 Val softplus(Val x) { return select(x > 20, x, log1p(exp(x))); }
 

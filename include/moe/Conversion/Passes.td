@@ -35,6 +35,18 @@ def MoeToPlanPass : Pass<"moe-to-plan", "::mlir::ModuleOp"> {
     "::moe::plan::PlanDialect"];
 }
 
+def MergeLaunchesPass : Pass<"merge-launches", "::mlir::ModuleOp"> {
+  let summary = "Run independent launches for one token count as one";
+  let description = [{
+    At one token a launch costs more than its work. In each variant for a single
+    token count, launches that do not depend on each other become ranges of the
+    blocks of one kernel.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::scf::SCFDialect", "::moe::kern::KernDialect"];
+}
+
 def KernToCPUPass : Pass<"kern-to-cpu", "::mlir::ModuleOp"> {
   let summary = "Lower a module of kernels to the LLVM dialect, for the CPU";
   let description = [{

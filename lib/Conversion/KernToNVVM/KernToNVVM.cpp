@@ -110,8 +110,8 @@ Values lowerAwait(kern::AwaitPredecessorOp) {
   return {};
 }
 
-Values lowerExp(math::ExpOp op) {
-  Val power = Val(op.getOperand()) * std::numbers::log2e;
+Val exponential(Val x) {
+  Val power = x * std::numbers::log2e;
   gen::Vals lanes;
   for (int lane = 0; lane < power.lanes(); ++lane)
     lanes.push_back(LLVM::CallIntrinsicOp::create(
@@ -119,7 +119,20 @@ Values lowerExp(math::ExpOp op) {
                         builder().getStringAttr("llvm.nvvm.ex2.approx.ftz"),
                         power[lane].value())
                         .getResult(0));
-  return {gen::makeVector(lanes).value()};
+  return gen::makeVector(lanes);
+}
+
+Values lowerExp(math::ExpOp op) {
+  return {exponential(op.getOperand()).value()};
+}
+
+/// Far shorter than upstream's polynomial, and a GEMM has it a thousand times.
+Values lowerTanh(math::TanhOp op) {
+  Val x = op.getOperand();
+  Val square = x * x;
+  Val series = x * gen::fma(square, gen::fma(square, 2.0 / 15, -1.0 / 3), 1.0);
+  Val quotient = 1 - gen::fastDivide(2.0, 1 + exponential(2 * x));
+  return {gen::select(square < 1.0 / 64, series, quotient).value()};
 }
 
 template <typename Register>
@@ -139,6 +152,7 @@ std::optional<Values> lower(Operation *op, int &pins) {
       .Case<kern::MmaOp>(lowerMma)
       .Case<kern::WarpgroupMmaOp>(lowerWarpgroupMma)
       .Case<math::ExpOp>(lowerExp)
+      .Case<math::TanhOp>(lowerTanh)
       .Case([](kern::SharedMemoryOp memory) {
         return Values{LLVM::AddressOfOp::create(builder(), memory.getType(),
                                                 sharedMemoryName)};
@@ -172,7 +186,7 @@ std::optional<Values> lower(Operation *op, int &pins) {
 LogicalResult approximateMath(ModuleOp kernels) {
   SmallVector<Operation *> ops;
   kernels.walk([&](Operation *op) {
-    if (isa<math::TanhOp, math::LogOp, math::Log1pOp, math::ErfOp>(op))
+    if (isa<math::LogOp, math::Log1pOp, math::ErfOp>(op))
       ops.push_back(op);
   });
   if (ops.empty())
@@ -191,10 +205,8 @@ void markAsKernel(Operation *kernel) {
                   builder().getUnitAttr());
   kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                   builder().getDenseI32ArrayAttr({facts.threads, 1, 1}));
-  // ptxas ignores setmaxnreg unless it knows the registers at entry.
-  if (facts.persistent)
-    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                    builder().getI32IntegerAttr(1));
+  if (Attribute blocks = kernel->getAttr(kern::residentBlocksName))
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), blocks);
 }
 
 struct KernToNVVM : impl::KernToNVVMPassBase<KernToNVVM> {

@@ -1,7 +1,11 @@
 moe_add_mlir_library(MoeToPlan
   Analysis.cpp
   CpuLowering.cpp
-  Hopper.cpp
+  Hopper/CostModel.cpp
+  Hopper/Lowering.cpp
+  Hopper/Matmul.cpp
+  Hopper/Routing.cpp
+  MergeLaunches.cpp
   MoeToPlan.cpp
   Plain/Plain.cpp
   Plain/PlainKernel.cpp

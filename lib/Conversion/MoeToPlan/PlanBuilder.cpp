@@ -22,6 +22,8 @@ PlanBuilder::~PlanBuilder() = default;
 
 const Target &PlanBuilder::getTarget() const { return program.target; }
 
+func::FuncOp PlanBuilder::getFunction() const { return program.function; }
+
 void PlanBuilder::bindPorts() {
   Block &body = program.function.front();
   for (auto [argument, port] : llvm::zip(body.getArguments(), program.inputs))

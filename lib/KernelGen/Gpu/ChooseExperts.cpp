@@ -201,37 +201,43 @@ Vals chooseIds(const RouteSpec &route, ArrayRef<Val> keys, int64_t experts) {
 
 } // namespace
 
-Launch chooseExperts(RouteOp op, const RouteBuffers &buffers) {
-  RouteSpec route = op.getSpec();
-  int64_t experts = op.getNumExperts();
+void routeToken(Launch &launch, const Router &router, Val token, Val ids,
+                Val weights) {
+  RouteSpec route = router.op.getSpec();
+  int64_t experts = router.op.getNumExperts();
+  Vals logits = loadList(
+      f32(), launch.read(router.logits) + wide(token) * (experts * 4), experts);
+  logits = plusBias(logits, launch.read(router.logitBias), experts);
+  Vals scores = gate(route.gating, logits, experts);
 
-  auto routeToken = [&](Launch &launch, Val token) {
-    Val slots = token * (route.k * 4);
-    Vals logits = loadList(
-        f32(), launch.read(buffers.logits) + token * (experts * 4), experts);
-    logits = plusBias(logits, launch.read(buffers.logitBias), experts);
-    Vals scores = gate(route.gating, logits, experts);
+  Vals chosen;
+  if (router.givenIds) {
+    Val given = launch.read(router.givenIds) + wide(token) * (route.k * 4);
+    chosen = loadList(i32(), given, route.k);
+  } else {
+    Vals keys = plusBias(route.rankLogits ? logits : scores,
+                         launch.read(router.selectionBias), experts);
+    chosen = chooseIds(route, keys, experts);
+  }
+  storeList(chosen, ids, route.k);
+  if (weights)
+    storeList(weigh(route, scores, chosen, experts), weights, route.k);
+}
 
-    Vals ids;
-    if (buffers.givenIds) {
-      ids = loadList(i32(), launch.read(buffers.givenIds) + slots, route.k);
-    } else {
-      Vals keys = plusBias(route.rankLogits ? logits : scores,
-                           launch.read(buffers.selectionBias), experts);
-      ids = chooseIds(route, keys, experts);
-    }
-    storeList(ids, launch.write(buffers.ids) + slots, route.k);
-    storeList(weigh(route, scores, ids, experts),
-              launch.write(buffers.weights) + slots, route.k);
+Launch chooseExperts(const Router &router) {
+  auto body = [&](Launch &launch, Val tokens) {
+    Val token = blockId() * warpsPerBlock + warpId();
+    Val slots = wide(token) * (router.op.getK() * 4);
+    ifThen(token < tokens, [&] {
+      routeToken(launch, router, token, launch.write(router.ids) + slots,
+                 launch.write(router.weights) + slots);
+    });
   };
-  return {op.getLoc(),
+  return {router.op.getLoc(),
           "choose_experts",
           {.threads = warpsPerBlock * warpSize},
           {1, warpsPerBlock},
-          [&](Launch &launch, Val tokens) {
-            Val token = blockId() * warpsPerBlock + warpId();
-            ifThen(token < tokens, [&] { routeToken(launch, wide(token)); });
-          }};
+          body};
 }
 
 } // namespace moe::gen

@@ -24,16 +24,16 @@ struct Split {
 /// Few tokens need every multiprocessor; many need each load used often.
 Split chooseSplit(int64_t rows, int64_t tokens) {
   int warpRows = rows >= 8 ? 8 : 1;
-  if (tokens * rows <= 4096)
+  if (tokens * rows <= 2048)
     return {1, 1, 1, 1, 8};
   if (tokens * rows <= 65536 || warpRows == 1)
     return {4, warpRows, 1, 1, 4};
-  return {8, warpRows, 2, 2, 1};
+  return {8, warpRows, 2, 2, 2};
 }
 
 Val loadWeights(const ExactProduct &product, Val row, Val first) {
   if (product.format->element.encoding == Encoding::F32)
-    return loadPadded(row, first, columnsPerLane, product.depth);
+    return loadPadded(f32(), row, first, columnsPerLane, product.depth);
   Vals weights;
   for (int i = 0; i < columnsPerLane; ++i) {
     Val inside = first + i < product.depth;
@@ -76,7 +76,9 @@ Vals accumulate(const ExactProduct &product, const Split &split,
     for (Val row : rows)
       weights.push_back(loadWeights(product, row, column));
     for (auto [t, input] : llvm::enumerate(inputs)) {
-      Val x = loadPadded(input, column, columnsPerLane, product.depth);
+      Val x = convert(loadPadded(product.input.element(), input, column,
+                                 columnsPerLane, product.depth),
+                      f32());
       for (auto [r, weight] : llvm::enumerate(weights)) {
         Val &sum = sums[t * split.rows + r];
         for (int i = 0; i < columnsPerLane; ++i)
@@ -108,9 +110,9 @@ Launch multiplyExactly(Location location, const ExactProduct &product,
     Vals inputs;
     Vals rows;
     for (int t = 0; t < split.tokens; ++t)
-      inputs.push_back(launch.read(product.input) +
-                       wide(min(firstToken + t, tokens - 1)) *
-                           (product.depth * 4));
+      inputs.push_back(product.input.rowAt(launch.read(product.input.buffer),
+                                           min(firstToken + t, tokens - 1),
+                                           product.depth));
     for (int r = 0; r < split.rows; ++r)
       rows.push_back(launch.read(product.weight) +
                      wide(min(firstRow + r, product.rows - 1)) *

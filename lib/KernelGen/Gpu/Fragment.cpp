@@ -17,7 +17,13 @@ static constexpr int codeExponent = -133;
 static constexpr int weightExponent = -48;
 /// The bits of an E4M3 in a bf16 are the number times 2^-120.
 static constexpr int e4m3Exponent = -120;
+/// Those of an E2M1 are its doubled value times 2^-127.
+static constexpr int e2m1Exponent = -127;
 static constexpr int codebookBias = 128;
+
+static Val shiftLeft(Val word, int distance) {
+  return distance < 0 ? word >> -distance : word << distance;
+}
 
 static Val pairOf(Val value) {
   return bitcast(packBf16(value, value), vectorOf(2, bf16()));
@@ -75,9 +81,7 @@ Val TileFragments::joinPlanes(int half, int column, uint32_t lowestBits) const {
   Val codes = 0;
   for (const TileLayout::Plane &plane : layout->planes) {
     auto [word, bit] = layout->place(plane, half, column);
-    int distance = plane.codeShift - bit;
-    Val moved =
-        distance < 0 ? words[word] >> -distance : words[word] << distance;
+    Val moved = shiftLeft(words[word], plane.codeShift - bit);
     uint32_t mask = ((1U << plane.width) - 1) << plane.codeShift;
     codes = codes | (moved & (mask * lowestBits));
   }
@@ -92,7 +96,24 @@ Val TileFragments::codeBytes(int half, int column) const {
   return lookUp(layout->format->codebook, nibbles >> (column % 8 * 4));
 }
 
+Val TileFragments::e2m1Pair(int half, int column) const {
+  // Pieces that move by the same distance move together.
+  std::map<int, uint32_t> masks;
+  auto pieces = layout->pieces(half, column);
+  for (auto [width, codeShift, place] : pieces) {
+    int bit = codeShift == 3 ? 15 : 6 + codeShift;
+    masks[bit - place.bit] |= ((1U << width) - 1) << bit;
+  }
+  Val pair = 0;
+  for (auto [distance, mask] : masks)
+    pair = pair | (shiftLeft(words[pieces.front().place.word], distance) &
+                   (mask * 0x00010001U));
+  return pair;
+}
+
 TileFragments::CodePair TileFragments::codePair(int half, int column) {
+  if (layout->holdsE2M1())
+    return {e2m1Pair(half, column), 0};
   const TileLayout::Plane &plane = layout->planes.front();
   bool masksAlone = layout->planes.size() == 1 && plane.width < 8 &&
                     layout->format->codebook.empty();
@@ -125,6 +146,10 @@ TileFragments::Affine TileFragments::affine(int half, int column) {
   int elementExponent =
       format.element.encoding == Encoding::E4M3 ? e4m3Exponent : codeExponent;
   int zeroPoint = format.codebook.empty() ? format.zeroPoint : codebookBias;
+  if (layout->holdsE2M1()) {
+    elementExponent = e2m1Exponent;
+    zeroPoint = 0;
+  }
   // In the order of the roles.
   std::array<Val, 3> products = {
       std::ldexp(format.unit, weightExponent - elementExponent),

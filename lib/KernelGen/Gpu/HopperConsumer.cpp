@@ -54,7 +54,9 @@ private:
 
   /// Runs the products of the cursor's stage, and releases it.
   Sums multiplyStage(Sums sums) {
+
     cursor.waitUntilFull();
+    fenceAsyncProxy();
     Val data = cursor.data();
     std::array<TileFragments, 2> tiles = {
         TileFragments(stage.matrix(0).tile, data + tileOffset(0)),
@@ -114,7 +116,7 @@ private:
     Val ownToken = laneId() % 4 * 2;
     // Pinned, or LLVM keeps a register for each token throughout the kernel.
     Val tokensLeft = pin(job.rows - ownToken);
-    Val output = gemm.launch.write(matmul.result) +
+    Val output = gemm.launch.write(matmul.result.buffer) +
                  (wide(job.firstRow + ownToken) * stride + position) * 2;
 
     // `index` is that of the token's sum for the upper half of a tile.

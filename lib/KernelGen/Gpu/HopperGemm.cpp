@@ -4,15 +4,20 @@ namespace moe::gen {
 
 using namespace hopper;
 
-int knob(const char *name, int fallback);
+/// Besides sums, a consumer holds two tiles, decoded steps and addresses.
+static bool fitsRegisters(const StageLayout &stage) {
+  constexpr int reserve = 40;
+  return stage.height + stage.matrix(0).tile.words +
+             stage.matrix(1).tile.words + reserve <=
+         stage.consumerRegisters();
+}
 
-/// Together these are the whole register file.
-static constexpr int producerRegisters = 56;
-static constexpr int consumerRegisters = 224;
-
-int hopperTileHeight(llvm::ArrayRef<PackedMatrix> matrices) {
-  StageLayout stage{matrices, knob("HEIGHT", 128)};
-  while (stage.stages() < 2)
+int hopperTileHeight(llvm::ArrayRef<PackedMatrix> matrices, int wanted) {
+  StageLayout stage{matrices,
+                    static_cast<int>(llvm::alignTo(wanted, heightStep))};
+  while (
+      stage.height > heightStep &&
+      (!fitsRegisters(stage) || stage.stages() < (stage.height > 64 ? 3 : 2)))
     stage.height -= heightStep;
   return stage.height;
 }
@@ -29,16 +34,18 @@ Launch hopperGemm(const Matmul &matmul, const SortedPairs &sorted,
               tokens,
               Ring(stage.stages(), stage.bytes(), 4 * consumerWarpgroups),
               sharedMemory(int64_t{stage.stages()} * Job::bytes)};
+    // ptxas ignores setmaxnreg unless it knows the registers at entry.
+    setResidentBlocks(1);
     awaitPredecessor();
     Val warp = warpId();
     ifElse(
         warp < 4,
         [&] {
-          giveUpRegisters(producerRegisters);
+          giveUpRegisters(stage.producerRegisters());
           produce(gemm);
         },
         [&] {
-          takeRegisters(consumerRegisters);
+          takeRegisters(stage.consumerRegisters());
           consume(gemm, warp - 4);
         });
   };

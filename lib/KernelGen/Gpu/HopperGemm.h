@@ -14,6 +14,8 @@
 namespace moe::gen::hopper {
 
 constexpr int consumerWarpgroups = 2;
+constexpr int producerBarrier = 1;
+
 /// An expert's rows are shared among its tiles in multiples of this.
 constexpr int heightStep = 16;
 
@@ -54,6 +56,13 @@ struct StageLayout {
   int bytes() const {
     return static_cast<int>(llvm::alignTo(
         panelOffset(1) + matrix(1).panelStepBytes(), swizzleAlignment));
+  }
+  /// A producer thread holds the index of each row that it copies from.
+  int producerRegisters() const {
+    return height * depth() > 192 * 64 ? 56 : 40;
+  }
+  int consumerRegisters() const {
+    return (504 - producerRegisters()) / consumerWarpgroups / 8 * 8;
   }
   int stages() const {
     constexpr int bookkeeping = 1024;

@@ -6,9 +6,6 @@
 
 using namespace mlir;
 
-namespace moe::gen {
-int knob(const char *name, int fallback);
-}
 namespace moe::gen::hopper {
 
 static Value inAddressSpace(Val pointer, NVVM::NVVMMemorySpace space) {
@@ -32,7 +29,7 @@ static void waitForPhase(Val barrier, Val parity) {
   NVVM::MBarrierTryWaitParityOp::create(builder(), TypeRange(), operands);
 }
 
-static void fenceAsyncProxy() {
+void fenceAsyncProxy() {
   MLIRContext *context = builder().getContext();
   NVVM::FenceProxyOp::create(
       builder(), NVVM::ProxyKind::async_shared,
@@ -83,9 +80,6 @@ void Ring::Cursor::arriveAfterPieces() const {
 
 void Ring::Cursor::waitUntilFull() const {
   waitForPhase(ring.fullBarrier(stage()), parity.get());
-  // Pieces are written by the generic proxy, and wgmma reads by the other.
-  if (knob("FENCE", 0))
-    fenceAsyncProxy();
 }
 
 void Ring::release(Val stage) const {
@@ -93,6 +87,12 @@ void Ring::release(Val stage) const {
     NVVM::MBarrierArriveOp::create(builder(), Type(),
                                    emptyBarrier(stage).value(), Value());
   });
+}
+
+void meet(int barrier, int threads) {
+  Value id = Val(barrier).value();
+  NVVM::BarrierOp::create(builder(), Type(), id, Val(threads).value(), nullptr,
+                          Value());
 }
 
 void copyPiece(Val destination, Val source) {

@@ -61,6 +61,12 @@ private:
   Val data, barriers;
 };
 
+/// Lets bulk copies and wgmma see what pieces and plain stores have written.
+void fenceAsyncProxy();
+
+/// A named barrier for `threads` threads.
+void meet(int barrier, int threads);
+
 void copyPiece(Val destination, Val source);
 
 void giveUpRegisters(int keep);

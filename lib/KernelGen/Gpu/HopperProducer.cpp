@@ -7,7 +7,7 @@ namespace moe::gen::hopper {
 
 static Val jobCount(const Gemm &gemm) {
   Val tiles = gemm.sorted.tiles
-                  ? load(i32(), gemm.launch.read(gemm.sorted.tiles))
+                  ? load(i32(), gemm.launch.write(gemm.sorted.tiles))
                   : ceilDiv(gemm.tokens, gemm.stage.height);
   return tiles * gemm.stage.panelPairs();
 }
@@ -18,7 +18,7 @@ static Job jobAt(const Gemm &gemm, Val index) {
   int64_t panelPairs = gemm.stage.panelPairs();
   Val entry = gemm.sorted.tiles
                   ? loadAligned(vectorOf(TileEntryFields, i32()),
-                                gemm.launch.read(gemm.sorted.tiles) +
+                                gemm.launch.write(gemm.sorted.tiles) +
                                     (index / panelPairs + 1) * tileEntryBytes)
                   : makeVector({0, 0, gemm.tokens, 0});
   Val rows = entry[TileExpertRows];
@@ -59,7 +59,7 @@ static void copyPanels(const Gemm &gemm, const Ring::Cursor &cursor,
 }
 
 static void copyJob(const Gemm &gemm, const Ring::Cursor &cursor,
-                    const Job &job) {
+                    const Job &job, llvm::function_ref<void()> nearEnd) {
   const StageLayout &stage = gemm.stage;
   constexpr int piecesPerSlab = swizzleRowBytes / pieceBytes;
   int stepBytes = stage.depth() * 2;
@@ -81,9 +81,11 @@ static void copyJob(const Gemm &gemm, const Ring::Cursor &cursor,
     ifThen(threadId() == 0, [&] {
       job.storeTo(gemm.jobIn(cursor));
       copyPanels(gemm, cursor, job, step);
+      ifThen(step == std::max<int64_t>(stage.matrix(0).depthSteps() - 2, 0),
+             nearEnd);
     });
-    // The pins keep an address to one multiply-add on a 32-bit row.
-    Val source = (gemm.launch.read(gemm.matmul.input) +
+    // The pins make LLVM keep 32-bit rows, and not 64-bit addresses.
+    Val source = (gemm.launch.read(gemm.matmul.input.buffer) +
                   (step * stepBytes + piece * pieceBytes));
     Val destination = cursor.data() + ownOffset;
     // Rows past these keep stale bits. Their results are never stored.
@@ -103,10 +105,38 @@ static void copyJob(const Gemm &gemm, const Ring::Cursor &cursor,
   });
 }
 
+/// Jobs differ in width, so after its first a block takes whichever is next.
+/// Each job draws one number, which leaves the counter at zero again.
+static void copyDrawnJobs(const Gemm &gemm, const Ring::Cursor &cursor,
+                          Val jobs) {
+  Val counter = gemm.launch.write(gemm.sorted.tiles) + 4;
+  // Two, since a thread may draw again before another has read the last number.
+  Val mailboxes = sharedMemory(8);
+  Variable mailbox(0);
+  Variable index(blockId());
+  Variable drawn(0);
+  ifThen(index.get() < jobs, [&] {
+    repeatWhile([&] {
+      copyJob(gemm, cursor, jobAt(gemm, index.get()),
+              [&] { drawn.set(atomicCount(counter, jobs - 1)); });
+      ifThen(threadId() == 0,
+             [&] { storeAt(drawn.get(), mailboxes, mailbox.get()); });
+      meet(producerBarrier, warpgroupThreads);
+      index.set(loadAt(i32(), mailboxes, mailbox.get()) + blockCount());
+      mailbox.set(mailbox.get() ^ 1);
+      return index.get() < jobs;
+    });
+  });
+}
+
 void produce(const Gemm &gemm) {
   Ring::Cursor cursor(gemm.ring);
-  forRange(blockId(), jobCount(gemm), blockCount(),
-           [&](Val index) { copyJob(gemm, cursor, jobAt(gemm, index)); });
+  if (gemm.sorted.tiles)
+    copyDrawnJobs(gemm, cursor, jobCount(gemm));
+  else
+    forRange(blockId(), jobCount(gemm), blockCount(), [&](Val index) {
+      copyJob(gemm, cursor, jobAt(gemm, index), [] {});
+    });
 
   cursor.waitUntilEmpty();
   ifThen(threadId() == 0, [&] {

@@ -49,11 +49,14 @@ bool Matmul::hasPairExtras() const {
   });
 }
 
-Vals Matmul::loadPairExtras(Launch &launch, Val pair) const {
+Vals Matmul::loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer,
+                            Val known) const {
   Vals values(extras.size());
   for (auto [i, extra] : llvm::enumerate(extras)) {
     ExtraKind kind = op.getExtraKind(i);
-    if (dependsOnPair(kind))
+    if (dependsOnPair(kind) && extra == knownBuffer)
+      values[i] = known;
+    else if (dependsOnPair(kind))
       values[i] = loadAt(f32(), launch.read(extra),
                          kind == ExtraKind::Slot ? pair : pair / slots());
   }

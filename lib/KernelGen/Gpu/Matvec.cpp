@@ -13,7 +13,6 @@
 using namespace mlir;
 
 namespace moe::gen {
-int knob(const char *name, int fallback);
 namespace {
 
 constexpr int mostWarps = 32;
@@ -31,10 +30,10 @@ struct MatvecShape {
         warpSlots(llvm::divideCeilSigned(
             slots, llvm::divideCeilSigned(slots, mostWarps))) {
     const PackedMatrix &matrix = matmul.matrices.front();
-    int64_t warpsToFillDevice = knob("FILL", 2048);
+
     int64_t warpsPerSlice =
         options.typicalTokens * matmul.slots() * matrix.tilesPerColumn();
-    int64_t wanted = llvm::divideCeilSigned(warpsToFillDevice, warpsPerSlice);
+    int64_t wanted = llvm::divideCeilSigned(options.warps, warpsPerSlice);
     int64_t most = std::min(mostWarps / warpSlots, matrix.depthSteps());
     for (int64_t count = 1; count <= most && slices < wanted; ++count) {
       int64_t idle = (count - matrix.depthSteps() % count) % count;
@@ -46,7 +45,7 @@ struct MatvecShape {
     int64_t words = 4;
     for (const PackedMatrix &each : matmul.matrices)
       words += each.tile.words;
-    int64_t wordsInFlight = threads() > 512 ? 40 : knob("FLIGHT", 64);
+    int64_t wordsInFlight = threads() > 512 ? 40 : 64;
     batch = std::clamp<int64_t>(wordsInFlight / words, 1, tilesPerSlice);
     while (tilesPerSlice % batch != 0)
       --batch;
@@ -75,6 +74,8 @@ public:
     if (options.ids && !options.idsAreSettled)
       awaitOnce();
     Val warp = warpId();
+    if (options.router)
+      reroute(warp);
     for (int64_t first = 0; first < shape.slots; first += shape.warpSlots) {
       // A spare warp repeats the last slot, and stores the same sums again.
       Val slot = min(first + warp / shape.slices, shape.slots - 1);
@@ -91,12 +92,26 @@ private:
       awaitPredecessor();
   }
 
+  void reroute(Val warp) {
+    routedIds = sharedMemory(4 * matmul.slots());
+    if (llvm::is_contained(matmul.extras, options.router->weights))
+      routedWeights = sharedMemory(4 * matmul.slots());
+    ifThen(warp == 0, [&] {
+      routeToken(launch, *options.router, firstPair / matmul.slots(), routedIds,
+                 routedWeights);
+    });
+    barrier();
+  }
+
   /// The pair's expert, or 0 in place of an invalid id, and whether it is
   /// valid.
   std::pair<Val, Val> expertOf(Val pair) const {
-    Val id = options.ids ? loadAt(i32(), launch.read(options.ids), pair) -
-                               matmul.firstExpert()
-                         : 0;
+    Val id = 0;
+    if (options.router)
+      id = loadAt(i32(), routedIds, pair % matmul.slots());
+    else if (options.ids)
+      id = loadAt(i32(), launch.read(options.ids), pair);
+    id = id - matmul.firstExpert();
     Val valid = inRange(id, matmul.experts());
     return {select(valid, id, 0), valid};
   }
@@ -126,7 +141,8 @@ private:
     for (int i = 0; i < shape.batch; ++i) {
       Val column = firstColumnOfStep((firstStep + i) * steps + ownStep % steps,
                                      laneId() % 4);
-      values.push_back(loadPadded(input, column, 4, matrix.columns));
+      values.push_back(
+          loadPadded(matmul.input.element(), input, column, 4, matrix.columns));
     }
     TileFragments *tile = batch.begin();
     for (Val x : values) {
@@ -148,8 +164,8 @@ private:
     Val pair = firstPair + slot;
     Val expert = expertOf(pair).first;
     Val inputRow = matmul.sharesInput() ? pair / matmul.slots() : pair;
-    Val input =
-        launch.read(matmul.input) + wide(inputRow) * (matrix.columns * 4);
+    Val input = matmul.input.rowAt(launch.read(matmul.input.buffer), inputRow,
+                                   matrix.columns);
     Val firstStep = slice * shape.tilesPerSlice;
 
     Batch early = loadBatch(expert, firstStep);
@@ -184,7 +200,11 @@ private:
     Val resultIndex = wide(firstPair / shape.slots) * matrix.rows +
                       min(column, matrix.rows - 1);
     Vals columnExtras = matmul.loadColumnExtras(launch, expert, column);
-    Vals pairExtras = matmul.loadPairExtras(launch, pair);
+    Vals pairExtras =
+        routedWeights ? matmul.loadPairExtras(
+                            launch, pair, options.router->weights,
+                            loadAt(f32(), routedWeights, pair % matmul.slots()))
+                      : matmul.loadPairExtras(launch, pair);
     SlotSum slotSum = options.slotSum.value_or(SlotSum());
     Vals factors = loadEach(slotSum.factors, pair);
     Vals addends = loadEach(slotSum.addends, resultIndex);
@@ -203,8 +223,10 @@ private:
     value = sumSlots(select(valid, value, 0));
     for (Val addend : addends)
       value = value + addend;
-    ifThen((threadId() < tileRows) & (column < matrix.rows),
-           [&] { storeAt(value, launch.write(matmul.result), resultIndex); });
+    ifThen((threadId() < tileRows) & (column < matrix.rows), [&] {
+      storeAt(convert(value, matmul.result.element()),
+              launch.write(matmul.result.buffer), resultIndex);
+    });
   }
 
   Vals loadEach(ArrayRef<Buffer> buffers, Val index) const {
@@ -236,15 +258,11 @@ private:
   const MatvecShape &shape;
   const PackedMatrix &matrix;
   Val partials, firstPair, rowTile;
+  Val routedIds, routedWeights;
   bool hasAwaited = false;
 };
 
 } // namespace
-
-int knob(const char *name, int fallback) {
-  const char *text = std::getenv((std::string("MOE_KNOB_") + name).c_str());
-  return text ? std::atoi(text) : fallback;
-}
 
 Launch groupedMatvec(const Matmul &matmul, const MatvecOptions &options) {
   MatvecShape shape(matmul, options);

@@ -31,9 +31,8 @@ static void packHalf(const PackedMatrix &matrix, int half, Val rowData,
 
   for (int column = 0; column < tile.columnsPerLane(); ++column) {
     Val code = read(format.element, column);
-    for (const TileLayout::Plane &plane : tile.planes)
-      put(tile.place(plane, half, column), code >> plane.codeShift,
-          plane.width);
+    for (auto [width, codeShift, place] : tile.pieces(half, column))
+      put(place, code >> codeShift, width);
   }
   for (const TileLayout::Factor &factor : tile.factors)
     for (int column = 0; column < tile.columnsPerLane();

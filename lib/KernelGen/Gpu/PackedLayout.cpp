@@ -95,6 +95,30 @@ TileLayout::Place TileLayout::place(const Plane &plane, int half,
   return {word, index % 8 / 4 * 16 + byte * 4 + index / 8 * plane.width};
 }
 
+bool TileLayout::holdsE2M1() const {
+  constexpr std::array<int8_t, 16> doubled = {0, 1,  2,  3,  4,  6,  8,  12,
+                                              0, -1, -2, -3, -4, -6, -8, -12};
+  return llvm::equal(format->codebook, doubled);
+}
+
+llvm::SmallVector<TileLayout::Piece, 3> TileLayout::pieces(int half,
+                                                           int column) const {
+  if (!holdsE2M1())
+    return llvm::map_to_vector<3>(planes, [&](const Plane &plane) {
+      return Piece{plane.width, plane.codeShift, place(plane, half, column)};
+    });
+  int word = place(planes.front(), half, column).word;
+  int base = column % 2 * 16;
+  // A bf16 has its sign in bit 15, and the magnitude belongs in bits 6 to 8.
+  // Three codes fit in that pattern, and the fourth fills the gaps.
+  if (int pair = column % 8 / 2; pair < 3)
+    return {{3, 0, {word, base + 6 - 3 * pair}},
+            {1, 3, {word, base + 15 - 3 * pair}}};
+  return {{1, 0, {word, base + 13}},
+          {2, 1, {word, base + 10}},
+          {1, 3, {word, base + 14}}};
+}
+
 TileLayout::Place TileLayout::place(const Factor &factor, int half,
                                     int column) const {
   int entry = column * factor.count / columnsPerLane() * 2 + half;

@@ -7,8 +7,6 @@
 #include "moe/KernelGen/Gpu/Routing.h"
 #include "moe/KernelGen/Gpu/Warp.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-
 using namespace mlir;
 
 namespace moe::gen {
@@ -16,7 +14,7 @@ namespace {
 
 constexpr int64_t mostBlocks = 128;
 constexpr int64_t mostCounters = int64_t{40} * 1024;
-constexpr int loadsInFlight = 8;
+constexpr int loadsInFlight = 16;
 
 struct SortShape {
   int64_t firstExpert;
@@ -48,6 +46,7 @@ public:
         counters(sharedMemory(4 * shape.experts * shape.histograms())) {}
 
   void emit() {
+    setResidentBlocks(1);
     forRange(threadId(), shape.experts * shape.histograms(), shape.threads(),
              [&](Val index) { storeAt(0, counters, index); });
     barrier();
@@ -64,30 +63,32 @@ private:
     return counters + (histogram * shape.experts + expert) * 4;
   }
 
-  /// The expert of a pair, or -1 if its id is invalid or there is no such pair.
-  Val idOf(Val pair) const {
-    Val id = loadAt(i32(), ids, min(pair, pairs - 1)) - shape.firstExpert;
-    return select((pair < pairs) & inRange(id, shape.experts), id, -1);
+  /// The expert of a pair, or -1 if its id is invalid or it is past `end`.
+  Val idOf(Val pair, Val end) const {
+    Val id = loadAt(i32(), ids, min(pair, end - 1)) - shape.firstExpert;
+    return select((pair < end) & inRange(id, shape.experts), id, -1);
+  }
+
+  /// Counts every `stride`th pair from `begin` to `end`, `batch` at a time.
+  void countRange(Val histogram, Val begin, Val end, int stride,
+                  int batch) const {
+    forRange(begin, end, stride * batch, [&](Val first) {
+      Vals experts;
+      for (int i = 0; i < batch; ++i)
+        experts.push_back(idOf(first + i * stride, end));
+      for (Val expert : pin(experts))
+        ifThen(expert >= 0,
+               [&] { atomicAddInBlock(counter(histogram, expert), 1); });
+    });
   }
 
   void count() const {
-    auto countBatch = [&](Val first) {
-      Vals batch;
-      for (int i = 0; i < loadsInFlight; ++i)
-        batch.push_back(idOf(first + i * shape.threads()));
-      for (auto [i, id] : llvm::enumerate(pin(batch))) {
-        Val ahead = first + i * shape.threads() - firstPair;
-        Val histogram = select(
-            ahead < 0, 0, min(ahead / shape.pairsPerWarp, shape.warps) + 1);
-        ifThen(id >= 0, [&, &id = id] {
-          Value address = counter(histogram, id).value();
-          LLVM::AtomicRMWOp::create(builder(), LLVM::AtomicBinOp::add, address,
-                                    Val(1).value(),
-                                    LLVM::AtomicOrdering::monotonic, "block");
-        });
-      }
-    };
-    forRange(threadId(), pairs, shape.threads() * loadsInFlight, countBatch);
+    Val own = firstPair + warpId() * shape.pairsPerWarp;
+    countRange(warpId() + 1, own + laneId(),
+               min(own + shape.pairsPerWarp, pairs), warpSize, 1);
+    countRange(0, threadId(), firstPair, shape.threads(), loadsInFlight);
+    countRange(shape.warps + 1, firstPair + shape.pairsPerBlock() + threadId(),
+               pairs, shape.threads(), loadsInFlight);
   }
 
   /// The sum of `value` over the lower threads, and over all of them.
@@ -140,7 +141,7 @@ private:
     });
     if (sorted.tiles)
       ifThen((blockId() == 0) & (threadId() == 0), [&, &total = allTiles] {
-        store(total, launch.write(sorted.tiles));
+        storeAligned(makeVector({total, 0}), launch.write(sorted.tiles));
       });
     return allRows;
   }
@@ -163,7 +164,7 @@ private:
     Val position = launch.write(sorted.position);
     forRange(0, shape.pairsPerWarp, warpSize, [&](Val offset) {
       Val pair = firstPair + warp * shape.pairsPerWarp + offset + laneId();
-      Val id = idOf(pair);
+      Val id = idOf(pair, pairs);
       Val peers = matchingLanes(id);
       Val lowerPeers = countBits(peers & ((1 << laneId()) - 1));
       Val expert = max(id, 0);

@@ -8,10 +8,20 @@ namespace moe::gen {
 
 Val warpId() { return shuffle(threadId() / warpSize, 0); }
 
-Val sharedMemory(int64_t bytes, int alignment) {
+static Operation *currentKernel() {
   Operation *kernel = builder().getBlock()->getParentOp();
   while (!isa<func::FuncOp>(kernel))
     kernel = kernel->getParentOp();
+  return kernel;
+}
+
+void setResidentBlocks(int blocks) {
+  currentKernel()->setAttr(kern::residentBlocksName,
+                           builder().getI32IntegerAttr(blocks));
+}
+
+Val sharedMemory(int64_t bytes, int alignment) {
+  Operation *kernel = currentKernel();
   kern::LaunchFacts facts = kern::getLaunchFacts(kernel);
   int offset = static_cast<int>(llvm::alignTo(facts.sharedBytes, alignment));
   facts.sharedBytes = offset + static_cast<int>(bytes);
@@ -23,6 +33,22 @@ Val sharedMemory(int64_t bytes, int alignment) {
 
 void barrier() { kern::BarrierOp::create(builder()); }
 void warpBarrier() { kern::WarpBarrierOp::create(builder()); }
+
+static Val atomic(LLVM::AtomicBinOp kind, Val address, Val value,
+                  StringRef scope) {
+  return LLVM::AtomicRMWOp::create(builder(), kind, address.value(),
+                                   value.value(),
+                                   LLVM::AtomicOrdering::monotonic, scope)
+      .getRes();
+}
+
+void atomicAddInBlock(Val address, Val value) {
+  atomic(LLVM::AtomicBinOp::add, address, value, "block");
+}
+
+Val atomicCount(Val address, Val last) {
+  return atomic(LLVM::AtomicBinOp::uinc_wrap, address, last, "device");
+}
 
 Val shuffle(Val value, Val lane) {
   Value source = value.value();
@@ -75,21 +101,6 @@ Vals mma(ArrayRef<Val> a, ArrayRef<Val> b, ArrayRef<Val> sums) {
   return valsOf(kern::MmaOp::create(builder(), ValueRange(addends).getTypes(),
                                     valuesOf(a), valuesOf(b), addends)
                     .getResults());
-}
-
-Val loadPadded(Val row, Val first, int lanes, int64_t width) {
-  // Loading from a clamped column needs no branch, so loads stay in flight.
-  auto loadOrZero = [&](Val column, int count) {
-    Val inside = column < width;
-    Val address = row + select(inside, column, 0) * 4;
-    return select(inside, loadAligned(vectorOf(count, f32()), address), 0);
-  };
-  if (width % lanes == 0)
-    return loadOrZero(first, lanes);
-  Vals values;
-  for (int lane = 0; lane < lanes; ++lane)
-    values.push_back(loadOrZero(first + lane, 1));
-  return makeVector(values);
 }
 
 } // namespace moe::gen

@@ -54,6 +54,7 @@ public:
   mlir::LogicalResult lowerFunction();
 
   const Target &getTarget() const;
+  mlir::func::FuncOp getFunction() const;
   int64_t getMinTokens() const { return minTokens; }
   int64_t getMaxTokens() const { return maxTokens; }
   /// That of the op being lowered.

@@ -11,6 +11,11 @@
 
 namespace moe::kern {
 
+/// An i32 on a kernel: a multiprocessor need hold only this many of its blocks,
+/// so each may have that share of the registers.
+inline constexpr llvm::StringLiteral residentBlocksName =
+    "kern.resident_blocks";
+
 /// What the runtime must know to launch a kernel; kept in its attributes.
 struct LaunchFacts {
   int threads = 1;

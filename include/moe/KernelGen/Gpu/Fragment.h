@@ -35,6 +35,7 @@ private:
   };
 
   Val floatPair(int half, int column) const;
+  Val e2m1Pair(int half, int column) const;
   CodePair codePair(int half, int column);
   Val joinPlanes(int half, int column, uint32_t lowestBits) const;
   Val codeBytes(int half, int column) const;

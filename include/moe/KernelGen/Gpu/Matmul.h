@@ -26,8 +26,8 @@ struct Matmul {
   llvm::SmallVector<PackedMatrix, 2> matrices;
   llvm::SmallVector<Buffer, 2> weights;
   llvm::SmallVector<Buffer, 2> extras;
-  Buffer input;
-  Buffer result;
+  Rows input;
+  Rows result;
 
   int64_t slots() const {
     return op.isDense() ? 1 : op.getSort().getNumSlots();
@@ -48,7 +48,9 @@ struct Matmul {
   Vals loadColumnExtras(Launch &launch, Val expert, Val column) const;
   bool hasPairExtras() const;
   /// The extras that a (token, slot) pair determines; the others are null.
-  Vals loadPairExtras(Launch &launch, Val pair) const;
+  /// `known` stands for a slot's entry of the buffer `knownBuffer`.
+  Vals loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer = {},
+                      Val known = {}) const;
   /// The epilogue's result, given each matrix's sum over decoded fragments.
   Val finish(llvm::ArrayRef<Val> sums, llvm::ArrayRef<Val> columnExtras,
              llvm::ArrayRef<Val> pairExtras) const;
@@ -62,17 +64,22 @@ struct SlotSum {
 
 struct MatvecOptions {
   Buffer ids; ///< Null for a dense matmul.
-  /// The previous launch does not write the ids, so weights may load early.
+  /// If set, each block repeats this router rather than read what it writes.
+  std::optional<Router> router;
+  /// The previous launch does not write the ids, or what the router reads, so
+  /// weights may load early.
   bool idsAreSettled = false;
   std::optional<SlotSum> slotSum;
   int64_t typicalTokens = 1;
+  /// The depth is split until the launch has this many warps.
+  int64_t warps = 1;
 };
 
-/// For few tokens: each pair reads its expert. Input and result are dense f32.
+/// For few tokens: each pair reads its expert. Input and result are dense.
 Launch groupedMatvec(const Matmul &matmul, const MatvecOptions &options);
 
-/// The most rows that a tile of `hopperGemm` can have with these weights.
-int hopperTileHeight(llvm::ArrayRef<PackedMatrix> matrices);
+/// The nearest to `wanted` that a tile of `hopperGemm` can have as its height.
+int hopperTileHeight(llvm::ArrayRef<PackedMatrix> matrices, int wanted);
 
 /// For many tokens. The input is padded bf16 rows in `ColumnOrder::Operand`,
 /// in sorted order if `inputIsSorted`. The result is padded bf16 rows in sorted

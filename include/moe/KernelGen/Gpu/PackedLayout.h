@@ -61,6 +61,12 @@ public:
     int codeShift; ///< The code's bit that is the plane's lowest.
     int firstWord;
   };
+  /// `width` bits of a code, from `codeShift` up.
+  struct Piece {
+    int width;
+    int codeShift;
+    Place place;
+  };
   struct Factor {
     enum Role : uint8_t { Scale, Offset, Zero };
     const Field *field;
@@ -78,6 +84,10 @@ public:
 
   int steps() const { return depth / stepColumns; }
   int columnsPerLane() const { return depth / 4; }
+  /// Whether codes are 4-bit floats. Their bits are then placed so that shifts
+  /// and masks make them bf16, with no look-up.
+  bool holdsE2M1() const;
+  llvm::SmallVector<Piece, 3> pieces(int half, int column) const;
   Place place(const Plane &plane, int half, int column) const;
   Place place(const Factor &factor, int half, int column) const;
 

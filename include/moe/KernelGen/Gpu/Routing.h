@@ -4,7 +4,7 @@
 #define MOE_KERNELGEN_GPU_ROUTING_H
 
 #include "moe/Dialect/Moe/MoeOps.h"
-#include "moe/KernelGen/Gpu/Launch.h"
+#include "moe/KernelGen/Gpu/Rows.h"
 
 namespace moe::gen {
 
@@ -14,7 +14,7 @@ struct ExactProduct {
   int64_t rows;
   int64_t depth;
   Buffer weight; ///< In the model file's layout.
-  Buffer input;
+  Rows input;
   Buffer result;
 };
 
@@ -22,20 +22,26 @@ struct ExactProduct {
 Launch multiplyExactly(mlir::Location location, const ExactProduct &product,
                        int64_t typicalTokens);
 
-/// The operands of a `moe.route`; those that it lacks are null.
-struct RouteBuffers {
+/// A `moe.route` after the product with its router. What it lacks is null.
+struct Router {
+  mutable RouteOp op;
   Buffer logits, logitBias, selectionBias, givenIds;
   Buffer ids, weights;
 };
 
-/// All of a `moe.route` after the product with its router.
-Launch chooseExperts(RouteOp route, const RouteBuffers &buffers);
+/// A warp routes `token`, and stores its k ids and weights at these addresses.
+/// `weights` may be null.
+void routeToken(Launch &launch, const Router &router, Val token, Val ids,
+                Val weights);
+
+Launch chooseExperts(const Router &router);
 
 /// What `moe.sort_tables` describes, and the work list of the grouped GEMM.
 struct SortedPairs {
   Buffer order, position, counts;
-  /// The number of tiles, then a `TileEntry` for each. An expert has a tile for
-  /// every `tileHeight` rows or fewer.
+  /// The number of tiles and a zero that GEMMs count their jobs with, then a
+  /// `TileEntry` for each tile. An expert has one for every `tileHeight` rows
+  /// or fewer.
   Buffer tiles;
   int tileHeight = 0;
 };

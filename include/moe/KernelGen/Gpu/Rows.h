@@ -7,17 +7,30 @@
 
 namespace moe::gen {
 
-/// Rounds dense f32 rows to padded bf16 rows in `ColumnOrder::Operand`.
-Launch stageOperand(mlir::Location location, Buffer source, Buffer staged,
-                    int64_t rowsPerToken, int64_t width);
+enum class Precision : uint8_t { F32, F16, BF16 };
 
-/// Dense f32 rows, or the padded bf16 rows that a GEMM writes.
+/// Rows of floats in a buffer that is aligned to 16 bytes.
 struct Rows {
   Buffer buffer;
-  bool fromGemm = false;
+  Precision precision = Precision::F32;
+  /// Rows have their `paddedWidth`, as a GEMM writes them.
+  bool isPadded = false;
   /// If set, row i is at this table's entry i, and is zero where that is -1.
   Buffer position;
+
+  mlir::Type element() const;
+  /// The address of a stored row, given the buffer's.
+  Val rowAt(Val base, Val row, int64_t width) const;
 };
+
+/// `lanes` values of `element` from column `first` on of a dense row of
+/// `width`, and zeros past its end. `first` is a multiple of `lanes`.
+Val loadPadded(mlir::Type element, Val row, Val first, int lanes,
+               int64_t width);
+
+/// Rounds dense rows to padded bf16 rows in `ColumnOrder::Operand`.
+Launch stageOperand(mlir::Location location, const Rows &source, Buffer staged,
+                    int64_t rowsPerToken, int64_t width);
 
 /// A `moe.combine` with `resultsPerToken` rows of results for each token.
 struct WeightedSum {
@@ -27,7 +40,7 @@ struct WeightedSum {
   Rows source;
   llvm::SmallVector<Buffer, 2> factors;
   llvm::SmallVector<Rows, 2> addends;
-  Buffer result;
+  Rows result;
 };
 
 Launch sumRows(mlir::Location location, const WeightedSum &sum);

@@ -13,10 +13,16 @@ inline Val laneId() { return threadId() % warpSize; }
 /// The warp's index in its block, known to the assembler to be uniform.
 Val warpId();
 
+/// See `kern::residentBlocksName`.
+void setResidentBlocks(int blocks);
 /// Reserves more of the block's shared memory.
 Val sharedMemory(int64_t bytes, int alignment = 16);
 void barrier();
 void warpBarrier();
+
+void atomicAddInBlock(Val address, Val value);
+/// Returns a global counter's value and adds one; after `last` comes zero.
+Val atomicCount(Val address, Val last);
 
 /// The i32 or f32 that `lane` holds.
 Val shuffle(Val value, Val lane);
@@ -35,10 +41,6 @@ Val packBf16(Val low, Val high);
 /// See `kern.mma`.
 Vals mma(llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
          llvm::ArrayRef<Val> sums);
-
-/// `lanes` f32 from column `first` on of a row of `width`, and zeros past its
-/// end. `first` is a multiple of `lanes`; the rows start 16-aligned and dense.
-Val loadPadded(Val row, Val first, int lanes, int64_t width);
 
 } // namespace moe::gen
 

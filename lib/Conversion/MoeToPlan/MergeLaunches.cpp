@@ -1,0 +1,209 @@
+// Merges the independent launches of a variant for a single token count.
+
+#include "moe/Conversion/Passes.h"
+#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/Dialect/Plan/PlanOps.h"
+#include "moe/KernelGen/Builder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace moe {
+
+#define GEN_PASS_DEF_MERGELAUNCHESPASS
+#include "moe/Conversion/Passes.h.inc"
+
+namespace {
+
+using gen::Val;
+using plan::LaunchOp;
+using Wave = SmallVector<LaunchOp>;
+
+/// Keeps a merged kernel's code and parameters small.
+constexpr size_t mostLaunchesInWave = 4;
+
+int64_t blocksOf(LaunchOp launch, int64_t tokens) {
+  plan::Grid grid = launch.getGrid().getValue();
+  return llvm::divideCeilSigned(tokens * grid.perToken, grid.divisor) *
+             grid.multiplier +
+         grid.fixed;
+}
+
+/// Emits `kernel` as if it had been launched alone from block `first` on.
+void inlineKernel(func::FuncOp kernel, ArrayRef<Val> pointers, Val tokens,
+                  int64_t first, int64_t blocks) {
+  IRMapping mapping;
+  mapping.map(kernel.getArguments().drop_back(), gen::valuesOf(pointers));
+  mapping.map(kernel.getArguments().back(), tokens.value());
+  Value blockId = (gen::blockId() - first).value();
+  Value blockCount = Val(blocks).value();
+  for (Operation &op : kernel.front().without_terminator())
+    gen::builder().clone(op, mapping)->walk([&](Operation *copy) {
+      if (!isa<kern::BlockIdOp, kern::BlockCountOp>(copy))
+        return;
+      // Ops that are yet to be cloned find the value through the mapping.
+      Value own = isa<kern::BlockIdOp>(copy) ? blockId : blockCount;
+      copy->getResult(0).replaceAllUsesWith(own);
+      if (op.getNumRegions() == 0)
+        mapping.map(op.getResult(0), own);
+    });
+}
+
+class Merger {
+public:
+  explicit Merger(ModuleOp module)
+      : kernels(module.lookupSymbol<ModuleOp>(plan::kernelsModuleName)),
+        symbols(kernels) {}
+
+  void mergeIn(plan::VariantOp variant) {
+    OpBuilder builder = OpBuilder::atBlockEnd(variant.getBody());
+    for (const Wave &wave : findWaves(variant)) {
+      if (wave.size() > 1)
+        merge(builder, wave, variant.getMaxTokens());
+      else
+        wave.front()->moveBefore(variant.getBody(), variant.getBody()->end());
+    }
+  }
+
+  void eraseUnusedKernels(ModuleOp module) {
+    module.walk([&](LaunchOp launch) { merged.erase(kernelOf(launch)); });
+    for (Operation *kernel : merged)
+      symbols.erase(kernel);
+  }
+
+private:
+  func::FuncOp kernelOf(LaunchOp launch) const {
+    return symbols.lookup<func::FuncOp>(launch.getKernel().getLeafReference());
+  }
+
+  /// Its blocks fill the device, or its stack would not be at a kernel's entry.
+  bool runsAlone(LaunchOp launch) const {
+    func::FuncOp kernel = kernelOf(launch);
+    return kern::getLaunchFacts(kernel).persistent ||
+           !kernel.getOps<LLVM::AllocaOp>().empty();
+  }
+
+  /// Puts each launch in the first wave after all that it depends on.
+  SmallVector<Wave> findWaves(plan::VariantOp variant) const {
+    SmallVector<Wave> waves;
+    DenseMap<Value, size_t> firstReadable;
+    DenseMap<Value, size_t> firstWritable;
+    for (LaunchOp launch : variant.getOps<LaunchOp>()) {
+      auto isWritten = [&](size_t operand) {
+        return operand < launch.getArguments().size() &&
+               launch.getAccess(operand) != plan::Access::Read;
+      };
+      size_t wave = 0;
+      for (auto [i, memory] : llvm::enumerate(launch.getArguments()))
+        wave = std::max(
+            wave,
+            (isWritten(i) ? firstWritable : firstReadable).lookup(memory));
+      // What is only kept may be written in the same wave.
+      for (Value memory : launch.getKept())
+        wave = std::max(wave + 1, firstReadable.lookup(memory)) - 1;
+      while (wave < waves.size() &&
+             (waves[wave].size() == mostLaunchesInWave || runsAlone(launch) ||
+              runsAlone(waves[wave].front())))
+        ++wave;
+      waves.resize(std::max(waves.size(), wave + 1));
+      waves[wave].push_back(launch);
+      for (auto [i, memory] : llvm::enumerate(launch->getOperands())) {
+        firstWritable[memory] = std::max(firstWritable[memory], wave + 1);
+        if (isWritten(i))
+          firstReadable[memory] = wave + 1;
+      }
+    }
+    return waves;
+  }
+
+  /// Each launch gets a range of the blocks. Its spare threads exit at once.
+  func::FuncOp mergeKernels(const Wave &wave, int64_t tokenCount,
+                            int operands) {
+    kern::LaunchFacts facts;
+    std::string name = "moe";
+    for (LaunchOp launch : wave) {
+      kern::LaunchFacts own = kern::getLaunchFacts(kernelOf(launch));
+      facts.threads = std::max(facts.threads, own.threads);
+      facts.sharedBytes = std::max(facts.sharedBytes, own.sharedBytes);
+      StringRef stem = kernelOf(launch).getName();
+      stem.consume_front("moe_");
+      name += (launch == wave.front() ? "_" : "_and_") + stem.str();
+      merged.insert(kernelOf(launch));
+    }
+    auto body = [&](ArrayRef<Val> pointers, Val tokens) {
+      int64_t first = 0;
+      for (LaunchOp launch : wave) {
+        func::FuncOp kernel = kernelOf(launch);
+        int64_t blocks = blocksOf(launch, tokenCount);
+        size_t count = launch.getArguments().size();
+        Val takesPart =
+            gen::inRange(gen::blockId() - first, blocks) &
+            (gen::threadId() < kern::getLaunchFacts(kernel).threads);
+        gen::ifThen(takesPart, [&] {
+          inlineKernel(kernel, pointers.take_front(count), tokens, first,
+                       blocks);
+        });
+        pointers = pointers.drop_front(count);
+        first += blocks;
+      }
+    };
+    func::FuncOp kernel = gen::buildKernel(
+        wave.front()->getLoc(), name, operands, {.awaitsItself = true}, body);
+    kern::setLaunchFacts(kernel, facts);
+    symbols.insert(kernel);
+    return kernel;
+  }
+
+  void merge(OpBuilder &builder, const Wave &wave, int64_t tokens) {
+    SmallVector<Value> arguments;
+    SmallVector<int32_t> accesses;
+    SetVector<Value> kept;
+    int64_t blocks = 0;
+    for (LaunchOp launch : wave) {
+      llvm::append_range(arguments, launch.getArguments());
+      llvm::append_range(accesses, launch.getAccesses());
+      kept.insert_range(launch.getKept());
+      blocks += blocksOf(launch, tokens);
+    }
+    kept.set_subtract(arguments);
+    func::FuncOp kernel =
+        mergeKernels(wave, tokens, static_cast<int>(arguments.size()));
+    LaunchOp::create(
+        builder, kernel.getLoc(),
+        SymbolRefAttr::get(kernels.getSymNameAttr(),
+                           {FlatSymbolRefAttr::get(kernel)}),
+        builder.getAttr<plan::GridAttr>(plan::Grid::constant(blocks)),
+        arguments, accesses, kept.getArrayRef());
+    for (LaunchOp launch : wave)
+      launch.erase();
+  }
+
+  ModuleOp kernels;
+  SymbolTable symbols;
+  DenseSet<Operation *> merged;
+};
+
+struct MergeLaunches : impl::MergeLaunchesPassBase<MergeLaunches> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (!module.lookupSymbol<ModuleOp>(plan::kernelsModuleName))
+      return;
+    Merger merger(module);
+    for (auto program : module.getOps<plan::ProgramOp>()) {
+      if (program.getWorkspaceAttr()) {
+        program.emitOpError("has its workspace; merge before --plan-workspace");
+        return signalPassFailure();
+      }
+      for (auto variant : program.getOps<plan::VariantOp>())
+        if (variant.getMinTokens() == variant.getMaxTokens())
+          merger.mergeIn(variant);
+    }
+    merger.eraseUnusedKernels(module);
+  }
+};
+
+} // namespace
+} // namespace moe
