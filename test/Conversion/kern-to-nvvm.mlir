@@ -1,0 +1,54 @@
+// RUN: moe-opt %s --kern-to-nvvm | FileCheck %s
+
+// CHECK: llvm.mlir.global external @shared_memory() {addr_space = 3 : i32, alignment = 1024 : i64}
+
+// CHECK-LABEL: llvm.func @warp
+// CHECK-SAME: nvvm.kernel, nvvm.maxntid = array<i32: 64, 1, 1>, nvvm.minctasm = 3
+func.func @warp(%out: !llvm.ptr, %tokens: i32)
+    attributes {kern.threads = 64 : i32, kern.resident_blocks = 3 : i32} {
+  // CHECK: nvvm.griddepcontrol wait
+  // CHECK-NEXT: nvvm.griddepcontrol launch_dependents
+  kern.await_predecessor
+  // CHECK: %[[THREAD:.*]] = nvvm.read.ptx.sreg.tid.x
+  %thread = kern.thread_id
+  // CHECK: nvvm.shfl.sync idx %{{.*}}, %[[THREAD]]
+  %other = kern.shuffle %thread from %tokens : i32
+  // CHECK: nvvm.redux.sync max
+  %most = kern.warp_max %other
+  // CHECK: nvvm.match.sync any
+  %peers = kern.matching_lanes %most
+  // CHECK: nvvm.prmt
+  %bytes = kern.permute_bytes %peers, %most by %tokens
+  // CHECK: llvm.mlir.addressof @shared_memory
+  %shared = kern.shared_memory
+  llvm.store %bytes, %shared : i32, !llvm.ptr<3>
+  // CHECK: nvvm.barrier0
+  kern.barrier
+  return
+}
+
+// CHECK-LABEL: llvm.func @products
+func.func @products(%r: i32, %s: f32, %b: i64) {
+  // Pins differ, so that LLVM cannot merge them.
+  // CHECK: llvm.inline_asm has_side_effects {{.*}}"// 0", "=f,0"
+  // CHECK: llvm.inline_asm has_side_effects {{.*}}"// 1", "=r,0"
+  %sum = kern.pin %s : f32
+  %a = kern.pin %r : i32
+  // CHECK: nvvm.mma.sync {{.*}} #nvvm.shape<m = 16, n = 8, k = 16>
+  %0:4 = kern.mma [%a, %a, %a, %a] x [%r, %r] + [%sum, %s, %s, %s] : f32, f32, f32, f32
+  // CHECK: "wgmma.mma_async.sync.aligned.m64n8k16.f32.bf16.bf16 {$0,$1,$2,$3}, {$8,$9,$10,$11}, $12, 1, 1, 1, 0;", "=f,=f,=f,=f,0,1,2,3,r,r,r,r,l"
+  %1:4 = kern.warpgroup_mma [%a, %a, %a, %a] x %b + [%0#0, %0#1, %0#2, %0#3] : f32, f32, f32, f32
+  return
+}
+
+// There is no libdevice, and NVPTX cannot select these intrinsics.
+// CHECK-LABEL: llvm.func @mathematics
+// CHECK-NOT: llvm.intr.{{exp|log|tanh}}
+// CHECK: llvm.nvvm.ex2.approx.ftz
+// CHECK-NOT: llvm.intr.{{exp|log|tanh}}
+func.func @mathematics(%x: f32) -> f32 {
+  %0 = math.exp %x : f32
+  %1 = math.log1p %0 : f32
+  %2 = math.tanh %1 : f32
+  return %2 : f32
+}
