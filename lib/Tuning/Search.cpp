@@ -14,7 +14,7 @@ namespace {
 constexpr uint32_t longestMatvec = 16;
 /// Smaller differences in time count as noise, however steady the default is.
 constexpr double leastMargin = 0.03;
-/// Of a row's L2 norm. Only the GEMM rounds its rows to bf16.
+/// Of a row's L2 norm. The matvec and the GEMM round differently.
 constexpr double tolerance = 5e-2;
 
 /// Alternatives for one number, and the token counts that they affect.
