@@ -70,8 +70,18 @@ static bool selectsOutputs(Operation &op) {
          rows.getSource().getType() == rows.getType();
 }
 
-/// Steps back over a norm or a scale that only prepares the residual sum.
+/// Some models take the residual from `x` itself, and may scale it.
+static bool addsResidual(Operation &op, Value x) {
+  return isa<AddOp>(op) && llvm::any_of(op.getOperands(), [&](Value addend) {
+           auto scale = addend.getDefiningOp<ScaleOp>();
+           return (scale ? scale.getInput() : addend) == x;
+         });
+}
+
+/// Steps back over a cast, scale or norm that only prepares the residual sum.
 static Value skipResidualSteps(Value y, float ownScale) {
+  if (auto cast = y.getDefiningOp<CpyOp>())
+    y = cast.getSource();
   auto scale = y.getDefiningOp<ScaleOp>();
   if (scale && scale.getScale().convertToFloat() != ownScale)
     y = scale.getInput();
@@ -96,9 +106,7 @@ static Value copyOps(func::FuncOp graph, const Landmarks &landmarks, Value x,
   copies.map(x, addArgument(function, "x", x.getType()));
   for (Operation &op : graph.front().without_terminator()) {
     Value result = op.getResult(0);
-    bool addsResidual =
-        isa<AddOp>(op) && llvm::is_contained(op.getOperands(), x);
-    if (isa<OpaqueOp>(op) || addsResidual || result == x)
+    if (isa<OpaqueOp>(op) || addsResidual(op, x) || result == x)
       continue;
 
     bool isRouter = &op == landmarks.router;
