@@ -176,10 +176,16 @@ static void run(Frame &frame, GroupedMatmulOp op) {
 
 static void run(Frame &frame, CombineOp op) {
   Tensor source = frame[op.getSource()];
-  for (Value factor : op.getFactors())
-    for (auto [row, scale] : llvm::enumerate(frame[factor].values))
-      for (double &value : getRow(source, static_cast<int64_t>(row)))
-        value *= scale;
+  auto matmul = op.getSource().getDefiningOp<GroupedMatmulOp>();
+  SortOp sort = matmul ? matmul.getSort() : nullptr;
+  for (int64_t row = 0; row < countRows(source); ++row) {
+    if (sort &&
+        !getId(frame[sort], row, static_cast<int64_t>(sort.getExperts())))
+      continue;
+    for (Value factor : op.getFactors())
+      for (double &value : getRow(source, row))
+        value *= frame[factor].values[row];
+  }
 
   Tensor &result = frame.define(op.getResult());
   int64_t slots = op.getNumSlots();

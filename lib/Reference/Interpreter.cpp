@@ -149,8 +149,9 @@ Result<std::vector<Tensor>> interpret(func::FuncOp function,
     if (!isa<WeightOp>(op) && !runFused(frame, &op) &&
         !runPrimitive(frame, &op))
       return makeError("cannot run '", op.getName().getStringRef().str(), "'");
+    // A combine reads the groups behind its source, so those stay.
     for (Value operand : op.getOperands())
-      if (lastUsers.at(operand) == &op)
+      if (lastUsers.at(operand) == &op && !isa<GroupsType>(operand.getType()))
         frame.release(operand);
   }
 

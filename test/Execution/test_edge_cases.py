@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from moec_testing.execution import ExecutionTest, take
+from moec_testing.families import FAMILIES
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.models import MoeModel
 from moec_testing.testcase import each
@@ -58,6 +59,20 @@ class SuppliedIds(ExecutionTest):
         self.assertFalse(y[2:].any())
         compiled.check_repeated(inputs, 300)
         compiled.check_repeated(take(inputs, slice(2, 4)), 300)
+
+    @each(["llama", "gpt-oss", "llama4"])
+    def test_weights_of_invalid_ids_do_not_matter(self, architecture):
+        """Engines pad a batch with the id -1, and leave its weight unset."""
+        model = replace(FAMILIES[architecture], experts=4, used=2)
+        inputs = self.routed_inputs(model, [[-1, 2], [1, 4], [-1, -1]] * 100)
+        weights = inputs["route_weights"].copy()
+        weights[np.isin(inputs["ids"], [-1, 4])] = [np.nan, np.inf, -np.inf] * 133 + [0]
+        compiled = self.compile(model, 300, external=True)
+        for rows in (slice(1), slice(None)):
+            spoiled = take(inputs | {"route_weights": weights}, rows)
+            self.assert_same_bits(
+                compiled.run(spoiled)["y"], compiled.run(take(inputs, rows))["y"]
+            )
 
 
 class Routers(ExecutionTest):

@@ -80,6 +80,22 @@ class Reference(ToolTest):
             actual = self.evaluate("moe-ref", arguments, inputs, ["result0"])["result0"]
             self.assertEqual(actual.tolist(), [[[0.25, 0.25], [0, 0], [0.5, 0.5]]])
 
+    def test_combine_passes_over_invalid_ids(self):
+        model = MoeModel(hidden=32, width=32).write(self.new_path(".gguf"))
+        graph = self.save_ir(self.tool("moe-import", model, "--routing=external"))
+        fused = self.save_ir(self.tool("moe-opt", graph, "--moe-fuse"))
+        inputs = {"x": self.normal(1, 32), "ids": np.array([[-1, 3]])}
+        actual, expected = (
+            self.evaluate(
+                "moe-ref",
+                [source, "--weights", model],
+                inputs | {"route_weights": np.array([[weight, 0.5]])},
+                ["y"],
+            )["y"]
+            for source, weight in ((fused, np.nan), (graph, 1.0))
+        )
+        self.assert_close(actual, expected, 1e-12)
+
     def test_refusals(self):
         model = MoeModel(hidden=32, width=32).write(self.new_path(".gguf"))
         other = MoeModel(hidden=32, width=64, layers=2).write(self.new_path(".gguf"))

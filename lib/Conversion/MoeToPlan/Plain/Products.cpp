@@ -123,6 +123,9 @@ void lowerPlain(PlanBuilder &builder, CombineOp op) {
   const TensorRef &source = kernel.read(op.getSource());
   auto factors = llvm::map_to_vector(op.getFactors(), read);
   auto addends = llvm::map_to_vector(op.getAddends(), read);
+  auto matmul = op.getSource().getDefiningOp<GroupedMatmulOp>();
+  SortOp sort = matmul ? matmul.getSort() : nullptr;
+  const TensorRef *ids = sort ? read(sort.getIds()) : nullptr;
   const TensorRef &result = kernel.write(op.getResult());
 
   bool useVectors =
@@ -139,7 +142,12 @@ void lowerPlain(PlanBuilder &builder, CombineOp op) {
                         load(type, source.address({token, slot, column}));
                     for (const TensorRef *factor : factors)
                       value = value * (*factor)({token, slot});
-                    return value;
+                    if (!sort)
+                      return value;
+                    // The row of an invalid id is zero, but a factor may be
+                    // NaN.
+                    Val id = (*ids)({token, slot}) - sort.getFirstExpert();
+                    return select(inRange(id, sort.getExperts()), value, 0);
                   };
                   Val sum =
                       fold(op.getNumSlots() - 1, term(0),
