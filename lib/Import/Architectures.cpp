@@ -93,7 +93,7 @@ static constexpr Architecture architectures[] = {
   {"nomic-bert-moe", Gelu,     softmax,   Ungated},
   {"olmoe",          Silu,     softmax,   0},
   {"phimoe",         Silu,     softmax,   Norm},
-  {"qwen2moe",       Silu,     softmax,   Shared | SharedGate | GateByDivision},
+  {"qwen2moe",       Silu,     softmax,   Shared | SharedGate},
   {"qwen35moe",      Silu,     softmax,   Norm | Shared | SharedGate},
   {"qwen3moe",       Silu,     softmax,   Norm},
   {"qwen3next",      Silu,     softmax,   Norm | Shared | SharedGate},

@@ -120,11 +120,9 @@ static Value addShared(GraphBuilder &graph, const ExpertBlock &block,
                       graph.applyGain(input, block.shared.inputGain));
   shared = graph.applyNorm(shared, block.shared.outputNorm, block.normEpsilon);
   if (block.sharedGate) {
+    // For qwen2moe llama.cpp has silu(x) / x here, which is NaN for a zero row.
     Value logit = graph.project(block.sharedGate, input);
-    Value gate = architecture.has(GateByDivision)
-                     ? graph.make<DivOp>(graph.apply<SiluOp>(logit), logit)
-                     : graph.apply<SigmoidOp>(logit);
-    shared = graph.make<MulOp>(shared, gate);
+    shared = graph.make<MulOp>(shared, graph.apply<SigmoidOp>(logit));
   }
   Value sum = graph.make<AddOp>(routed, shared);
   if (architecture.sharedSumScale != 1)

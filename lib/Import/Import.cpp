@@ -47,11 +47,9 @@ static Result<Architecture> getArchitecture(const Model &model) {
                      "into its weights, which is not supported");
 
   Architecture block = *architecture;
-  // Transformers normalises as the config says, and spells a sigmoid as one.
-  if (model.isCheckpoint()) {
+  // Transformers normalises as the config says.
+  if (model.isCheckpoint())
     block.features |= Architecture::NormKey | Architecture::NormAddsEpsilon;
-    block.features &= ~Architecture::GateByDivision;
-  }
   return block;
 }
 

@@ -68,7 +68,12 @@ class Capture(ExecutionTest):
     def test_blocks_are_the_imported_ones(self, name):
         model = self.write(name)
         ir = self.tool("moe-capture", model, "--blocks")
-        self.assertEqual(count_ops(ir), count_ops(self.tool("moe-import", model)))
+        ops = count_ops(ir)
+        if name == "qwen2moe":
+            # The importer spells the shared gate's silu(x) / x as a sigmoid.
+            ops["sigmoid"] = ops.pop("silu")
+            del ops["div"]
+        self.assertEqual(ops, count_ops(self.tool("moe-import", model)))
         ports = ["x", "router_input"] if name == "smallthinker" else ["x"]
         inputs = {port: self.normal(9, HIDDEN) for port in ports}
         for layer in MODELS[name].moe_layers:

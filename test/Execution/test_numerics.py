@@ -38,6 +38,12 @@ class Numerics(ExecutionTest):
             for ids in dirty["ids"][bad]:
                 self.assertEqual(len(set(ids) & set(range(model.experts))), model.used)
 
+    def test_zero_rows_pass_the_shared_gate(self):
+        """Engines pad a batch with them, and silu(0) / 0 is no sigmoid."""
+        model = FAMILIES["qwen2moe"]
+        x = np.zeros((2, model.hidden), np.float32)
+        np.testing.assert_array_equal(self.compile(model, 2).run({"x": x})["y"], x)
+
     @each(["f16", "q8_0"])
     def test_values_outside_the_range_of_f16(self, weights):
         model = MoeModel(hidden=128, width=64, weights=weights)

@@ -57,14 +57,12 @@ struct Architecture {
 
     Shared = 1 << 19,
     SharedGate = 1 << 20,
-    /// That gate's sigmoid is spelled silu(x) / x.
-    GateByDivision = 1 << 21,
     /// The shared expert's `up` tensor holds its gate too.
-    SharedMerged = 1 << 22,
+    SharedMerged = 1 << 21,
     /// The shared expert has the names of a dense layer's tensors.
-    SharedIsDense = 1 << 23,
+    SharedIsDense = 1 << 22,
     /// The router and both branches have their own gains and norms.
-    BranchNorms = 1 << 24,
+    BranchNorms = 1 << 23,
   };
 
   std::string_view name;
