@@ -88,6 +88,8 @@ class Inspect(ExecutionTest):
             for region in facts["regions"]:
                 self.assertLessEqual(region["offset"] + region["bytes"], bound)
         self.assertIn("y", facts["launches"][-1]["writes"])
+        names = [region["name"] for region in facts["regions"]]
+        self.assertCountEqual(names, set(names))
         flags = [compiled.path, "--tokens=33"]
         self.assert_refuses("too many tokens: 33", "moe-inspect", *flags)
 

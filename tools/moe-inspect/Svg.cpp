@@ -9,12 +9,11 @@ using namespace moe;
 namespace {
 
 constexpr double leftMargin = 90;
-constexpr double rightMargin = 140;
 constexpr double topMargin = 40;
-constexpr double bottomMargin = 130;
 constexpr double columnWidth = 130;
 constexpr double plotHeight = 420;
 constexpr double lineHeight = 14;
+constexpr double characterWidth = 7;
 constexpr int offsetTicks = 4;
 constexpr std::array palette = {"#8dd3c7", "#bebada", "#fb8072", "#80b1d3",
                                 "#fdb462", "#b3de69", "#fccde5", "#ffed6f"};
@@ -48,7 +47,14 @@ public:
       : report(report), bytes(workspaceBytes(*report.program, report.tokens)) {}
 
   std::string draw() {
-    double width = x(std::max<size_t>(report.launches.size(), 2)) + rightMargin;
+    // The launches' names slant by 30 degrees into the margins.
+    size_t longest = 0;
+    for (size_t i = 0; i < report.launches.size(); ++i)
+      longest = std::max(longest, launchLabel(i).size());
+    double label = characterWidth * static_cast<double>(longest);
+    double bottomMargin = label / 2 + 2 * lineHeight;
+    double width = x(std::max<size_t>(report.launches.size(), 3)) +
+                   std::max(label - columnWidth / 2, lineHeight);
     out << std::fixed << std::setprecision(1)
         << "<svg xmlns='http://www.w3.org/2000/svg' width='" << width
         << "' height='" << y(0) + bottomMargin
@@ -78,6 +84,10 @@ private:
         << escape(content) << "</text>\n";
   }
 
+  std::string launchLabel(size_t i) const {
+    return std::to_string(i) + " " + report.launches[i].kernel->name()->str();
+  }
+
   void drawAxes() {
     for (int tick = 0; tick <= offsetTicks; ++tick) {
       double offset = bytes * tick / offsetTicks;
@@ -86,9 +96,7 @@ private:
       text(x(0) - 8, y(offset) + 4, "text-anchor='end'", readableBytes(offset));
     }
     for (size_t i = 0; i < report.launches.size(); ++i)
-      text(x(i + 0.3), y(0) + lineHeight, "",
-           std::to_string(i) + " " + report.launches[i].kernel->name()->str(),
-           30);
+      text(x(i + 0.3), y(0) + lineHeight, "", launchLabel(i), 30);
   }
 
   void drawRegion(const Report::Region &region, const char *colour) {

@@ -6,6 +6,7 @@
 #include "moe/Support/OutputFiles.h"
 
 #include <iostream>
+#include <map>
 
 using namespace moe;
 
@@ -35,11 +36,16 @@ std::string operandName(const Report &report, const schema::Operand &operand) {
 
 void addPlan(Report &report, uint32_t tokens) {
   const schema::Variant &variant = variantFor(*report.program, tokens);
-  for (const schema::Region *region : *variant.regions())
-    report.regions.push_back({region->name()->str(),
-                              evaluate(*region->offset(), tokens),
+  // Regions are named after ops, and launches must tell them apart.
+  std::map<std::string, int> namesakes;
+  for (const schema::Region *region : *variant.regions()) {
+    std::string name = region->name()->str();
+    if (int earlier = namesakes[name]++)
+      name += "." + std::to_string(earlier);
+    report.regions.push_back({name, evaluate(*region->offset(), tokens),
                               evaluate(*region->size(), tokens),
                               region->first_launch(), region->last_launch()});
+  }
   for (const schema::Launch *launch : *variant.launches()) {
     Report::Launch entry{report.executable->kernels()->Get(launch->kernel()),
                          evaluate(*launch->grid(), tokens)};
