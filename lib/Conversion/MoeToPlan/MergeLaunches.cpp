@@ -153,6 +153,9 @@ private:
     func::FuncOp kernel = gen::buildKernel(
         wave.front()->getLoc(), name, operands, {.awaitsItself = true}, body);
     kern::setLaunchFacts(kernel, facts);
+    // Or ptxas spills to fit more blocks than one token has.
+    kernel->setAttr(kern::residentBlocksName,
+                    Builder(kernel).getI32IntegerAttr(1));
     symbols.insert(kernel);
     return kernel;
   }
