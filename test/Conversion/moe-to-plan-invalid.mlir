@@ -47,3 +47,20 @@ func.func @b(%x: tensor<?xf32>) -> tensor<?xf32> attributes {moe.layer = 1} {
 
 // expected-error @below {{there is no function to compile}}
 module {}
+
+// -----
+
+func.func @router(%x: tensor<?x4097xf32>) -> tensor<?x1xi32> {
+  // expected-error @below {{moe.route has 4097 experts or slots, and the limit is 4096}}
+  %ids, %weights = moe.route softmax top 1 %x
+      : (tensor<?x4097xf32>) -> (tensor<?x1xi32>, tensor<?x1xf32>)
+  return %ids : tensor<?x1xi32>
+}
+
+// -----
+
+func.func @slots(%x: tensor<?x5000x1xf32>) -> tensor<?x1xf32> {
+  // expected-error @below {{moe.combine has 5000 experts or slots}}
+  %0 = moe.combine %x : (tensor<?x5000x1xf32>) -> tensor<?x1xf32>
+  return %0 : tensor<?x1xf32>
+}

@@ -2,6 +2,7 @@
 
 #include "Strides.h"
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Model/Model.h"
 #include "moe/Support/Checked.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -39,10 +40,24 @@ static LogicalResult checkPort(func::FuncOp function, Type type) {
       plan::isPortElement(tensor.getElementType()))
     return success();
   return emitError(function.getLoc())
-         << "arguments and results must be f32, f16, bf16 or i32 tensors in "
-            "which only "
-            "the first dimension is dynamic, but one is "
+         << "arguments and results must be f32, f16, bf16 or i32 tensors of "
+            "rank 1 to 4, not empty, in which only the first dimension is "
+            "dynamic, but one is "
          << type;
+}
+
+/// Kernels unroll over experts and slots. Slots are not held to a model's
+/// limit, because a warm-up graph has one for every expert.
+static int64_t countExpertsOrSlots(Operation *op) {
+  return TypeSwitch<Operation *, int64_t>(op)
+      .Case([](RouteOp route) {
+        return std::max(route.getNumExperts(), getShape(route.getIds()).back());
+      })
+      .Case([](SortOp sort) {
+        return std::max<int64_t>(sort.getExperts(), sort.getNumSlots());
+      })
+      .Case([](CombineOp combine) { return combine.getNumSlots(); })
+      .Default(int64_t{0});
 }
 
 static LogicalResult checkOp(Operation *op, int64_t maxTokens) {
@@ -56,6 +71,10 @@ static LogicalResult checkOp(Operation *op, int64_t maxTokens) {
            << "'" << op->getName() << "' cannot be compiled; only moe ops can";
   if (isElementwise(op) && !isa<TensorType>(op->getResult(0).getType()))
     return emitError(op->getLoc()) << "a scalar op must be in an epilogue";
+  if (int64_t count = countExpertsOrSlots(op); count > maxExperts)
+    return emitError(op->getLoc())
+           << op->getName().getStringRef() << " has " << count
+           << " experts or slots, and the limit is " << maxExperts;
   if (auto weight = dyn_cast<WeightOp>(op))
     if (!getFormat(weight.getType()) &&
         !weight.getType().getElementType().isInteger())
