@@ -2,7 +2,7 @@
 
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Driver/Driver.h"
-#include "moe/Import/Import.h"
+#include "moe/Import/ImportFlags.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Support/OutputFiles.h"
 
@@ -13,7 +13,6 @@ using namespace moe;
 namespace cl = llvm::cl;
 
 namespace {
-enum class RoutingSource : uint8_t { Internal, External };
 enum class Product : uint8_t { Artifact, Plan, Lifetimes };
 enum class Fusion : uint8_t {
   All,
@@ -39,15 +38,7 @@ struct Options {
   cl::opt<int64_t> maxTokens{"max-tokens", cl::value_desc("N"), cl::init(2048),
                              cl::desc("The longest batch (default: 2048)"),
                              cl::cat(category)};
-  cl::opt<int64_t> layer{"layer", cl::value_desc("L"),
-                         cl::desc("Compile only this block"),
-                         cl::cat(category)};
-  cl::opt<RoutingSource> routing{
-      "routing", cl::desc("Who chooses the experts"),
-      cl::values(
-          clEnumValN(RoutingSource::Internal, "internal", "The model's router"),
-          clEnumValN(RoutingSource::External, "external", "The caller")),
-      cl::cat(category)};
+  ImportFlags import{category};
   cl::opt<std::string> experts{
       "experts", cl::value_desc("LO:HI"),
       cl::desc("Compile only the experts from LO up to HI"), cl::cat(category)};
@@ -222,15 +213,11 @@ compile(mlir::ModuleOp module, const CompileOptions &options, Product product) {
 static Status run(Options &options) {
   Result<CompileOptions> compileOptions = getCompileOptions(options);
   MOE_TRY(compileOptions);
-  ImportOptions import;
-  import.externalRouting = options.routing == RoutingSource::External;
-  if (options.layer.getNumOccurrences())
-    import.layer = options.layer;
 
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   showProgress("[1/3] Reading the model");
-  auto module = loadModule(context, options.model, import);
+  auto module = loadModule(context, options.model, options.import.get());
   MOE_TRY(module);
   MOE_TRY(checkNotInput(options.output, options.model));
   if (!options.tuning.empty())

@@ -1,7 +1,7 @@
 // Writes a model's expert blocks as unfused `moe` IR.
 
 #include "moe/Import/Architecture.h"
-#include "moe/Import/Import.h"
+#include "moe/Import/ImportFlags.h"
 #include "moe/Support/OutputFiles.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
@@ -10,8 +10,6 @@ using namespace moe;
 namespace cl = llvm::cl;
 
 namespace {
-enum class RoutingSource : uint8_t { Internal, External };
-
 struct Options {
   cl::OptionCategory category{"moe-import options"};
   cl::opt<std::string> model{cl::Positional, cl::desc("MODEL"),
@@ -19,14 +17,7 @@ struct Options {
   cl::opt<std::string> output{"o", cl::desc("Where to write the IR"),
                               cl::value_desc("file"), cl::init("-"),
                               cl::cat(category)};
-  cl::opt<int64_t> layer{"layer", cl::desc("Import only this block"),
-                         cl::value_desc("L"), cl::cat(category)};
-  cl::opt<RoutingSource> routing{
-      "routing", cl::desc("Who chooses the experts"),
-      cl::values(
-          clEnumValN(RoutingSource::Internal, "internal", "The model's router"),
-          clEnumValN(RoutingSource::External, "external", "The caller")),
-      cl::cat(category)};
+  ImportFlags import{category};
   cl::opt<bool> listArchitectures{"list-architectures",
                                   cl::desc("Print the supported architectures"),
                                   cl::cat(category)};
@@ -44,12 +35,8 @@ static Status run(const Options &options) {
   if (options.model.empty())
     return makeError("no model is given; see 'moe-import --help'");
 
-  ImportOptions import;
-  import.externalRouting = options.routing == RoutingSource::External;
-  if (options.layer.getNumOccurrences())
-    import.layer = options.layer;
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  auto module = loadModule(context, options.model, import);
+  auto module = loadModule(context, options.model, options.import.get());
   MOE_TRY(module);
   MOE_TRY(checkNotInput(options.output, options.model));
   (*module)->print(stream);

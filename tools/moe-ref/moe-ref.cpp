@@ -1,7 +1,7 @@
 // Runs one layer, or any graph, in float64.
 
 #include "moe/Dialect/Moe/MoeOps.h"
-#include "moe/Import/Import.h"
+#include "moe/Import/ImportFlags.h"
 #include "moe/Model/Model.h"
 #include "moe/Reference/Interpreter.h"
 #include "moe/Support/Npy.h"
@@ -16,8 +16,6 @@ using reference::Tensor;
 namespace cl = llvm::cl;
 
 namespace {
-enum class RoutingSource : uint8_t { Internal, External };
-
 struct Options {
   cl::opt<std::string> file(llvm::StringRef name, llvm::StringRef help) {
     return cl::opt<std::string>(name, cl::desc(help), cl::value_desc("file"),
@@ -27,14 +25,7 @@ struct Options {
   cl::OptionCategory category{"moe-ref options"};
   cl::opt<std::string> model{cl::Positional, cl::Required, cl::desc("MODEL"),
                              cl::cat(category)};
-  cl::opt<int64_t> layer{"layer", cl::desc("The block, if there are several"),
-                         cl::value_desc("L"), cl::cat(category)};
-  cl::opt<RoutingSource> routing{
-      "routing", cl::desc("Who chooses the experts"),
-      cl::values(
-          clEnumValN(RoutingSource::Internal, "internal", "The model's router"),
-          clEnumValN(RoutingSource::External, "external", "The caller")),
-      cl::cat(category)};
+  ImportFlags import{category};
   cl::list<std::string> inputs{
       "input", cl::desc("An input; the first by default"),
       cl::value_desc("[NAME=]FILE"), cl::cat(category)};
@@ -167,12 +158,8 @@ static Status runFunction(FuncOp function, const Options &options) {
 }
 
 static Status run(const Options &options) {
-  ImportOptions import;
-  import.externalRouting = options.routing == RoutingSource::External;
-  if (options.layer.getNumOccurrences())
-    import.layer = options.layer;
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  auto module = loadModule(context, options.model, import);
+  auto module = loadModule(context, options.model, options.import.get());
   MOE_TRY(module);
   auto functions = llvm::to_vector((*module)->getOps<FuncOp>());
   if (functions.size() != 1)
