@@ -112,13 +112,26 @@ Status writeFileAtomically(const std::string &path, std::string_view contents) {
   return files.commit();
 }
 
+/// Shards' names differ only in the digits that the first has as 00001.
+static bool isLaterShard(std::string name, const std::string &first) {
+  constexpr std::string_view number = "-00001-of-";
+  size_t at = first.rfind(number);
+  return at != std::string::npos && name.size() == first.size() &&
+         name.replace(at, number.size(), number) == first;
+}
+
 Status checkNotInput(const std::string &output, const std::string &input) {
   std::error_code ignored;
   if (fs::equivalent(output, input, ignored))
     return makeError("the output '", output, "' would replace the input");
   fs::path name = fs::path(output).filename();
-  if ((name.extension() == ".safetensors" || name.extension() == ".json") &&
-      fs::equivalent(output, input / name, ignored))
+  bool isOfCheckpoint =
+      (name.extension() == ".safetensors" || name.extension() == ".json") &&
+      fs::equivalent(output, input / name, ignored);
+  bool isShard =
+      isLaterShard(name, fs::path(input).filename()) &&
+      fs::equivalent(output, fs::path(input).replace_filename(name), ignored);
+  if (isOfCheckpoint || isShard)
     return makeError("the output '", output, "' would replace a file of the ",
                      "input");
   return {};

@@ -110,6 +110,11 @@ class Gguf(ToolTest):
         whole = self.tool("moe-import", TINY.write(self.new_path(".gguf")))
         self.assertEqual(self.tool("moe-import", self.shards()[0]), whole)
 
+    def test_output_replaces_no_shard(self):
+        first, second, _ = self.shards()
+        self.assert_refuses("a file of the input", "moe-import", first, "-o", second)
+        self.tool("moe-import", first, "-o", first.with_suffix(".mlir"))
+
     def test_bad_shards(self):
         first, second, third = self.shards()
         self.assert_import_refuses("give the first.*-00001-of-00003.gguf", second)
