@@ -2,6 +2,7 @@
 
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Driver/Driver.h"
+#include "moe/Driver/Progress.h"
 #include "moe/Import/ImportFlags.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Support/OutputFiles.h"
@@ -164,12 +165,6 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
                                      options.tileHeight,
                                      options.batchInvariant},
                         .tuning = options.tuning};
-}
-
-/// Replaces the last line of progress. Only a terminal gets any.
-static void showProgress(llvm::StringRef step) {
-  if (llvm::errs().is_displayed())
-    llvm::errs() << "\r\033[K" << step;
 }
 
 static void printDiagnostic(mlir::Diagnostic &diagnostic) {

@@ -1,17 +1,13 @@
 #include "LayerMeasurer.h"
 
 #include "Workload.h"
+#include "moe/Driver/Progress.h"
 #include "moe/Import/Import.h"
 #include "moe/Tuning/Table.h"
 
 #include "llvm/Support/ThreadPool.h"
 
 namespace moe::tuning {
-
-void showProgress(const llvm::Twine &step) {
-  if (llvm::errs().is_displayed())
-    llvm::errs() << "\r\033[K" << step;
-}
 
 Result<std::vector<uint8_t>>
 LayerMeasurer::compile(const Schedule &schedule) const {

@@ -6,9 +6,6 @@
 
 namespace moe::tuning {
 
-/// Replaces the last line of progress. Only a terminal gets any.
-void showProgress(const llvm::Twine &step);
-
 /// Compiles one layer of a model on all cores, and times it as moe-bench does.
 class LayerMeasurer : public Measurer {
 public:

@@ -3,6 +3,7 @@
 #include "LayerMeasurer.h"
 #include "moe/Conversion/MoeToPlan/TuningKey.h"
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Driver/Progress.h"
 #include "moe/Import/Import.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Support/OutputFiles.h"
