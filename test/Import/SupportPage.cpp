@@ -12,9 +12,9 @@ using llvm::formatv;
 using llvm::outs;
 using enum Architecture::Feature;
 
-static std::string
-listFeatures(const Architecture &architecture, llvm::StringRef first,
-             llvm::ArrayRef<std::pair<Architecture::Feature, const char *>> labels) {
+static std::string listFeatures(
+    const Architecture &architecture, llvm::StringRef first,
+    llvm::ArrayRef<std::pair<Architecture::Feature, const char *>> labels) {
   llvm::SmallVector<llvm::StringRef> parts;
   if (!first.empty())
     parts.push_back(first);
@@ -44,11 +44,12 @@ static const char *getActivationName(const Architecture &architecture) {
 }
 
 static void printArchitectures() {
-  outs() << "\n## Architectures\n\n"
-            "The name is a GGUF file's `general.architecture`. \"Keys\" are the\n"
-            "[metadata](models.md#what-is-read) that the architecture obeys.\n\n"
-            "| Name | Router | Keys | Experts | Shared expert |\n"
-            "|---|---|---|---|---|\n";
+  outs()
+      << "\n## Architectures\n\n"
+         "The name is a GGUF file's `general.architecture`. \"Keys\" are the\n"
+         "[metadata](models.md#what-is-read) that the architecture obeys.\n\n"
+         "| Name | Router | Keys | Experts | Shared expert |\n"
+         "|---|---|---|---|---|\n";
   for (const Architecture &row : allArchitectures())
     outs() << formatv(
         "| `{0}` | {1} | {2} | {3} | {4} |\n", row.name,
@@ -71,7 +72,8 @@ static void printArchitectures() {
 }
 
 static void printModelTypes() {
-  outs() << "\n## Hugging Face folders\n\n| `model_type` | Architecture |\n|---|---|\n";
+  outs() << "\n## Hugging Face folders\n\n| `model_type` | Architecture "
+            "|\n|---|---|\n";
   for (const ModelType &type : allModelTypes())
     outs() << formatv("| `{0}` | `{1}` |\n", type.name, type.architecture);
 }
@@ -82,18 +84,21 @@ static void printFormats() {
             "| Type | Block | Bits per weight | In GGUF |\n|---|---|---|---|\n";
   for (const Format &format : allFormats())
     outs() << formatv("| `{0}` | {1} | {2:F2} | {3} |\n", format.name,
-                      format.blockSize, 8.0 * format.blockBytes / format.blockSize,
+                      format.blockSize,
+                      8.0 * format.blockBytes / format.blockSize,
                       format.ggmlType == noGgmlType ? "no" : "yes");
 }
 
 static void printTargets() {
   outs() << "\n## Targets\n\n| `--target` | Runs on |\n|---|---|\n";
   for (const Target &target : allTargets())
-    outs() << formatv("| `{0}` | {1} |\n", target.name, target.isGPU() ? "GPU" : "CPU");
+    outs() << formatv("| `{0}` | {1} |\n", target.name,
+                      target.isGPU() ? "GPU" : "CPU");
 }
 
 int main() {
-  outs() << "<!-- Generated: build/bin/moe-test-support-page > docs/supported.md -->\n"
+  outs() << "<!-- Generated: build/bin/moe-test-support-page > "
+            "docs/supported.md -->\n"
             "# Supported targets, types and architectures\n";
   printTargets();
   printFormats();

@@ -24,6 +24,7 @@ using Wave = SmallVector<LaunchOp>;
 
 /// Keeps a merged kernel's code and parameters small.
 constexpr size_t mostLaunchesInWave = 4;
+constexpr int residentThreads = 1024;
 
 int64_t blocksOf(LaunchOp launch, int64_t tokens) {
   plan::Grid grid = launch.getGrid().getValue();
@@ -153,9 +154,10 @@ private:
     func::FuncOp kernel = gen::buildKernel(
         wave.front()->getLoc(), name, operands, {.awaitsItself = true}, body);
     kern::setLaunchFacts(kernel, facts);
-    // Or ptxas spills to fit more blocks than one token has.
+    // Left to itself, ptxas spills to fit more blocks than one token needs.
     kernel->setAttr(kern::residentBlocksName,
-                    Builder(kernel).getI32IntegerAttr(1));
+                    Builder(kernel).getI32IntegerAttr(
+                        std::max(1, residentThreads / facts.threads)));
     symbols.insert(kernel);
     return kernel;
   }

@@ -1,6 +1,7 @@
 moe_add_mlir_library(MoeGpuKernels
   ChooseExperts.cpp
   ExactProduct.cpp
+  ExactProductInParts.cpp
   Fragment.cpp
   HopperConsumer.cpp
   HopperGemm.cpp

@@ -1,8 +1,9 @@
 // A warp multiplies a few tokens by a few rows, with the columns spread over
 // its lanes.
 
+#include "ExactProduct.h"
+
 #include "moe/KernelGen/Decode.h"
-#include "moe/KernelGen/Gpu/Routing.h"
 #include "moe/KernelGen/Gpu/Warp.h"
 
 using namespace mlir;
@@ -10,43 +11,23 @@ using namespace mlir;
 namespace moe::gen {
 namespace {
 
-constexpr int columnsPerLane = 4;
-
-/// A block's warps are tokenWarps x rowWarps x depthWarps.
+/// A warp's tokens and rows, in powers of two. A block's warps split the depth.
 struct Split {
-  int tokens, rows; ///< Of one warp; powers of two.
-  int tokenWarps, rowWarps, depthWarps;
+  int tokens, rows, warps;
 
   int sums() const { return tokens * rows; }
-  int warps() const { return tokenWarps * rowWarps * depthWarps; }
 };
 
-/// Few tokens need every multiprocessor; many need each load used often.
+/// Few tokens need every multiprocessor; more need each load used often.
 Split chooseSplit(int64_t rows, int64_t tokens) {
-  int warpRows = rows >= 8 ? 8 : 1;
   if (tokens * rows <= 2048)
-    return {1, 1, 1, 1, 8};
-  if (tokens * rows <= 65536 || warpRows == 1)
-    return {4, warpRows, 1, 1, 4};
-  return {8, warpRows, 2, 2, 2};
-}
-
-Val loadWeights(const ExactProduct &product, Val row, Val first) {
-  if (product.format->element.encoding == Encoding::F32)
-    return loadPadded(f32(), row, first, columnsPerLane, product.depth);
-  Vals weights;
-  for (int i = 0; i < columnsPerLane; ++i) {
-    Val inside = first + i < product.depth;
-    Val column = select(inside, first + i, 0);
-    weights.push_back(
-        select(inside, decodeElement(*product.format, row, column), 0));
-  }
-  return makeVector(weights);
+    return {1, 1, 8};
+  return {4, rows >= 8 ? 8 : 1, 4};
 }
 
 /// Sums each value over the warp. Every exchange halves the values that a lane
-/// still has, so that lane l ends with values l, l + 32 and so on.
-Vals sumEachOverWarp(Vals values) {
+/// still has, so that lane l ends with value l of at most 32.
+Val sumEachOverWarp(Vals values) {
   Val lane = laneId();
   for (int distance = 1; distance < warpSize; distance *= 2) {
     if (values.size() == 1) {
@@ -62,90 +43,109 @@ Vals sumEachOverWarp(Vals values) {
     }
     values = kept;
   }
-  return values;
+  return values.front();
 }
 
-Vals accumulate(const ExactProduct &product, const Split &split,
-                ArrayRef<Val> inputs, ArrayRef<Val> rows, Val depthWarp) {
-  int stride = split.depthWarps * warpSize * columnsPerLane;
-  Val firstColumn = (depthWarp * warpSize + laneId()) * columnsPerLane;
+Vals accumulate(const ExactOperands &operands, const Split &split,
+                Val firstToken, Val firstRow) {
+  Vals inputs;
+  Vals rows;
+  for (int t = 0; t < split.tokens; ++t)
+    inputs.push_back(operands.inputRow(firstToken + t));
+  for (int r = 0; r < split.rows; ++r)
+    rows.push_back(operands.weightRow(firstRow + r));
+  int stride = split.warps * warpSize * ExactOperands::run;
   Vals zeros(split.sums(), constant(f32(), 0));
-  return forRange(0, product.depth, stride, zeros, [&](Val base, Vals sums) {
-    Val column = base + firstColumn;
-    Vals weights;
-    for (Val row : rows)
-      weights.push_back(loadWeights(product, row, column));
-    for (auto [t, input] : llvm::enumerate(inputs)) {
-      Val x = convert(loadPadded(product.input.element(), input, column,
-                                 columnsPerLane, product.depth),
-                      f32());
-      for (auto [r, weight] : llvm::enumerate(weights)) {
-        Val &sum = sums[t * split.rows + r];
-        for (int i = 0; i < columnsPerLane; ++i)
-          sum = fma(weight[i], x[i], sum);
-      }
-    }
-    return sums;
-  });
+  return forRange(0, operands.product.depth, stride, zeros,
+                  [&](Val base, Vals sums) {
+                    Val column = base + threadId() * ExactOperands::run;
+                    Vals weights;
+                    for (Val row : rows)
+                      weights.push_back(operands.loadWeights(row, column));
+                    for (auto [t, input] : llvm::enumerate(inputs)) {
+                      Val x = operands.loadInput(input, column);
+                      for (auto [r, weight] : llvm::enumerate(weights)) {
+                        Val &sum = sums[t * split.rows + r];
+                        for (int i = 0; i < ExactOperands::run; ++i)
+                          sum = fma(weight[i], x[i], sum);
+                      }
+                    }
+                    return sums;
+                  });
 }
 
 } // namespace
 
+Val ExactOperands::weightRow(Val row) const {
+  return launch.read(product.weight) +
+         wide(min(row, product.rows - 1)) *
+             product.format->rowBytes(product.depth);
+}
+
+Val ExactOperands::inputRow(Val token) const {
+  return product.input.rowAt(launch.read(product.input.buffer),
+                             min(token, tokens - 1), product.depth);
+}
+
+Val ExactOperands::loadWeights(Val rowAddress, Val first) const {
+  if (product.format->element.encoding == Encoding::F32)
+    return loadPadded(f32(), rowAddress, first, run, product.depth);
+  Vals weights;
+  for (int i = 0; i < run; ++i) {
+    Val inside = first + i < product.depth;
+    Val column = select(inside, first + i, 0);
+    weights.push_back(
+        select(inside, decodeElement(*product.format, rowAddress, column), 0));
+  }
+  return makeVector(weights);
+}
+
+Val ExactOperands::loadInput(Val rowAddress, Val first) const {
+  return convert(loadPadded(product.input.element(), rowAddress, first, run,
+                            product.depth),
+                 f32());
+}
+
+void ExactOperands::storeTotal(Val token, Val row, Val partials, Val first,
+                               int stride, int count) const {
+  ifThen((token < tokens) & (row < product.rows), [&] {
+    Val total = loadAt(f32(), partials, first);
+    for (int i = 1; i < count; ++i)
+      total = total + loadAt(f32(), partials, first + i * stride);
+    storeAt(total, launch.write(product.result),
+            wide(token) * product.rows + row);
+  });
+}
+
 Launch multiplyExactly(Location location, const ExactProduct &product,
                        int64_t typicalTokens) {
+  // With fewer rows or tokens its blocks would be too few.
+  if (product.rows >= 64 && typicalTokens >= 128 &&
+      !product.format->isQuantized())
+    return multiplyInParts(location, product, typicalTokens);
   Split split = chooseSplit(product.rows, typicalTokens);
-  int blockTokens = split.tokens * split.tokenWarps;
-  int blockRows = split.rows * split.rowWarps;
-  int64_t rowBlocks = llvm::divideCeilSigned(product.rows, blockRows);
+  int64_t rowBlocks = llvm::divideCeilSigned(product.rows, split.rows);
 
   auto body = [&](Launch &launch, Val tokens) {
-    Val warp = warpId();
-    Val depthWarp = warp % split.depthWarps;
-    Val tile = warp / split.depthWarps;
-    Val firstRow =
-        blockId() % rowBlocks * blockRows + tile % split.rowWarps * split.rows;
-    Val firstToken = blockId() / rowBlocks * blockTokens +
-                     tile / split.rowWarps * split.tokens;
+    ExactOperands operands{launch, product, tokens};
+    Val firstRow = blockId() % rowBlocks * split.rows;
+    Val firstToken = blockId() / rowBlocks * split.tokens;
+    Val sum =
+        sumEachOverWarp(accumulate(operands, split, firstToken, firstRow));
 
-    Vals inputs;
-    Vals rows;
-    for (int t = 0; t < split.tokens; ++t)
-      inputs.push_back(product.input.rowAt(launch.read(product.input.buffer),
-                                           min(firstToken + t, tokens - 1),
-                                           product.depth));
-    for (int r = 0; r < split.rows; ++r)
-      rows.push_back(launch.read(product.weight) +
-                     wide(min(firstRow + r, product.rows - 1)) *
-                         product.format->rowBytes(product.depth));
-    Vals sums =
-        sumEachOverWarp(accumulate(product, split, inputs, rows, depthWarp));
-
-    int perWarp = static_cast<int>(sums.size()) * warpSize;
-    Val partials = sharedMemory(int64_t{4} * perWarp * split.warps());
-    for (auto [i, sum] : llvm::enumerate(sums))
-      storeAt(sum, partials, warp * perWarp + i * warpSize + laneId());
+    Val partials = sharedMemory(int64_t{4} * warpSize * split.warps);
+    storeAt(sum, partials, threadId());
     barrier();
-
-    for (int first = 0; first < split.sums(); first += warpSize) {
-      Val index = first + laneId();
-      Val token = firstToken + index / split.rows;
-      Val row = firstRow + index % split.rows;
-      Val exists =
-          (index < split.sums()) & (token < tokens) & (row < product.rows);
-      ifThen(exists & (depthWarp == 0), [&] {
-        Val total = loadAt(f32(), partials, warp * perWarp + index);
-        for (int other = 1; other < split.depthWarps; ++other)
-          total =
-              total + loadAt(f32(), partials, (warp + other) * perWarp + index);
-        storeAt(total, launch.write(product.result),
-                wide(token) * product.rows + row);
-      });
-    }
+    ifThen(threadId() < split.sums(), [&] {
+      operands.storeTotal(firstToken + threadId() / split.rows,
+                          firstRow + threadId() % split.rows, partials,
+                          threadId(), warpSize, split.warps);
+    });
   };
   return {location,
           "exact_product",
-          {.threads = split.warps() * warpSize},
-          {1, blockTokens, rowBlocks},
+          {.threads = split.warps * warpSize},
+          {1, split.tokens, rowBlocks},
           body};
 }
 

@@ -11,7 +11,9 @@ static constexpr int64_t matvecWarps = 4096;
 static constexpr int64_t narrowTileHeight = 64;
 static constexpr int64_t narrowRowsPerExpert = 40;
 static constexpr int64_t tallestTile = 160;
-static constexpr int64_t invariantTypicalTokens = 64;
+/// Up to here the router needs no tensor cores.
+static constexpr int64_t shortBatch = 128;
+static constexpr int64_t invariantTypicalTokens = 256;
 
 CostModel::CostModel(mlir::func::FuncOp function, const Schedule &given)
     : schedule(given), narrowTokens(narrowTileHeight) {
@@ -34,7 +36,12 @@ CostModel::CostModel(mlir::func::FuncOp function, const Schedule &given)
 llvm::SmallVector<int64_t> CostModel::variantStarts() const {
   if (schedule.batchInvariant)
     return {};
-  return {2, schedule.matvecTokens + 1, narrowTokens + 1};
+  llvm::SmallVector<int64_t> starts = {2, schedule.matvecTokens + 1,
+                                       narrowTokens + 1};
+  // Otherwise the end of the narrow tiles is near enough.
+  if (narrowTokens > 2 * shortBatch)
+    starts.push_back(shortBatch + 1);
+  return starts;
 }
 
 VariantSchedule CostModel::scheduleFor(int64_t minTokens,
@@ -51,7 +58,7 @@ VariantSchedule CostModel::scheduleFor(int64_t minTokens,
   variant.takesMatvec = maxTokens <= schedule.matvecTokens;
   variant.reroutes = maxTokens == 1;
   variant.typicalTokens =
-      variant.takesMatvec ? minTokens : std::max(minTokens, maxTokens / 8);
+      variant.takesMatvec ? minTokens : std::max(minTokens, maxTokens / 4);
   return variant;
 }
 

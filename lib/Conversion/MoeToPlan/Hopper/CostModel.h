@@ -25,6 +25,7 @@ public:
   CostModel(mlir::func::FuncOp function, const Schedule &given);
 
   llvm::SmallVector<int64_t> variantStarts() const;
+
   VariantSchedule scheduleFor(int64_t minTokens, int64_t maxTokens) const;
 
 private:
