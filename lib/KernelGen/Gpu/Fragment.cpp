@@ -125,9 +125,9 @@ TileFragments::CodePair TileFragments::codePair(int half, int column) {
   }
   Val bytes = codeBytes(half, column / 4 * 4);
   if (layout->format->element.encoding == Encoding::E4M3) {
-    // The sign stays on top, and the rest goes to the exponent's low end.
-    Val onTop = column % 4 == 0 ? bytes << 8 : bytes;
-    return {(onTop & 0x80008000U) | ((onTop >> 4) & 0x07f007f0), 0};
+    // Extended to 16 bits, the sign is on top whatever the shift.
+    Val extended = permuteBytes(bytes, 0, column % 4 == 0 ? 0xa280 : 0xb391);
+    return {(extended << 4) & 0x87f087f0U, 0};
   }
   if (column % 4 == 0)
     return {bytes & 0x00ff00ff, 0};

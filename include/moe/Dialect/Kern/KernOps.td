@@ -106,7 +106,7 @@ def Kern_PermuteBytesOp : Kern_Op<"permute_bytes", [Pure]> {
   let summary = "Picks four of eight bytes";
   let description = [{
     Nibble n of the selector, from 0 to 7, is the index in `high:low` of the
-    result's byte n.
+    result's byte n. With 8 added, the byte is all copies of that one's top bit.
 
     ```mlir
     %odd = kern.permute_bytes %low, %high by %selector
