@@ -16,7 +16,8 @@ class Router(ExecutionTest):
         weights = self.new_path(".gguf")
         tensors = {"router.0": Tensor.random("f32", case, self.rng)}
         write_gguf(weights, {"general.architecture": "test"}, tensors)
-        compiled = self.compile(g.text(), 2049, weights=weights)
+        # Or the lone product would be taken for a shared expert, and rounded.
+        compiled = self.compile(g.text(), 2049, "--no-fuse=shared", weights=weights)
         compiled.check({"x": self.normal(2049, case[1])}, [1, 7, 50], tolerance=2e-6)
 
     def test_long_batch_with_many_experts(self):
