@@ -46,7 +46,8 @@ def _panel(cells: list[Cell], axes: _Axes, colours: dict[str, str]) -> Iterator[
         y = axes.y(2**power)
         yield _line([(0, y), (_PANEL_WIDTH, y)], "#ddd" if power else "#000")
     for tokens in axes.tokens:
-        yield _text(axes.x(tokens), _PANEL_HEIGHT + 14, tokens)
+        label = tokens if tokens % 1024 else f"{tokens // 1024}k"
+        yield _text(axes.x(tokens), _PANEL_HEIGHT + 14, label)
     for weights, routing in sorted({(cell.weights, cell.routing) for cell in cells}):
         points = sorted(
             (axes.x(cell.tokens), axes.y(cell.speed_up))
