@@ -23,6 +23,14 @@ static std::string findPtxas() {
   return inToolkit ? *inToolkit : "";
 }
 
+/// Older releases of ptxas cannot assemble kernels in parallel.
+static bool canSplitCompile(StringRef ptxas) {
+  std::optional<StringRef> nowhere = StringRef();
+  return llvm::sys::ExecuteAndWait(
+             ptxas, {ptxas, "--split-compile", "0", "--version"}, std::nullopt,
+             {nowhere, nowhere, nowhere}) == 0;
+}
+
 /// ptxas succeeds even when it has spilled registers or serialised wgmma (its
 /// codes C75xx), though either costs much of a kernel's speed.
 static void warnOfSlowCode(Location location, StringRef log) {
@@ -55,10 +63,13 @@ FailureOr<KernelCode> emitNvidiaCode(ModuleOp kernels, const Target &target) {
     return KernelCode{KernelCode::Kind::Ptx, std::move(*ptx)};
 
   Location location = UnknownLoc::get(kernels.getContext());
+  SmallVector<StringRef> arguments = {"--gpu-name", architecture,
+                                      "--warn-on-spills"};
+  if (canSplitCompile(ptxas))
+    arguments.append({"--split-compile", "0"});
   std::string log;
   FailureOr<std::string> cubin =
-      runTool(location, ptxas, {"--gpu-name", architecture, "--warn-on-spills"},
-              *ptx, "ptx", &log);
+      runTool(location, ptxas, arguments, *ptx, "ptx", &log);
   if (failed(cubin))
     return failure();
   warnOfSlowCode(location, log);
