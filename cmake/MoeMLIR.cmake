@@ -82,6 +82,7 @@ function(moe_add_mlir_tool name)
   # The precompiled header is built with -fPIC, and -fPIE would not match it.
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${name} PRIVATE -fPIC)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   moe_use_mlir(${name})
 endfunction()

@@ -1,11 +1,11 @@
 // Writes the graph that llama.cpp builds for a model as `moe` IR.
 
 #include "Llama.h"
+#include "LlvmTool.h"
 #include "mlir/IR/Verifier.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Support/OutputFiles.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 
 using namespace moe;
 namespace cl = llvm::cl;
@@ -57,13 +57,7 @@ static Status run(const Options &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  Options options;
-  cl::HideUnrelatedOptions(options.category);
-  cl::ParseCommandLineOptions(argc, argv,
-                              "Writes the graph that llama.cpp builds as IR\n");
-  Status status = run(options);
-  if (!status)
-    llvm::errs() << "moe-capture: error: " << status.error().message << '\n';
-  return status ? 0 : 1;
+  return runLlvmTool<Options>(argc, argv, "moe-capture",
+                              "Writes the graph that llama.cpp builds as IR\n",
+                              run);
 }

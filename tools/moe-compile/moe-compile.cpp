@@ -1,5 +1,6 @@
 // Compiles a model's expert blocks into an artifact.
 
+#include "LlvmTool.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Driver/Driver.h"
 #include "moe/Driver/Progress.h"
@@ -8,7 +9,6 @@
 #include "moe/Support/OutputFiles.h"
 
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 
 using namespace moe;
 namespace cl = llvm::cl;
@@ -227,14 +227,12 @@ static Status run(Options &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  Options options;
-  cl::HideUnrelatedOptions(options.category);
-  cl::ParseCommandLineOptions(
-      argc, argv, "Compiles a model's expert blocks into an artifact\n");
-  Status status = run(options);
-  showProgress("");
-  if (!status && !status.error().message.empty())
-    llvm::errs() << "moe-compile: error: " << status.error().message << '\n';
-  return status ? 0 : 1;
+  return runLlvmTool<Options>(
+      argc, argv, "moe-compile",
+      "Compiles a model's expert blocks into an artifact\n",
+      [](Options &options) {
+        Status status = run(options);
+        showProgress("");
+        return status;
+      });
 }

@@ -1,10 +1,10 @@
 // Writes a model's expert blocks as unfused `moe` IR.
 
+#include "LlvmTool.h"
 #include "moe/Import/Architecture.h"
 #include "moe/Import/ImportFlags.h"
 #include "moe/Support/OutputFiles.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 
 using namespace moe;
 namespace cl = llvm::cl;
@@ -44,13 +44,7 @@ static Status run(const Options &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  Options options;
-  cl::HideUnrelatedOptions(options.category);
-  cl::ParseCommandLineOptions(argc, argv,
-                              "Writes a model's expert blocks as unfused IR\n");
-  Status status = run(options);
-  if (!status)
-    llvm::errs() << "moe-import: error: " << status.error().message << '\n';
-  return status ? 0 : 1;
+  return runLlvmTool<Options>(argc, argv, "moe-import",
+                              "Writes a model's expert blocks as unfused IR\n",
+                              run);
 }

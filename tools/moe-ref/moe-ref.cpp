@@ -1,5 +1,6 @@
 // Runs one layer, or any graph, in float64.
 
+#include "LlvmTool.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Import/ImportFlags.h"
 #include "moe/Model/Model.h"
@@ -8,7 +9,6 @@
 #include "moe/Support/OutputFiles.h"
 
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 
 using namespace moe;
 using mlir::func::FuncOp;
@@ -169,12 +169,6 @@ static Status run(const Options &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  Options options;
-  cl::HideUnrelatedOptions(options.category);
-  cl::ParseCommandLineOptions(argc, argv, "Runs a layer in float64\n");
-  Status status = run(options);
-  if (!status)
-    llvm::errs() << "moe-ref: error: " << status.error().message << '\n';
-  return status ? 0 : 1;
+  return runLlvmTool<Options>(argc, argv, "moe-ref",
+                              "Runs a layer in float64\n", run);
 }

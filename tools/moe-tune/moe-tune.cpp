@@ -1,6 +1,7 @@
 // Searches schedules for a model's layers on this machine's GPU.
 
 #include "LayerMeasurer.h"
+#include "LlvmTool.h"
 #include "moe/Conversion/MoeToPlan/TuningKey.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Driver/Progress.h"
@@ -11,7 +12,6 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
-#include "llvm/Support/InitLLVM.h"
 
 #include <set>
 
@@ -144,15 +144,12 @@ static Status run(const Options &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  Options options;
-  cl::HideUnrelatedOptions(options.category);
-  cl::ParseCommandLineOptions(
-      argc, argv,
-      "Searches schedules on this machine's GPU, for moe-compile --tuning\n");
-  Status status = run(options);
-  showProgress("");
-  if (!status)
-    llvm::errs() << "moe-tune: error: " << status.error().message << '\n';
-  return status ? 0 : 1;
+  return runLlvmTool<Options>(
+      argc, argv, "moe-tune",
+      "Searches schedules on this machine's GPU, for moe-compile --tuning\n",
+      [](Options &options) {
+        Status status = run(options);
+        showProgress("");
+        return status;
+      });
 }
