@@ -34,6 +34,10 @@ func::FuncOp buildKernel(Location location, StringRef name, int operandCount,
   return kernel;
 }
 
+func::FuncOp currentKernel() {
+  return builder().getBlock()->getParent()->getParentOfType<func::FuncOp>();
+}
+
 Val blockId() { return kern::BlockIdOp::create(builder()).getResult(); }
 Val blockCount() { return kern::BlockCountOp::create(builder()).getResult(); }
 Val threadId() { return kern::ThreadIdOp::create(builder()).getResult(); }
@@ -142,11 +146,9 @@ void storeAt(Val value, Val array, Val index) {
 }
 
 static Val allocate(Type type, int64_t count, int alignment) {
-  Operation *parent = builder().getBlock()->getParentOp();
-  while (!isa<func::FuncOp>(parent))
-    parent = parent->getParentOp();
+  func::FuncOp kernel = currentKernel();
   OpBuilder::InsertionGuard guard(builder());
-  builder().setInsertionPointToStart(&parent->getRegion(0).front());
+  builder().setInsertionPointToStart(&kernel.front());
   return LLVM::AllocaOp::create(builder(), pointerType(), type,
                                 Val(count).value(), alignment)
       .getResult();

@@ -25,6 +25,9 @@ mlir::func::FuncOp buildKernel(mlir::Location location, llvm::StringRef name,
                                int operandCount, const KernelOptions &options,
                                KernelBody body);
 
+/// The kernel that is being built.
+mlir::func::FuncOp currentKernel();
+
 Val blockId();
 Val blockCount();
 Val threadId();

@@ -3,7 +3,7 @@
 #include "moe/Conversion/Passes.h"
 #include "moe/Dialect/Kern/KernOps.h"
 #include "moe/Dialect/Plan/PlanOps.h"
-#include "moe/KernelGen/Builder.h"
+#include "moe/KernelGen/Gpu/Warp.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -135,6 +135,8 @@ private:
       merged.insert(kernelOf(launch));
     }
     auto body = [&](ArrayRef<Val> pointers, Val tokens) {
+      // Left to itself, ptxas spills to fit more blocks than one token needs.
+      gen::setResidentBlocks(std::max(1, residentThreads / facts.threads));
       int64_t first = 0;
       for (LaunchOp launch : wave) {
         func::FuncOp kernel = kernelOf(launch);
@@ -154,10 +156,6 @@ private:
     func::FuncOp kernel = gen::buildKernel(
         wave.front()->getLoc(), name, operands, {.awaitsItself = true}, body);
     kern::setLaunchFacts(kernel, facts);
-    // Left to itself, ptxas spills to fit more blocks than one token needs.
-    kernel->setAttr(kern::residentBlocksName,
-                    Builder(kernel).getI32IntegerAttr(
-                        std::max(1, residentThreads / facts.threads)));
     symbols.insert(kernel);
     return kernel;
   }

@@ -10,7 +10,7 @@ Launch::Launch(Location location, StringRef name, const KernelOptions &options,
                plan::Grid grid, function_ref<void(Launch &, Val)> body)
     : grid(grid) {
   buildKernel(location, name, 0, options, [&](ArrayRef<Val>, Val tokens) {
-    kernel = cast<func::FuncOp>(builder().getBlock()->getParentOp());
+    kernel = currentKernel();
     body(*this, tokens);
   });
 }

@@ -8,13 +8,6 @@ namespace moe::gen {
 
 Val warpId() { return shuffle(threadId() / warpSize, 0); }
 
-static Operation *currentKernel() {
-  Operation *kernel = builder().getBlock()->getParentOp();
-  while (!isa<func::FuncOp>(kernel))
-    kernel = kernel->getParentOp();
-  return kernel;
-}
-
 void setResidentBlocks(int blocks) {
   currentKernel()->setAttr(kern::residentBlocksName,
                            builder().getI32IntegerAttr(blocks));

@@ -77,8 +77,6 @@ public:
   /// Binds a result to dense memory, which the caller must write: the output
   /// port if the result is returned, else a new buffer.
   mlir::Value getDestination(mlir::Value result);
-  /// Whether `getDestination` would give an output port.
-  bool isReturned(mlir::Value result) const { return ports.contains(result); }
   void bind(mlir::Value result, Storage storage);
   /// `VariantLowering::materialize` is called if a user needs another layout.
   void bindPrivate(mlir::Value result, llvm::StringLiteral layout,
