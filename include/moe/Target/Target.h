@@ -12,14 +12,69 @@
 namespace moe {
 
 struct Target {
-  enum class Family : uint8_t { CPU, NVVM };
+  enum class Family : uint8_t { CPU, NVVM, ROCDL };
 
+  /// The instruction that multiplies matrices of 16-bit floats into f32.
+  enum class Matrix : uint8_t {
+    None,
+    /// `mma.sync` m16n8k8, of f16 only.
+    MmaK8,
+    /// `mma.sync` m16n8k16.
+    MmaK16,
+    /// `v_dot2_f32_f16`: each lane multiplies two pairs of f16.
+    Dot,
+    /// RDNA 3's 16x16x16 `v_wmma`: both halves of a wave hold all operands.
+    WmmaReplicated,
+    /// RDNA 4's 16x16x16 `v_wmma`.
+    Wmma,
+    /// CDNA's 16x16x16 `v_mfma`.
+    Mfma,
+  };
+
+  enum Feature : uint8_t {
+    /// `cp.async` from global to shared memory.
+    AsyncCopy = 1,
+    /// `redux.sync`.
+    WarpReduce = 2,
+    /// A launch may start before its predecessor ends.
+    DependentLaunch = 4,
+    /// Hopper's `wgmma`, with TMA and `setmaxnreg`.
+    Warpgroups = 8,
+    /// Fused multiply-add on pairs of bf16, and rounding f32 to bf16.
+    Bf16Arithmetic = 16,
+  };
+
+  /// Also the processor's name in LLVM, except for the CPU.
   std::string_view name;
   Family family;
   /// Of every workspace region, in bytes.
   int64_t alignment;
 
+  /// The lanes of a warp, which AMD calls a wave.
+  int warpSize = 1;
+  Matrix matrix = Matrix::None;
+  unsigned features = 0;
+  /// The most shared memory (AMD's LDS) that one block may have.
+  int sharedBytesPerBlock = 0;
+  /// The most 32-bit registers that one thread may have.
+  int registersPerThread = 0;
+
+  /// What the blocks on an SM, a CU or an RDNA workgroup processor share.
+  struct Multiprocessor {
+    int sharedBytes = 0;
+    int registers = 0;
+    int threads = 0;
+  } multiprocessor;
+  /// Those of a typical card. For estimates only: kernels run on any number.
+  int multiprocessors = 0;
+
   bool isGPU() const { return family != Family::CPU; }
+  bool has(Feature feature) const { return (features & feature) != 0; }
+  /// Otherwise the matrix instruction takes f16 only.
+  bool multipliesBf16() const {
+    return matrix != Matrix::None && matrix != Matrix::MmaK8 &&
+           matrix != Matrix::Dot;
+  }
 };
 
 std::span<const Target> allTargets();

@@ -5,6 +5,7 @@
 #include "moe/Conversion/Passes.h"
 #include "moe/Dialect/Kern/KernOps.h"
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/KernelGen/CurrentTarget.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -192,6 +193,7 @@ private:
     if (functions.empty())
       return emitError(module.getLoc(), "there is no function to compile");
 
+    gen::TargetScope scope(**found);
     ModuleLowering layers(module, **found, maxTokens);
     for (func::FuncOp function : functions) {
       std::unique_ptr<TargetLowering> lowering =

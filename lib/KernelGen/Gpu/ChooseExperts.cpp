@@ -33,12 +33,12 @@ using ItemFunction = function_ref<Val(Val item, Val entry)>;
 Vals mapItems(ArrayRef<Val> list, ItemFunction function) {
   Vals mapped;
   for (auto [i, entry] : llvm::enumerate(list))
-    mapped.push_back(function(i * warpSize + laneId(), entry));
+    mapped.push_back(function(i * warpSize() + laneId(), entry));
   return mapped;
 }
 
 Vals filledList(int64_t length, Val value) {
-  return Vals(llvm::divideCeilSigned(length, warpSize), value);
+  return Vals(llvm::divideCeilSigned(length, warpSize()), value);
 }
 
 Vals withItem(ArrayRef<Val> list, Val index, Val value) {
@@ -51,8 +51,8 @@ Vals withItem(ArrayRef<Val> list, Val index, Val value) {
 Val itemOf(ArrayRef<Val> list, Val index) {
   Val found = 0;
   for (auto [i, entry] : llvm::enumerate(list))
-    found =
-        select(index / warpSize == i, shuffle(entry, index % warpSize), found);
+    found = select(index / warpSize() == i, shuffle(entry, index % warpSize()),
+                   found);
   return found;
 }
 
@@ -145,7 +145,7 @@ Vals keepBestGroups(const RouteSpec &route, const Vals &ranks,
   return forRange(0, route.groupsUsed, 1, masked, [&](Val place, Vals list) {
     Val group = itemOf(kept, place);
     for (auto [i, rank] : llvm::enumerate(ranks)) {
-      Val isMember = (i * warpSize + laneId()) / groupSize == group;
+      Val isMember = (i * warpSize() + laneId()) / groupSize == group;
       list[i] = select(isMember, rank, list[i]);
     }
     return list;
@@ -235,7 +235,7 @@ Launch chooseExperts(const Router &router) {
   };
   return {router.op.getLoc(),
           "choose_experts",
-          {.threads = warpsPerBlock * warpSize},
+          {.threads = warpsPerBlock * warpSize()},
           {1, warpsPerBlock},
           body};
 }

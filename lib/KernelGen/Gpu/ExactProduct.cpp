@@ -29,7 +29,7 @@ Split chooseSplit(int64_t rows, int64_t tokens) {
 /// still has, so that lane l ends with value l of at most 32.
 Val sumEachOverWarp(Vals values) {
   Val lane = laneId();
-  for (int distance = 1; distance < warpSize; distance *= 2) {
+  for (int distance = 1; distance < warpSize(); distance *= 2) {
     if (values.size() == 1) {
       values[0] = values[0] + shuffle(values[0], lane ^ distance);
       continue;
@@ -54,7 +54,7 @@ Vals accumulate(const ExactOperands &operands, const Split &split,
     inputs.push_back(operands.inputRow(firstToken + t));
   for (int r = 0; r < split.rows; ++r)
     rows.push_back(operands.weightRow(firstRow + r));
-  int stride = split.warps * warpSize * ExactOperands::run;
+  int stride = split.warps * warpSize() * ExactOperands::run;
   Vals zeros(split.sums(), constant(f32(), 0));
   return forRange(0, operands.product.depth, stride, zeros,
                   [&](Val base, Vals sums) {
@@ -133,18 +133,18 @@ Launch multiplyExactly(Location location, const ExactProduct &product,
     Val sum =
         sumEachOverWarp(accumulate(operands, split, firstToken, firstRow));
 
-    Val partials = sharedMemory(int64_t{4} * warpSize * split.warps);
+    Val partials = sharedMemory(int64_t{4} * warpSize() * split.warps);
     storeAt(sum, partials, threadId());
     barrier();
     ifThen(threadId() < split.sums(), [&] {
       operands.storeTotal(firstToken + threadId() / split.rows,
                           firstRow + threadId() % split.rows, partials,
-                          threadId(), warpSize, split.warps);
+                          threadId(), warpSize(), split.warps);
     });
   };
   return {location,
           "exact_product",
-          {.threads = split.warps * warpSize},
+          {.threads = split.warps * warpSize()},
           {1, split.tokens, rowBlocks},
           body};
 }

@@ -15,7 +15,7 @@ constexpr int parts = 3;
 /// A warp has a square of rows by tokens, as runs of eight of each.
 constexpr int side = 32;
 constexpr int runsPerSide = side / 8;
-constexpr int sumsPerLane = side * side / warpSize;
+constexpr int sumsPerLane = side * side / 32;
 constexpr int warpsPerBlock = 8;
 constexpr int stepDepth = 16;
 
@@ -133,7 +133,7 @@ Launch multiplyInParts(Location location, const ExactProduct &product,
   };
   return {location,
           "exact_product",
-          {.threads = warpsPerBlock * warpSize},
+          {.threads = warpsPerBlock * warpSize()},
           {1, int64_t{squares} * side, rowBlocks},
           body};
 }

@@ -7,7 +7,7 @@
 
 namespace moe::gen::hopper {
 
-constexpr int warpgroupThreads = 4 * warpSize;
+constexpr int warpgroupThreads = 128;
 constexpr int sharedMemoryLimit = 227 * 1024;
 
 /// wgmma reads B as rows of this many bytes, whose 16-byte pieces are swizzled

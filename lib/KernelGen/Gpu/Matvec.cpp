@@ -51,7 +51,7 @@ struct MatvecShape {
       --batch;
   }
   int threads() const {
-    return static_cast<int>(warpSlots * slices) * warpSize;
+    return static_cast<int>(warpSlots * slices) * warpSize();
   }
 };
 

@@ -82,7 +82,7 @@ std::pair<func::FuncOp, plan::Grid> packWeights(Location location,
                      wide(depthStep) * matrix.panelStepBytes());
   };
   return {buildKernel(location, "pack_weights", 2,
-                      {.threads = tilesPerPanel * warpSize}, body),
+                      {.threads = tilesPerPanel * warpSize()}, body),
           {blocksPerExpert}};
 }
 

@@ -41,7 +41,7 @@ TileLayout::TileLayout(const Format &format, int depth)
 
 void TileLayout::addRecord(int size, int lanesSharing) {
   records.push_back({bytes, size, lanesSharing});
-  bytes += size * warpSize / lanesSharing;
+  bytes += size * warpSize() / lanesSharing;
   words += records.back().words();
 }
 

@@ -28,11 +28,11 @@ struct SortShape {
     while (warps > 1 && histograms() * experts > mostCounters)
       warps /= 2;
     pairsPerWarp =
-        warpSize *
+        warpSize() *
         static_cast<int64_t>(llvm::PowerOf2Ceil(
             llvm::divideCeilSigned(maxPairs, mostBlocks * threads())));
   }
-  int threads() const { return warps * warpSize; }
+  int threads() const { return warps * warpSize(); }
   int histograms() const { return warps + 2; }
   int64_t pairsPerBlock() const { return warps * pairsPerWarp; }
 };
@@ -85,7 +85,7 @@ private:
   void count() const {
     Val own = firstPair + warpId() * shape.pairsPerWarp;
     countRange(warpId() + 1, own + laneId(),
-               min(own + shape.pairsPerWarp, pairs), warpSize, 1);
+               min(own + shape.pairsPerWarp, pairs), warpSize(), 1);
     countRange(0, threadId(), firstPair, shape.threads(), loadsInFlight);
     countRange(shape.warps + 1, firstPair + shape.pairsPerBlock() + threadId(),
                pairs, shape.threads(), loadsInFlight);
@@ -93,10 +93,10 @@ private:
 
   /// The sum of `value` over the lower threads, and over all of them.
   std::pair<Val, Val> blockPrefixSum(Val value) const {
-    Val warpTotals = sharedMemory(int64_t{4} * warpSize);
+    Val warpTotals = sharedMemory(int64_t{4} * warpSize());
     Val inWarp = warpPrefixSum(value);
     Val warp = warpId();
-    ifThen(laneId() == warpSize - 1,
+    ifThen(laneId() == warpSize() - 1,
            [&] { storeAt(inWarp, warpTotals, warp); });
     barrier();
     Val total = loadAt(i32(), warpTotals, min(laneId(), shape.warps - 1));
@@ -162,7 +162,7 @@ private:
     Val warp = warpId();
     Val order = launch.write(sorted.order);
     Val position = launch.write(sorted.position);
-    forRange(0, shape.pairsPerWarp, warpSize, [&](Val offset) {
+    forRange(0, shape.pairsPerWarp, warpSize(), [&](Val offset) {
       Val pair = firstPair + warp * shape.pairsPerWarp + offset + laneId();
       Val id = idOf(pair, pairs);
       Val peers = matchingLanes(id);

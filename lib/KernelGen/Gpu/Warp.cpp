@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace moe::gen {
 
-Val warpId() { return shuffle(threadId() / warpSize, 0); }
+Val warpId() { return shuffle(threadId() / warpSize(), 0); }
 
 void setResidentBlocks(int blocks) {
   currentKernel()->setAttr(kern::residentBlocksName,
@@ -57,8 +57,8 @@ Val warpSum(Val value, int lanes) {
 
 Val warpPrefixSum(Val value) {
   Val lane = laneId();
-  for (int distance = 1; distance < warpSize; distance *= 2) {
-    Val lower = shuffle(value, (lane - distance) % warpSize);
+  for (int distance = 1; distance < warpSize(); distance *= 2) {
+    Val lower = shuffle(value, (lane - distance) % warpSize());
     value = value + select(lane >= distance, lower, 0);
   }
   return value;

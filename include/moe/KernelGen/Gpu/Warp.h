@@ -4,12 +4,13 @@
 #define MOE_KERNELGEN_GPU_WARP_H
 
 #include "moe/KernelGen/Builder.h"
+#include "moe/KernelGen/CurrentTarget.h"
 
 namespace moe::gen {
 
-constexpr int warpSize = 32;
+inline int warpSize() { return target().warpSize; }
 
-inline Val laneId() { return threadId() % warpSize; }
+inline Val laneId() { return threadId() % warpSize(); }
 /// The warp's index in its block, known to the assembler to be uniform.
 Val warpId();
 
@@ -27,7 +28,7 @@ Val atomicCount(Val address, Val last);
 /// The i32 or f32 that `lane` holds.
 Val shuffle(Val value, Val lane);
 /// Sums over each aligned run of `lanes` lanes; all of them get the same bits.
-Val warpSum(Val value, int lanes = warpSize);
+Val warpSum(Val value, int lanes = warpSize());
 /// The sum over this lane and the lower ones.
 Val warpPrefixSum(Val value);
 Val warpMax(Val signedValue);
