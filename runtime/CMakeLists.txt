@@ -5,8 +5,8 @@ target_include_directories(MoeCudaApi PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # The tools link the runtime statically, so that each runs wherever it is copied.
 moe_add_library(MoeRuntime
-  api/Artifacts.cpp api/Contexts.cpp api/Errors.cpp api/Layers.cpp
-  core/Bind.cpp core/Context.cpp core/HostWeights.cpp core/Run.cpp
+  api/Artifacts.cpp api/Contexts.cpp api/Errors.cpp api/Layers.cpp api/Weights.cpp
+  core/Bind.cpp core/Context.cpp core/HostWeights.cpp core/Loader.cpp core/Run.cpp
   cpu/CpuDevice.cpp cpu/Features.cpp cpu/SharedObject.cpp cpu/ThreadPool.cpp
   cuda/CudaDevice.cpp
   LINK MoeArtifact MoeCudaApi MoeModel Threads::Threads)

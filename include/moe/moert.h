@@ -44,7 +44,7 @@ void moe_artifact_release(moe_artifact *artifact);
 typedef struct moe_artifact_info {
   size_t size;
   const char *architecture; /* Empty if the graph names none. */
-  const char *target;
+  const char *target;       /* Several are separated by commas. */
   uint32_t max_tokens;
   uint32_t layer_count;
   const uint32_t *layers; /* The blocks' indices in the model. */
@@ -68,7 +68,7 @@ typedef struct moe_tensor {
   size_t rank;
   uint64_t bytes;        /* For one token, if the shape has a token count. */
   uint32_t first_expert; /* Of a weight that is a slice of a model's experts. */
-  /* Only moe_layer_bind_memory reads these two. With `column_major` set to 1,
+  /* Only binding and packing read these two. With `column_major` set to 1,
    * floats of shape [..., R, K] lie in memory as [..., K, R]. */
   uint32_t column_major;
   const void *data;
@@ -81,13 +81,25 @@ moe_status moe_artifact_tensor(const moe_artifact *artifact, uint32_t layer,
                                moe_role role, size_t position,
                                moe_tensor *tensor);
 
-/* Enough for every layer and every batch of up to `tokens`. */
+/* Enough for every target, every layer and every batch of up to `tokens`. */
 moe_status moe_artifact_workspace_bytes(const moe_artifact *artifact,
                                         uint32_t tokens, uint64_t *bytes);
 
 /* ---- Contexts: an artifact's code and workspace on one device. ---- */
 
 typedef struct moe_context moe_context;
+
+typedef enum moe_device {
+  MOE_ANY_DEVICE = 0, /* An NVIDIA GPU, else an AMD GPU, else the CPU. */
+  MOE_CPU = 1,
+  MOE_CUDA = 2,
+  MOE_HIP = 3
+} moe_device;
+
+/* What to give moe-compile's --target for a device of this machine: "sm_86",
+ * "gfx1100" or "cpu". The name is valid until this thread's next such call. */
+moe_status moe_device_target(moe_device device, int32_t gpu,
+                             const char **target);
 
 typedef void (*moe_task)(void *task_data, int32_t index);
 /* Calls `task` for each index below `count`, on any threads and in any order,
@@ -101,7 +113,7 @@ typedef void (*moe_progress)(void *user_data, uint64_t done, uint64_t total);
 
 typedef struct moe_context_options {
   size_t size;
-  int32_t gpu;               /* The CUDA device's ordinal. */
+  int32_t gpu;               /* The CUDA or HIP device's ordinal. */
   uint32_t max_tokens;       /* 0: the artifact's limit. */
   uint32_t caller_workspace; /* 1: allocate none, each run brings its own. */
   uint32_t threads;          /* Of the default pool. 0: one for each core. */
@@ -109,6 +121,8 @@ typedef struct moe_context_options {
   void *parallel_for_data;
   moe_progress progress;
   void *progress_data;
+  uint32_t device; /* A moe_device: the only kind to consider. */
+  uint32_t reserved;
 } moe_context_options;
 
 /* `options` may be null. */
@@ -116,6 +130,11 @@ moe_status moe_context_create(const moe_artifact *artifact,
                               const moe_context_options *options,
                               moe_context **context);
 void moe_context_release(moe_context *context);
+
+/* A new handle to the part of the artifact that the context runs. Its target,
+ * workspace size and list of weights are those of the context's device. */
+moe_status moe_context_artifact(const moe_context *context,
+                                moe_artifact **artifact);
 
 /* Memory on the context's device, for callers with no allocator of their own.
  * Copies follow the work on the default stream, and wait until they are done.
@@ -148,6 +167,39 @@ moe_status moe_layer_bind_memory(moe_context *context, uint32_t index,
                                  moe_layer **layer);
 void moe_layer_release(moe_layer *layer);
 
+/* Weights in the caller's memory. A `position` is one in the list of weights of
+ * moe_context_artifact's handle, where a tensor appears once for each form in
+ * which the kernels read it. */
+
+/* Gives 0 if the kernels read the tensor as a GGUF holds it. */
+moe_status moe_weight_packed_bytes(const moe_context *context, uint32_t layer,
+                                   size_t position, uint64_t *bytes);
+
+typedef struct moe_pack_args {
+  size_t size;
+  uint32_t layer;
+  /* 1: the tensor's data is in the device's memory, and complete. */
+  uint32_t source_on_device;
+  size_t position;
+  const moe_tensor *source; /* As moe_layer_bind_memory takes it. */
+  /* In the device's memory. It may start where the source does, to pack in
+   * place, and may not overlap it otherwise. */
+  void *packed;
+  uint64_t packed_bytes; /* How much room there is. */
+} moe_pack_args;
+
+/* Writes a weight as the kernels read it, and waits until that is done. A
+ * weight that needs no packing is copied. The result suits any context that
+ * runs the same part of the same artifact. */
+moe_status moe_weight_pack(moe_context *context, const moe_pack_args *args);
+
+/* Copies nothing: `weights` has the device's address for each position, and the
+ * memory must outlive the layer's runs. Packed weights are aligned to 64 bytes,
+ * and others as inputs are. */
+moe_status moe_layer_bind_packed(moe_context *context, uint32_t index,
+                                 const void *const *weights, size_t count,
+                                 moe_layer **layer);
+
 /* Inputs and outputs are in the device's memory, in the order in which
  * moe_artifact_tensor lists them, and aligned to 16 bytes on a GPU and 4 on the
  * CPU. What is written may overlap nothing else. */
@@ -159,7 +211,7 @@ typedef struct moe_run_args {
   /* Any output but the first may be null, or left off the end, if unwanted. */
   void *const *outputs;
   size_t output_count;
-  void *stream;    /* A CUstream or cudaStream_t of the primary context. */
+  void *stream;    /* A hipStream_t, or a stream of CUDA's primary context. */
   void *workspace; /* Null: the context's. Else aligned to 256 bytes. */
   uint64_t workspace_bytes;
 } moe_run_args;

@@ -122,7 +122,7 @@ public:
   Status check() const {
     if (executable.code_kind() > CodeKind::MAX)
       return makeError("its kind of code is unknown; update moec");
-    if (isCpu() != (executable.target()->string_view() == "cpu"))
+    if (!executable.target()->string_view().starts_with(targetPrefix()))
       return makeError("its code does not suit target '",
                        executable.target()->str(), "'");
     if (executable.layers()->size() == 0)
@@ -146,6 +146,12 @@ public:
 private:
   bool isCpu() const {
     return executable.code_kind() == CodeKind::SharedObject;
+  }
+
+  std::string_view targetPrefix() const {
+    if (isCpu())
+      return "cpu";
+    return executable.code_kind() == CodeKind::CodeObject ? "gfx" : "sm_";
   }
 
   Status checkKernel(const Kernel &kernel) const {

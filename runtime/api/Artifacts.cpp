@@ -3,24 +3,21 @@
 using namespace moe;
 using namespace moe::runtime;
 
-/// An artifact's executables have the same layers, ports and weights.
-static const schema::Executable &firstExecutable(const moe_artifact &handle) {
-  return *(*handle.artifact)->executables()->Get(0);
-}
-
-static moe_artifact *makeHandle(std::shared_ptr<const Artifact> artifact) {
-  auto handle = std::make_unique<moe_artifact>();
-  handle->artifact = std::move(artifact);
-  for (const schema::Layer *layer : *firstExecutable(*handle).layers())
-    handle->layerIndices.push_back(layer->index());
-  return handle.release();
+moe_artifact::moe_artifact(std::shared_ptr<const Artifact> artifact,
+                           const schema::Executable *only)
+    : artifact(std::move(artifact)),
+      executables(only ? Executables{only} : allExecutables(*this->artifact)),
+      targets(listTargets(executables)) {
+  for (const schema::Layer *layer : *executables.front()->layers())
+    layerIndices.push_back(layer->index());
 }
 
 static Result<std::vector<moe_tensor>>
 describeTensors(const moe_artifact &handle, uint32_t index, moe_role role) {
   if (role != MOE_INPUT && role != MOE_OUTPUT && role != MOE_WEIGHT)
     return makeError("the role is not MOE_INPUT, MOE_OUTPUT or MOE_WEIGHT");
-  const schema::Executable &executable = firstExecutable(handle);
+  // Opening has checked that all have the same layers, ports and tensors.
+  const schema::Executable &executable = *handle.executables.front();
   auto layer = findLayer(executable, index);
   MOE_TRY(layer);
   const schema::Program &program =
@@ -51,7 +48,7 @@ moe_status moe_artifact_open(const char *path, moe_artifact **artifact) {
     MOE_REQUIRE(path);
     auto opened = openArtifact(path);
     MOE_CHECK(MOE_BAD_ARTIFACT, opened);
-    *artifact = makeHandle(*opened);
+    *artifact = new moe_artifact(*opened);
     return MOE_OK;
   });
 }
@@ -64,7 +61,8 @@ moe_status moe_artifact_open_memory(const void *data, size_t bytes,
     MOE_REQUIRE(data);
     auto opened = Artifact::open({static_cast<const uint8_t *>(data), bytes});
     MOE_CHECK(MOE_BAD_ARTIFACT, opened);
-    *artifact = makeHandle(std::make_shared<Artifact>(std::move(*opened)));
+    *artifact =
+        new moe_artifact(std::make_shared<Artifact>(std::move(*opened)));
     return MOE_OK;
   });
 }
@@ -80,7 +78,7 @@ moe_status moe_artifact_describe(const moe_artifact *artifact,
     const schema::Artifact &root = **artifact->artifact;
     *info = {info->size,
              root.architecture() ? root.architecture()->c_str() : "",
-             firstExecutable(*artifact).target()->c_str(),
+             artifact->targets.c_str(),
              root.max_tokens(),
              uint32_t(artifact->layerIndices.size()),
              artifact->layerIndices.data()};
@@ -126,7 +124,7 @@ moe_status moe_artifact_workspace_bytes(const moe_artifact *artifact,
     const schema::Artifact &root = **artifact->artifact;
     MOE_CHECK(MOE_BAD_ARGUMENT, checkTokens(tokens, root));
     *bytes = 0;
-    for (const schema::Executable *executable : *root.executables())
+    for (const schema::Executable *executable : artifact->executables)
       *bytes = std::max(*bytes, workspaceBytes(*executable, tokens));
     return MOE_OK;
   });

@@ -8,7 +8,13 @@
 #include <algorithm>
 
 struct moe_artifact {
+  /// Stands for all of the artifact's executables, or for `only` that one.
+  explicit moe_artifact(std::shared_ptr<const moe::Artifact> artifact,
+                        const moe::schema::Executable *only = nullptr);
+
   std::shared_ptr<const moe::Artifact> artifact;
+  moe::runtime::Executables executables;
+  std::string targets;
   std::vector<uint32_t> layerIndices;
 };
 
@@ -41,11 +47,18 @@ moe_status withoutExceptions(Body body) noexcept {
   }
 }
 
-/// When a struct grows, its first version's size must stay accepted here.
+/// The size that a struct had when it was first released.
+template <typename Struct>
+inline constexpr size_t firstSize = sizeof(Struct);
+template <>
+inline constexpr size_t firstSize<moe_context_options> =
+    offsetof(moe_context_options, device);
+
 template <typename Struct>
 Status checkStructSize(const Struct &given) {
   constexpr size_t implausibleSize = 4096;
-  if (given.size < sizeof(Struct) || given.size >= implausibleSize)
+  if ((given.size < sizeof(Struct) && given.size != firstSize<Struct>) ||
+      given.size >= implausibleSize)
     return makeError("a struct's size is ", given.size, " and not ",
                      sizeof(Struct), "; set it to the struct's sizeof");
   return {};
@@ -56,7 +69,8 @@ template <typename Struct>
 Status checkInputStruct(const Struct &given) {
   MOE_TRY(checkStructSize(given));
   const auto *bytes = reinterpret_cast<const uint8_t *>(&given);
-  if (std::any_of(bytes + sizeof(Struct), bytes + given.size, std::identity()))
+  if (std::any_of(bytes + std::min(sizeof(Struct), given.size),
+                  bytes + given.size, std::identity()))
     return makeError("a struct sets fields that this libmoert does not know; "
                      "update it");
   return {};

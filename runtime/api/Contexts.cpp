@@ -1,7 +1,29 @@
 #include "api/Boundary.h"
+#include "moe/Runtime/GpuTarget.h"
+
+#include <cstring>
 
 using namespace moe;
 using namespace moe::runtime;
+
+moe_status moe_device_target(moe_device device, int32_t gpu,
+                             const char **target) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(target);
+    *target = nullptr;
+    MOE_CHECK(MOE_BAD_ARGUMENT, checkDeviceKind(device));
+    Result<std::string> found = detectGpuTarget(gpu);
+    if (device == MOE_CPU || (device == MOE_ANY_DEVICE && !found))
+      found = std::string("cpu");
+    if (device == MOE_HIP)
+      found = makeError("this libmoert has no HIP driver");
+    MOE_CHECK(MOE_DEVICE_ERROR, found);
+    static thread_local std::string name;
+    name = *found;
+    *target = name.c_str();
+    return MOE_OK;
+  });
+}
 
 moe_status moe_context_create(const moe_artifact *artifact,
                               const moe_context_options *options,
@@ -10,11 +32,14 @@ moe_status moe_context_create(const moe_artifact *artifact,
     MOE_REQUIRE(context);
     *context = nullptr;
     MOE_REQUIRE(artifact);
-    const moe_context_options defaults{sizeof(moe_context_options)};
-    const moe_context_options &chosen = options ? *options : defaults;
-    MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(chosen));
+    moe_context_options chosen{};
+    if (options) {
+      MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*options));
+      std::memcpy(&chosen, options, std::min(options->size, sizeof chosen));
+    }
     MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(chosen, **artifact->artifact));
-    auto created = Context::create(artifact->artifact, chosen);
+    auto created =
+        Context::create(artifact->artifact, artifact->executables, chosen);
     MOE_CHECK(MOE_DEVICE_ERROR, created);
     *context = new moe_context{*created};
     return MOE_OK;
@@ -22,6 +47,18 @@ moe_status moe_context_create(const moe_artifact *artifact,
 }
 
 void moe_context_release(moe_context *context) { delete context; }
+
+moe_status moe_context_artifact(const moe_context *context,
+                                moe_artifact **artifact) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(artifact);
+    *artifact = nullptr;
+    MOE_REQUIRE(context);
+    *artifact = new moe_artifact(context->context->artifact,
+                                 context->context->executable);
+    return MOE_OK;
+  });
+}
 
 moe_status moe_memory_allocate(moe_context *context, uint64_t bytes,
                                void **memory) {

@@ -64,6 +64,24 @@ moe_status moe_layer_bind_memory(moe_context *context, uint32_t index,
   });
 }
 
+moe_status moe_layer_bind_packed(moe_context *context, uint32_t index,
+                                 const void *const *weights, size_t count,
+                                 moe_layer **layer) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(layer);
+    *layer = nullptr;
+    MOE_REQUIRE(context);
+    if (count)
+      MOE_REQUIRE(weights);
+    auto entry = findLayer(*context->context->executable, index);
+    MOE_CHECK(MOE_BAD_ARGUMENT, entry);
+    auto bound = Layer::bindPacked(context->context, **entry, {weights, count});
+    MOE_CHECK(MOE_BAD_ARGUMENT, bound);
+    *layer = new moe_layer{std::move(*bound)};
+    return MOE_OK;
+  });
+}
+
 void moe_layer_release(moe_layer *layer) { delete layer; }
 
 moe_status moe_layer_run(moe_layer *layer, const moe_run_args *args) {

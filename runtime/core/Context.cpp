@@ -5,6 +5,7 @@
 #include "moe/Support/MappedFile.h"
 
 #include <algorithm>
+#include <set>
 
 using namespace moe;
 using namespace moe::runtime;
@@ -17,6 +18,19 @@ runtime::openArtifact(const std::string &path) {
   if (!artifact)
     return makeError(path, ": ", artifact.error().message);
   return std::make_shared<const Artifact>(std::move(*artifact));
+}
+
+Executables runtime::allExecutables(const Artifact &artifact) {
+  return {artifact->executables()->begin(), artifact->executables()->end()};
+}
+
+std::string runtime::listTargets(const Executables &executables) {
+  std::string list;
+  std::set<std::string_view> seen;
+  for (const schema::Executable *executable : executables)
+    if (seen.insert(executable->target()->string_view()).second)
+      list += (list.empty() ? "" : ",") + executable->target()->str();
+  return list;
 }
 
 Result<const schema::Layer *>
@@ -38,12 +52,22 @@ Status runtime::checkTokens(uint64_t tokens, const schema::Artifact &artifact) {
   return {};
 }
 
+Status runtime::checkDeviceKind(uint32_t kind) {
+  if (kind > MOE_HIP)
+    return makeError("the kind of device is ", kind,
+                     ", not MOE_ANY_DEVICE, MOE_CPU, MOE_CUDA or MOE_HIP");
+  return {};
+}
+
 Status runtime::checkOptions(const moe_context_options &options,
                              const schema::Artifact &artifact) {
   constexpr uint32_t maxThreads = 4096;
   if (options.threads > maxThreads)
     return makeError("too many threads: ", options.threads,
                      ", and the limit is ", maxThreads);
+  if (options.reserved)
+    return makeError("the options' reserved field is not zero");
+  MOE_TRY(checkDeviceKind(options.device));
   return checkTokens(options.max_tokens, artifact);
 }
 
@@ -55,10 +79,13 @@ uint64_t runtime::unwantedOutputBytes(const schema::Program &program,
                           std::min(maxTokens, program.chunk_tokens())));
 }
 
-static Status openDevice(Context &context, const moe_context_options &options) {
+static Status openDevice(Context &context, const Executables &executables,
+                         const moe_context_options &options) {
   std::string reasons;
-  for (const schema::Executable *executable :
-       *(*context.artifact)->executables()) {
+  for (const schema::Executable *executable : executables) {
+    bool isCpu = executable->code_kind() == schema::CodeKind::SharedObject;
+    if (options.device && options.device != (isCpu ? MOE_CPU : MOE_CUDA))
+      continue;
     auto device = executable->code_kind() == schema::CodeKind::SharedObject
                       ? cpu::openDevice(*executable, options)
                       : cuda::openDevice(*executable, options.gpu);
@@ -69,7 +96,9 @@ static Status openDevice(Context &context, const moe_context_options &options) {
     }
     reasons += (reasons.empty() ? "" : "; ") + device.error().message;
   }
-  return Error{reasons};
+  return Error{reasons.empty()
+                   ? "the artifact has no code for that kind of device"
+                   : reasons};
 }
 
 static Status allocateSharedMemory(Context &context) {
@@ -94,6 +123,7 @@ static Status allocateSharedMemory(Context &context) {
 
 Result<std::shared_ptr<Context>>
 Context::create(std::shared_ptr<const Artifact> artifact,
+                const Executables &executables,
                 const moe_context_options &options) {
   auto context = std::make_shared<Context>();
   context->maxTokens =
@@ -102,7 +132,7 @@ Context::create(std::shared_ptr<const Artifact> artifact,
   context->progressData = options.progress_data;
   context->ownsWorkspace = !options.caller_workspace;
   context->artifact = std::move(artifact);
-  MOE_TRY(openDevice(*context, options));
+  MOE_TRY(openDevice(*context, executables, options));
   MOE_TRY(allocateSharedMemory(*context));
   return context;
 }

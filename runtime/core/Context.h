@@ -8,10 +8,16 @@ namespace moe::runtime {
 
 Result<std::shared_ptr<const Artifact>> openArtifact(const std::string &path);
 
+using Executables = std::vector<const schema::Executable *>;
+Executables allExecutables(const Artifact &artifact);
+/// Each target once, separated by commas.
+std::string listTargets(const Executables &executables);
+
 /// Finds a layer by its index in the model, or lists those that there are.
 Result<const schema::Layer *> findLayer(const schema::Executable &executable,
                                         uint32_t index);
 Status checkTokens(uint64_t tokens, const schema::Artifact &artifact);
+Status checkDeviceKind(uint32_t kind);
 Status checkOptions(const moe_context_options &options,
                     const schema::Artifact &artifact);
 
@@ -20,7 +26,12 @@ struct Context {
   /// Takes the first executable that this machine can run.
   static Result<std::shared_ptr<Context>>
   create(std::shared_ptr<const Artifact> artifact,
-         const moe_context_options &options);
+         const Executables &executables, const moe_context_options &options);
+  static Result<std::shared_ptr<Context>>
+  create(const std::shared_ptr<const Artifact> &artifact,
+         const moe_context_options &options) {
+    return create(artifact, allExecutables(*artifact), options);
+  }
 
   std::shared_ptr<const Artifact> artifact;
   const schema::Executable *executable = nullptr;

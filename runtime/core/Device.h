@@ -44,9 +44,13 @@ public:
   virtual Result<Memory> allocate(uint64_t bytes) = 0;
   virtual void release(void *memory) = 0;
 
-  /// These three follow the work on the default stream, and wait.
+  /// These four follow the work on the default stream, and wait.
   virtual Status write(void *memory, const void *host, uint64_t bytes) = 0;
   virtual Status read(void *host, const void *memory, uint64_t bytes) = 0;
+  /// Within the device's memory, between ranges that do not overlap.
+  virtual Status copy(void *target, const void *source, uint64_t bytes) {
+    return write(target, source, bytes);
+  }
   virtual Status synchronize() = 0;
 
   virtual Status launch(const KernelCall &call, void *stream) = 0;

@@ -116,12 +116,42 @@ runtime::findWeights(const schema::Executable &executable,
   return found;
 }
 
+static bool isComplete(const moe_tensor &tensor) {
+  return tensor.name && tensor.type && tensor.data &&
+         (tensor.shape || !tensor.rank);
+}
+
+Result<TensorData> runtime::readWeight(const schema::Weight &weight,
+                                       const moe_tensor &given) {
+  if (!isComplete(given))
+    return makeError("the tensor lacks its name, type, shape or data");
+  ModelTensor tensor{given.name,
+                     {given.shape, given.shape + given.rank},
+                     given.type,
+                     nullptr,
+                     {static_cast<const uint8_t *>(given.data), given.bytes}};
+  bool hasAllExperts = !tensor.hasShape(shapeOf(weight));
+  uint32_t first =
+      weight.slice() && !hasAllExperts ? weight.slice()->first() : 0;
+  Result<TensorData> data = select(tensor, weight, hasAllExperts);
+  MOE_TRY(data);
+  if (given.first_expert != first)
+    return makeError("tensor ", given.name, " starts at expert ",
+                     given.first_expert, ", not ", first);
+  if (!given.column_major)
+    return data;
+  if (hasAllExperts && weight.shape()->size() < 3)
+    return makeError("tensor ", given.name,
+                     " is column-major, so its slice of "
+                     "experts is not contiguous; give only the slice");
+  return transposed(*data, weight, given.name);
+}
+
 Result<HostWeights> runtime::findWeights(const schema::Executable &executable,
                                          const schema::Layer &layer,
                                          std::span<const moe_tensor> tensors) {
   for (const moe_tensor &tensor : tensors)
-    if (!tensor.name || !tensor.type || !tensor.data ||
-        (tensor.rank && !tensor.shape))
+    if (!isComplete(tensor))
       return makeError("tensor ", &tensor - tensors.data(),
                        " lacks its name, type, shape or data");
   auto find = [&](std::string_view name,
@@ -129,27 +159,7 @@ Result<HostWeights> runtime::findWeights(const schema::Executable &executable,
     auto given = std::ranges::find(tensors, name, &moe_tensor::name);
     if (given == tensors.end())
       return makeError("tensor ", name, " is missing");
-    ModelTensor tensor{
-        given->name,
-        {given->shape, given->shape + given->rank},
-        given->type,
-        nullptr,
-        {static_cast<const uint8_t *>(given->data), given->bytes}};
-    bool hasAllExperts = !tensor.hasShape(shapeOf(weight));
-    uint32_t first =
-        weight.slice() && !hasAllExperts ? weight.slice()->first() : 0;
-    Result<TensorData> data = select(tensor, weight, hasAllExperts);
-    MOE_TRY(data);
-    if (given->first_expert != first)
-      return makeError("tensor ", name, " starts at expert ",
-                       given->first_expert, ", not ", first);
-    if (!given->column_major)
-      return data;
-    if (hasAllExperts && weight.shape()->size() < 3)
-      return makeError("tensor ", name,
-                       " is column-major, so its slice of "
-                       "experts is not contiguous; give only the slice");
-    return transposed(*data, weight, name);
+    return readWeight(weight, *given);
   };
   return collect(executable, layer, find);
 }

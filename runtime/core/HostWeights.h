@@ -17,6 +17,10 @@ struct HostWeights {
 
 Status checkArchitecture(const schema::Artifact &artifact, const Model &model);
 
+/// The weight's bytes in a caller's tensor, whatever its name. Reads no data.
+Result<TensorData> readWeight(const schema::Weight &weight,
+                              const moe_tensor &given);
+
 Result<HostWeights> findWeights(const schema::Executable &executable,
                                 const schema::Layer &layer,
                                 const std::shared_ptr<const Model> &model);

@@ -14,6 +14,10 @@ public:
   static Result<std::unique_ptr<Layer>>
   bind(const std::shared_ptr<Context> &context, const schema::Layer &entry,
        const HostWeights &source);
+  /// Reads the caller's weights, which are in their final form and place.
+  static Result<std::unique_ptr<Layer>>
+  bindPacked(const std::shared_ptr<Context> &context,
+             const schema::Layer &entry, std::span<const void *const> weights);
 
   /// Says why `enqueue` may not take these arguments.
   Status check(const moe_run_args &args) const;

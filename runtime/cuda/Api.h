@@ -61,6 +61,7 @@ struct LaunchConfig {
   X(memFree, cuMemFree_v2, Address)                                            \
   X(memcpyHtoD, cuMemcpyHtoD_v2, Address, const void *, size_t)                \
   X(memcpyDtoH, cuMemcpyDtoH_v2, void *, Address, size_t)                      \
+  X(memcpyDtoD, cuMemcpyDtoD_v2, Address, Address, size_t)                     \
   X(moduleLoadData, cuModuleLoadData, CUmod_st **, const void *)               \
   X(moduleUnload, cuModuleUnload, CUmod_st *)                                  \
   X(moduleGetFunction, cuModuleGetFunction, CUfunc_st **, CUmod_st *,          \

@@ -74,6 +74,13 @@ public:
         "copy from the GPU");
   }
 
+  Status copy(void *target, const void *source, uint64_t bytes) override {
+    MOE_TRY(api.check(context.call(api.memcpyDtoD, toAddress(target),
+                                   toAddress(source), bytes),
+                      "copy within the GPU"));
+    return synchronize();
+  }
+
   Status synchronize() override {
     return api.check(context.call(api.streamSynchronize, nullptr),
                      "finish the work on the GPU");

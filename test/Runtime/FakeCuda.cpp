@@ -133,6 +133,10 @@ int cuMemcpyDtoH_v2(void *target, Address source, size_t bytes) {
   return copy(target, reinterpret_cast<void *>(source), bytes, source);
 }
 
+int cuMemcpyDtoD_v2(Address target, Address source, size_t bytes) {
+  return cuMemcpyHtoD_v2(target, reinterpret_cast<void *>(source), bytes);
+}
+
 int cuModuleLoadData(void **module, const char *path) {
   if (int code = checkBlocking())
     return code;

@@ -1,0 +1,52 @@
+// Moves weights to a device piece by piece, and repacks them on the way.
+
+#ifndef MOE_RUNTIME_CORE_LOADER_H
+#define MOE_RUNTIME_CORE_LOADER_H
+
+#include "core/Context.h"
+#include "moe/Model/TensorData.h"
+
+namespace moe::runtime {
+
+/// The size of a weight in the form that the kernels read.
+uint64_t loadedBytes(const schema::Weight &weight);
+
+/// Whether the kernels can read `weight` at `address`.
+Status checkWeightAddress(const Device &device, const schema::Weight &weight,
+                          std::string_view name, const void *address);
+
+class Loader {
+public:
+  enum class Source : uint8_t { Host, Device };
+
+  /// Reports progress as a part of `totalBytes`.
+  Loader(const Context &context, uint64_t totalBytes,
+         Source source = Source::Host)
+      : context(context), device(*context.device), totalBytes(totalBytes),
+        source(source) {}
+  Loader(const Loader &) = delete;
+  ~Loader() { report(totalBytes); }
+
+  Result<Device::Memory> load(const schema::Weight &weight,
+                              const TensorData &data);
+  /// `target` has `loadedBytes`. It may start where `data` does.
+  Status loadInto(std::byte *target, const schema::Weight &weight,
+                  const TensorData &data);
+
+private:
+  Status pack(std::byte *target, const schema::Packing &packing,
+              const TensorData &data);
+  Status copy(std::byte *target, const TensorData &data);
+  void report(uint64_t bytes) const;
+
+  const Context &context;
+  Device &device;
+  uint64_t totalBytes;
+  Source source;
+  uint64_t doneBytes = 0;
+  std::vector<uint8_t> scratch;
+};
+
+} // namespace moe::runtime
+
+#endif // MOE_RUNTIME_CORE_LOADER_H
