@@ -80,13 +80,38 @@ Values lowerWarpgroupMma(kern::WarpgroupMmaOp op) {
                 sums);
 }
 
+Values multiply(NVVM::MMATypes type, int64_t depth, ValueRange a, ValueRange b,
+                ValueRange sums) {
+  return unpack(NVVM::MmaOp::create(
+                    builder(), structOfFloats(4), a, b, sums, {16, 8, depth},
+                    std::nullopt, std::nullopt, std::array{type, type},
+                    std::array{NVVM::MMALayout::row, NVVM::MMALayout::col}),
+                4);
+}
+
 Values lowerMma(kern::MmaOp op) {
-  Value sums = NVVM::MmaOp::create(
-      builder(), structOfFloats(4), op.getA(), op.getB(), op.getSums(),
-      {16, 8, 16}, std::nullopt, std::nullopt,
-      std::array{NVVM::MMATypes::bf16, NVVM::MMATypes::bf16},
-      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-  return unpack(sums, 4);
+  if (!op.getF16())
+    return multiply(NVVM::MMATypes::bf16, 16, op.getA(), op.getB(),
+                    op.getSums());
+  auto pair = [](Value bits) {
+    return gen::bitcast(bits, gen::vectorOf(2, gen::f16())).value();
+  };
+  // Turing, which alone needs f16, has only half the depth.
+  Values sums(op.getSums());
+  for (size_t half : {0, 1}) {
+    Values a = llvm::map_to_vector(op.getA().slice(2 * half, 2), pair);
+    sums = multiply(NVVM::MMATypes::f16, 8, a, pair(op.getB()[half]), sums);
+  }
+  return sums;
+}
+
+Values lowerCopy(kern::CopyAsyncOp op) {
+  Value source = LLVM::AddrSpaceCastOp::create(
+      builder(), LLVM::LLVMPointerType::get(op.getContext(), 1),
+      op.getSource());
+  NVVM::CpAsyncOp::create(builder(), op.getDestination(), source, 16,
+                          NVVM::LoadCacheModifierKind::CG, Value());
+  return {};
 }
 
 Values lowerShuffle(kern::ShuffleOp op) {
@@ -149,6 +174,15 @@ std::optional<Values> lower(Operation *op, int &pins) {
       .Case<kern::AwaitPredecessorOp>(lowerAwait)
       .Case<kern::ShuffleOp>(lowerShuffle)
       .Case([&](kern::PinOp pin) { return lowerPin(pin, pins++); })
+      .Case<kern::CopyAsyncOp>(lowerCopy)
+      .Case([](kern::CommitCopiesOp) {
+        NVVM::CpAsyncCommitGroupOp::create(builder());
+        return Values();
+      })
+      .Case([](kern::AwaitCopiesOp await) {
+        NVVM::CpAsyncWaitGroupOp::create(builder(), await.getPending());
+        return Values();
+      })
       .Case<kern::MmaOp>(lowerMma)
       .Case<kern::WarpgroupMmaOp>(lowerWarpgroupMma)
       .Case<math::ExpOp>(lowerExp)

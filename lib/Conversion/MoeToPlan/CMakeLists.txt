@@ -1,10 +1,11 @@
 moe_add_mlir_library(MoeToPlan
   Analysis.cpp
   CpuLowering.cpp
-  Hopper/CostModel.cpp
-  Hopper/Lowering.cpp
-  Hopper/Matmul.cpp
-  Hopper/Routing.cpp
+  Gpu/CostModel.cpp
+  Gpu/Hopper.cpp
+  Gpu/Lowering.cpp
+  Gpu/Matmul.cpp
+  Gpu/Routing.cpp
   MergeLaunches.cpp
   MoeToPlan.cpp
   Plain/Plain.cpp

@@ -53,11 +53,17 @@ static LogicalResult verifyCount(Operation *op, StringRef what, size_t actual,
 }
 
 LogicalResult MmaOp::verify() {
+  size_t a = getA().size();
+  if (!llvm::isPowerOf2_64(a) || a > 8)
+    return emitOpError() << "expects 1, 2, 4 or 8 registers of a, but has "
+                         << a;
+  bool isMmaSync = a == 4 && getSums().size() != 8;
+  size_t sums = a == 1 ? 1 : (a == 2 || isMmaSync ? 4 : 8);
   return success(
-      succeeded(verifyCount(*this, "registers of a", getA().size(), 4)) &&
-      succeeded(verifyCount(*this, "registers of b", getB().size(), 2)) &&
-      succeeded(verifyCount(*this, "sums", getSums().size(), 4)) &&
-      succeeded(verifyCount(*this, "results", getNumResults(), 4)));
+      succeeded(verifyCount(*this, "registers of b", getB().size(),
+                            isMmaSync ? 2 : a)) &&
+      succeeded(verifyCount(*this, "sums", getSums().size(), sums)) &&
+      succeeded(verifyCount(*this, "results", getNumResults(), sums)));
 }
 
 LogicalResult WarpgroupMmaOp::verify() {

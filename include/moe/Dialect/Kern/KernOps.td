@@ -129,22 +129,67 @@ def Kern_PinOp : Kern_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
-def Kern_MmaOp : Kern_Op<"mma", [AttrSizedOperandSegments]> {
-  let summary = "A warp's 16x8x16 matrix product of bf16, added to f32 sums";
+def Kern_CopyAsyncOp : Kern_Op<"copy_async"> {
+  let summary = "Starts to copy 16 aligned bytes from global to shared memory";
   let description = [{
-    Lane 4g+c holds, as pairs of bf16, columns 2c and 2c+8 onwards of rows g and
-    g+8 of `a` (rows first), and the same rows of column g of `b`. It holds
-    columns 2c and 2c+1 of rows g and g+8 of the sums (columns first).
+    Only for targets with asynchronous copies.
+
+    ```mlir
+    kern.copy_async %source to %destination
+    kern.commit_copies
+    kern.await_copies 0
+    ```
+  }];
+  let arguments = (ins LLVM_PointerInAddressSpace<0>:$source,
+                       LLVM_PointerInAddressSpace<3>:$destination);
+  let assemblyFormat = "$source `to` $destination attr-dict";
+}
+
+def Kern_CommitCopiesOp : Kern_Op<"commit_copies"> {
+  let summary = "Makes a group of the thread's copies since the last commit";
+  let assemblyFormat = "attr-dict";
+}
+
+def Kern_AwaitCopiesOp : Kern_Op<"await_copies"> {
+  let summary = "Waits for all but the thread's `pending` latest groups";
+  let description = [{
+    Other threads see the copied bytes after a barrier.
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+def Kern_MmaOp : Kern_Op<"mma", [AttrSizedOperandSegments]> {
+  let summary = "The target's matrix instruction: `a` times `b` plus f32 sums";
+  let description = [{
+    The operands are the instruction's own registers. Those of `a` and `b` hold
+    pairs of bf16, or with `f16` of that type. `a` has 16 rows, and the depth is
+    16. Lane l holds:
+
+    | Instruction | Registers | Of `a` | Of `b` | Sum i |
+    |---|---|---|---|---|
+    | `mma.sync`, with l = 4g+c | 4, 2, 4 | Rows g, g+8, g, g+8 | Column g of 8 | Row g+8(i/2), column 2c+i%2 |
+    | CDNA's `v_mfma` | 2, 2, 4 | Row l%16 | Column l%16 | Row 4(l/16)+i, column l%16 |
+    | RDNA 4's `v_wmma` | 4, 4, 8 | Row l%16 | Column l%16 | Row 8(l/16)+i, column l%16 |
+    | RDNA 3's `v_wmma` | 8, 8, 8 | Row l%16 | Column l%16 | Row 2i+l/16, column l%16 |
+    | `v_dot2` | 1, 1, 1 | Its own pair | Its own pair | Its own |
+
+    Lanes with the same c, or the same l/16, hold the same terms of the depth,
+    in the same order for `a` and `b`. With `mma.sync` those are 2c, 2c+1, 2c+8
+    and 2c+9. On RDNA 3 a lane holds all 16, and lanes l and l+16 must agree.
 
     ```mlir
     %r:4 = kern.mma [%a0, %a1, %a2, %a3] x [%b0, %b1] + [%s0, %s1, %s2, %s3]
         : f32, f32, f32, f32
+    %dot = kern.mma f16 [%a0] x [%b0] + [%s0] : f32
     ```
   }];
-  let arguments = (ins Variadic<I32>:$a, Variadic<I32>:$b, Variadic<F32>:$sums);
+  let arguments = (ins Variadic<I32>:$a, Variadic<I32>:$b, Variadic<F32>:$sums,
+                       UnitAttr:$f16);
   let results = (outs Variadic<F32>:$results);
   let assemblyFormat = [{
-    ` ` `[` $a `]` `x` `[` $b `]` `+` `[` $sums `]` attr-dict `:` type($results)
+    (`f16` $f16^)? ` ` `[` $a `]` `x` `[` $b `]` `+` `[` $sums `]` attr-dict
+    `:` type($results)
   }];
   let hasVerifier = 1;
 }

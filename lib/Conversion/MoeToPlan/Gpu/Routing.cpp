@@ -4,7 +4,7 @@
 
 using namespace mlir;
 
-namespace moe::hopper {
+namespace moe::gpu {
 
 /// With more, the router's registers would slow a matvec that repeats it.
 static constexpr int64_t mostReroutedExperts = 1024;
@@ -82,4 +82,4 @@ bool Variant::lowerOp(SortTablesOp op) {
   return true;
 }
 
-} // namespace moe::hopper
+} // namespace moe::gpu

@@ -6,26 +6,9 @@
 
 using namespace mlir;
 
-namespace moe::hopper {
-
-using gen::ColumnOrder;
+namespace moe::gpu {
 
 static constexpr int64_t mostSummedSlots = 64;
-
-/// Both paths share the packed weights, so this depends on the graph alone.
-static ColumnOrder resultOrderOf(GroupedMatmulOp op) {
-  bool feedsOnlyMatmuls = llvm::all_of(op->getUses(), [&](OpOperand &use) {
-    auto user = dyn_cast<GroupedMatmulOp>(use.getOwner());
-    return user && &use == &user.getInputMutable() &&
-           user.getGroups() == op.getGroups();
-  });
-  return feedsOnlyMatmuls ? ColumnOrder::Operand : ColumnOrder::Natural;
-}
-
-int Variant::tileHeightOf(GroupedMatmulOp op) const {
-  return gen::hopperTileHeight(gen::packedMatrices(op, resultOrderOf(op)),
-                               schedule.tileHeight);
-}
 
 Value Variant::packedWeight(GroupedMatmulOp op, unsigned index,
                             const gen::PackedMatrix &matrix) {
@@ -47,7 +30,7 @@ Value Variant::packedWeight(GroupedMatmulOp op, unsigned index,
 gen::Matmul Variant::describe(GroupedMatmulOp op, gen::Rows input,
                               gen::Rows result) {
   gen::Matmul matmul{.op = op,
-                     .matrices = gen::packedMatrices(op, resultOrderOf(op)),
+                     .matrices = matricesOf(op),
                      .extras = dense(op.getExtras()),
                      .input = input,
                      .result = result};
@@ -75,33 +58,16 @@ void Variant::launchMatvec(GroupedMatmulOp op, gen::Rows result,
   launch(gen::groupedMatvec(matmul, options));
 }
 
-Value Variant::stagedInput(GroupedMatmulOp op) {
-  gen::Rows source = denseRows(op.getInput());
-  int64_t depth = op.getDepth();
-  int64_t rows = getStaticElements(op.getInput().getType()) / depth;
-  Value &staged = stagedInputs[{source.buffer, rows, depth}];
-  if (!staged) {
-    staged = plan.allocate("staged", {0, rows * gen::paddedWidth(depth) * 2});
-    launch(gen::stageOperand(op.getLoc(), source, staged, rows, depth));
-  }
-  return staged;
+gen::SortedPairs Variant::rowsOfGemm(GroupedMatmulOp op) {
+  return op.isDense() ? gen::SortedPairs{.tileHeight = tileHeightOf(op)}
+                      : sortedBy(op.getSort());
 }
 
-void Variant::launchGemm(GroupedMatmulOp op) {
-  gen::SortedPairs sorted =
-      op.isDense() ? gen::SortedPairs{.tileHeight = tileHeightOf(op)}
-                   : sortedBy(op.getSort());
-  bool inputIsSorted = hasLayout(op.getInput(), operandRows);
-  Value input =
-      inputIsSorted ? plan.findStorage(op.getInput())->memory : stagedInput(op);
-  bool feedsMatmuls = resultOrderOf(op) == ColumnOrder::Operand;
+/// A GEMM's padded bf16 rows.
+Value Variant::allocateProducts(GroupedMatmulOp op, StringRef name) {
   int64_t rows = op.isDense() ? 1 : op.getSort().getNumSlots();
-  Value result =
-      plan.allocate(feedsMatmuls ? "hidden" : "products",
-                    {0, rows * gen::paddedWidth(op.getNumColumns()) * 2});
-  launch(
-      gen::hopperGemm(describe(op, {input}, {result}), sorted, inputIsSorted));
-  plan.bindPrivate(op, feedsMatmuls ? operandRows : naturalRows, result);
+  return plan.allocate(name,
+                       {0, rows * gen::paddedWidth(op.getNumColumns()) * 2});
 }
 
 bool Variant::lowerOp(GroupedMatmulOp op) {
@@ -119,4 +85,4 @@ bool Variant::lowerOp(GroupedMatmulOp op) {
   return true;
 }
 
-} // namespace moe::hopper
+} // namespace moe::gpu

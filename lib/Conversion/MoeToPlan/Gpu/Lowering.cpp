@@ -6,8 +6,7 @@
 
 using namespace mlir;
 
-namespace moe {
-namespace hopper {
+namespace moe::gpu {
 
 bool Variant::lower(Operation *op) {
   return TypeSwitch<Operation *, bool>(op)
@@ -120,33 +119,4 @@ bool Variant::lowerOp(CombineOp op) {
   return true;
 }
 
-namespace {
-
-class Lowering : public TargetLowering {
-public:
-  explicit Lowering(const Schedule &schedule) : schedule(schedule) {}
-
-  SmallVector<int64_t> getVariantStarts(func::FuncOp function) const override {
-    return CostModel(function, schedule).variantStarts();
-  }
-
-  std::unique_ptr<VariantLowering>
-  beginVariant(PlanBuilder &builder) const override {
-    return std::make_unique<Variant>(
-        builder,
-        CostModel(builder.getFunction(), schedule)
-            .scheduleFor(builder.getMinTokens(), builder.getMaxTokens()));
-  }
-
-private:
-  Schedule schedule;
-};
-
-} // namespace
-} // namespace hopper
-
-std::unique_ptr<TargetLowering> createHopperLowering(const Schedule &schedule) {
-  return std::make_unique<hopper::Lowering>(schedule);
-}
-
-} // namespace moe
+} // namespace moe::gpu
