@@ -32,7 +32,7 @@ if(MOE_STATIC_LLVM)
     endif()
   endforeach()
   llvm_map_components_to_libnames(static_llvm
-    NVPTX ${LLVM_NATIVE_ARCH} Passes FrontendOpenMP)
+    AArch64 AMDGPU NVPTX X86 Passes FrontendOpenMP)
   target_link_libraries(MoeMLIR INTERFACE ${static_mlir} ${static_llvm})
   target_link_options(MoeMLIR INTERFACE LINKER:--gc-sections,--as-needed)
 else()

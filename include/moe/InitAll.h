@@ -35,6 +35,7 @@ inline void registerAllPasses() {
   registerMoeToPlanPass();
   registerKernToCPUPass();
   registerKernToNVVMPass();
+  registerKernToROCDLPass();
   registerMergeLaunchesPass();
 }
 

@@ -1,4 +1,5 @@
 add_subdirectory(KernToLLVM)
 add_subdirectory(KernToCPU)
 add_subdirectory(KernToNVVM)
+add_subdirectory(KernToROCDL)
 add_subdirectory(MoeToPlan)

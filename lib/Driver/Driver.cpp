@@ -38,15 +38,29 @@ LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
   return passes.run(module);
 }
 
+static std::unique_ptr<Pass> createKernelLowering(const Target &target) {
+  switch (target.family) {
+  case Target::Family::CPU:
+    return createKernToCPUPass();
+  case Target::Family::NVVM:
+    return createKernToNVVMPass({std::string(target.name)});
+  case Target::Family::ROCDL:
+    return createKernToROCDLPass({std::string(target.name)});
+  }
+  llvm_unreachable("unknown family of targets");
+}
+
 static FailureOr<KernelCode> emitCode(ModuleOp kernels, const Target &target) {
   OwningOpRef<ModuleOp> lowered = kernels.clone();
   PassManager passes(kernels.getContext());
-  passes.addPass(target.isGPU() ? createKernToNVVMPass()
-                                : createKernToCPUPass());
+  passes.addPass(createKernelLowering(target));
   if (failed(passes.run(*lowered)))
     return failure();
-  return target.isGPU() ? emitNvidiaCode(*lowered, target)
-                        : emitCpuCode(*lowered);
+  if (target.family == Target::Family::NVVM)
+    return emitNvidiaCode(*lowered, target);
+  if (target.family == Target::Family::ROCDL)
+    return emitAmdCode(*lowered, target);
+  return emitCpuCode(*lowered);
 }
 
 static schema::CodeKind serialize(KernelCode::Kind kind) {
@@ -57,6 +71,8 @@ static schema::CodeKind serialize(KernelCode::Kind kind) {
     return schema::CodeKind::Cubin;
   case KernelCode::Kind::Ptx:
     return schema::CodeKind::Ptx;
+  case KernelCode::Kind::CodeObject:
+    return schema::CodeKind::CodeObject;
   }
   llvm_unreachable("unknown kind of code");
 }
@@ -79,7 +95,7 @@ FailureOr<std::vector<uint8_t>> emitArtifact(ModuleOp module,
   executable.features = code->features;
   executable.code_kind = serialize(code->kind);
   executable.code.assign(code->bytes.begin(), code->bytes.end());
-  serializePlan(module, kernels, executable);
+  serializePlan(module, kernels, *options.target, executable);
 
   Result<std::vector<uint8_t>> file = sealArtifact(artifact);
   if (!file)

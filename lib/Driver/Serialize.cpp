@@ -47,7 +47,7 @@ public:
   explicit Serializer(schema::ExecutableT &executable)
       : executable(executable) {}
 
-  void add(func::FuncOp function) {
+  void add(func::FuncOp function, const Target &target) {
     symbols[function.getSymNameAttr()] = executable.kernels.size();
     kern::LaunchFacts facts = kern::getLaunchFacts(function);
     schema::KernelT &kernel = append(executable.kernels);
@@ -56,7 +56,8 @@ public:
     kernel.threads = facts.threads;
     kernel.shared_bytes = facts.sharedBytes;
     kernel.persistent = facts.persistent;
-    kernel.awaits_predecessor = function
+    kernel.awaits_predecessor = target.has(Target::DependentLaunch) &&
+                                function
                                     .walk([](kern::AwaitPredecessorOp) {
                                       return WalkResult::interrupt();
                                     })
@@ -164,11 +165,11 @@ private:
 
 } // namespace
 
-void serializePlan(ModuleOp module, ModuleOp kernels,
+void serializePlan(ModuleOp module, ModuleOp kernels, const Target &target,
                    schema::ExecutableT &executable) {
   Serializer serializer(executable);
   for (func::FuncOp kernel : kernels.getOps<func::FuncOp>())
-    serializer.add(kernel);
+    serializer.add(kernel, target);
   for (ProgramOp program : module.getOps<ProgramOp>())
     serializer.add(program);
   for (LayerOp layer : module.getOps<LayerOp>())

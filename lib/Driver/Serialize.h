@@ -4,6 +4,7 @@
 #define MOE_LIB_DRIVER_SERIALIZE_H
 
 #include "moe/Artifact/Artifact.h"
+#include "moe/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -11,7 +12,7 @@ namespace moe {
 
 /// Fills in the kernels, programs and layers of a verified plan.
 void serializePlan(mlir::ModuleOp module, mlir::ModuleOp kernels,
-                   schema::ExecutableT &executable);
+                   const Target &target, schema::ExecutableT &executable);
 
 } // namespace moe
 

@@ -13,6 +13,9 @@ std::span<const Target> allTargets() {
   // clang-format off
   static constexpr Target targets[] = {
       {"cpu", CPU, 64},
+      {"cpu-avx2", CPU, 64},
+      {"cpu-avx512", CPU, 64},
+      {"cpu-neon", CPU, 64},
       //                      warp                          block   thread multiprocessor
       // name    family align size matrix       features    shared  regs   shared   regs     threads count
       {"sm_75",   NVVM,  256, 32, MmaK8,          0,          64 * k,  255, {64 * k,  64 * k,  1024}, 40},

@@ -1,5 +1,5 @@
 moe_add_mlir_tool(moe-opt moe-opt.cpp LINK
-  MoeKernToCPU MoeKernToNVVM
+  MoeKernToCPU MoeKernToNVVM MoeKernToROCDL
   MoePlanTransforms
   MoeToPlan
   MoeTransforms

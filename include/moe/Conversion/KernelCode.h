@@ -10,7 +10,7 @@
 namespace moe {
 
 struct KernelCode {
-  enum class Kind : uint8_t { SharedObject, Cubin, Ptx };
+  enum class Kind : uint8_t { SharedObject, Cubin, Ptx, CodeObject };
 
   Kind kind;
   std::string bytes;
@@ -23,6 +23,9 @@ mlir::FailureOr<KernelCode> emitCpuCode(mlir::ModuleOp kernels);
 /// Takes the result of `--kern-to-nvvm`. Gives PTX if there is no ptxas.
 mlir::FailureOr<KernelCode> emitNvidiaCode(mlir::ModuleOp kernels,
                                            const Target &target);
+/// Takes the result of `--kern-to-rocdl`.
+mlir::FailureOr<KernelCode> emitAmdCode(mlir::ModuleOp kernels,
+                                        const Target &target);
 
 } // namespace moe
 

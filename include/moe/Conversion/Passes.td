@@ -60,9 +60,25 @@ def KernToCPUPass : Pass<"kern-to-cpu", "::mlir::ModuleOp"> {
 
 def KernToNVVMPass : Pass<"kern-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Lower a module of kernels to the LLVM and NVVM dialects";
+  let options = [
+    Option<"target", "target", "std::string", "\"sm_90a\"",
+           "The NVIDIA target that the kernels were generated for">,
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::vector::VectorDialect"];
+}
+
+def KernToROCDLPass : Pass<"kern-to-rocdl", "::mlir::ModuleOp"> {
+  let summary = "Lower a module of kernels to the LLVM and ROCDL dialects";
+  let options = [
+    Option<"target", "target", "std::string", "",
+           "The AMD target that the kernels were generated for">,
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::ROCDL::ROCDLDialect",
     "::mlir::vector::VectorDialect"];
 }
 

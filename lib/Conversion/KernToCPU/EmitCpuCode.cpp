@@ -23,9 +23,10 @@ static std::vector<std::string> findUsefulFeatures() {
 }
 
 static FailureOr<std::string> findLinker(Location location) {
-  for (StringRef name : {"ld.lld-22", "ld.lld", "ld"})
-    if (llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(name))
-      return *path;
+  if (std::optional<std::string> lld = findLld())
+    return *lld;
+  if (llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName("ld"))
+    return *path;
   return emitError(location,
                    "the cpu target needs a linker, but neither "
                    "ld.lld nor ld is on PATH; install lld or binutils");

@@ -3,7 +3,10 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -14,13 +17,47 @@
 using namespace mlir;
 
 static void initializeBackEnds() {
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
-  LLVMInitializeNVPTXTargetInfo();
-  LLVMInitializeNVPTXTarget();
-  LLVMInitializeNVPTXTargetMC();
-  LLVMInitializeNVPTXAsmPrinter();
+#define MOE_INITIALIZE(Name)                                                   \
+  LLVMInitialize##Name##TargetInfo();                                          \
+  LLVMInitialize##Name##Target();                                              \
+  LLVMInitialize##Name##TargetMC();                                            \
+  LLVMInitialize##Name##AsmPrinter()
+  MOE_INITIALIZE(AArch64);
+  MOE_INITIALIZE(AMDGPU);
+  MOE_INITIALIZE(NVPTX);
+  MOE_INITIALIZE(X86);
+#undef MOE_INITIALIZE
+  // An object file with inline assembly, even empty, needs the parser.
+  LLVMInitializeAMDGPUAsmParser();
 }
+
+namespace {
+
+/// Passes on the back end's errors and warnings. LLVM itself would exit.
+struct Reporter : llvm::DiagnosticHandler {
+  explicit Reporter(MLIRContext *context)
+      : location(UnknownLoc::get(context)) {}
+
+  bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+    std::string message;
+    llvm::raw_string_ostream stream(message);
+    llvm::DiagnosticPrinterRawOStream printer(stream);
+    info.print(printer);
+    if (const auto *stack = dyn_cast<llvm::DiagnosticInfoStackSize>(&info))
+      emitWarning(location)
+          << "registers are spilled in " << stack->getFunction().getName()
+          << ": " << stack->getStackSize() << " bytes of scratch memory a lane";
+    else if (info.getSeverity() == llvm::DS_Error)
+      emitError(location, message);
+    else if (info.getSeverity() == llvm::DS_Warning)
+      emitWarning(location, message);
+    return true;
+  }
+
+  Location location;
+};
+
+} // namespace
 
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::LoopAnalysisManager loops;
@@ -39,7 +76,8 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 
 FailureOr<std::string> moe::emitMachineCode(ModuleOp kernels,
                                             const Machine &machine,
-                                            llvm::CodeGenFileType type) {
+                                            llvm::CodeGenFileType type,
+                                            KernelDump *dump) {
   static llvm::once_flag once;
   llvm::call_once(once, initializeBackEnds);
   llvm::Triple triple(machine.triple);
@@ -57,7 +95,10 @@ FailureOr<std::string> moe::emitMachineCode(ModuleOp kernels,
   registerBuiltinDialectTranslation(*kernels.getContext());
   registerLLVMDialectTranslation(*kernels.getContext());
   registerNVVMDialectTranslation(*kernels.getContext());
+  registerROCDLDialectTranslation(*kernels.getContext());
   llvm::LLVMContext context;
+  context.setDiagnosticHandler(std::make_unique<Reporter>(kernels.getContext()),
+                               /*RespectFilters=*/true);
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(kernels, context, "kernels");
   if (!module)
@@ -65,6 +106,8 @@ FailureOr<std::string> moe::emitMachineCode(ModuleOp kernels,
   module->setTargetTriple(triple);
   module->setDataLayout(generator->createDataLayout());
   optimize(*module, *generator);
+  if (dump)
+    dump->record(*module);
 
   SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
@@ -73,5 +116,7 @@ FailureOr<std::string> moe::emitMachineCode(ModuleOp kernels,
     return emitError(kernels.getLoc())
            << "LLVM cannot generate code for " << machine.triple;
   passes.run(*module);
+  if (context.getDiagHandlerPtr()->HasErrors)
+    return failure();
   return std::string(code);
 }

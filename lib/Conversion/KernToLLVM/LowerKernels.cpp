@@ -11,6 +11,7 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/DialectConversion.h"
 
@@ -66,7 +67,7 @@ LogicalResult moe::lowerKernelsToLLVM(
     addPatterns(types, patterns);
 
   LLVMConversionTarget target(*context);
-  target.addLegalDialect<NVVM::NVVMDialect>();
+  target.addLegalDialect<NVVM::NVVMDialect, ROCDL::ROCDLDialect>();
   target.addLegalOp<ModuleOp>();
   return applyFullConversion(kernels, target, std::move(patterns));
 }

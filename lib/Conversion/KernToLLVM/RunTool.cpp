@@ -26,6 +26,13 @@ static std::error_code writeFile(const std::string &path, StringRef contents) {
   return problem;
 }
 
+std::optional<std::string> moe::findLld() {
+  for (StringRef name : {"ld.lld-22", "ld.lld"})
+    if (llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(name))
+      return *path;
+  return std::nullopt;
+}
+
 FailureOr<std::string> moe::runTool(Location location, StringRef tool,
                                     ArrayRef<StringRef> arguments,
                                     StringRef input, StringRef inputSuffix,

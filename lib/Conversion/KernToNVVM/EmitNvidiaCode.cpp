@@ -50,30 +50,46 @@ static void useShortSharedPointers() {
   });
 }
 
-FailureOr<KernelCode> emitNvidiaCode(ModuleOp kernels, const Target &target) {
-  useShortSharedPointers();
-  std::string architecture(target.name);
-  FailureOr<std::string> ptx =
-      emitMachineCode(kernels, {"nvptx64-nvidia-cuda", architecture, "+ptx80"},
-                      llvm::CodeGenFileType::AssemblyFile);
-  if (failed(ptx))
-    return failure();
+/// The oldest that has the target and our instructions, for old drivers' sake.
+static std::string ptxVersion(const Target &target) {
+  if (target.name == "sm_120")
+    return "+ptx87";
+  return target.name == "sm_100" ? "+ptx86" : "+ptx80";
+}
+
+static FailureOr<KernelCode> assemble(Location location, std::string ptx,
+                                      StringRef architecture) {
   std::string ptxas = findPtxas();
   if (ptxas.empty())
-    return KernelCode{KernelCode::Kind::Ptx, std::move(*ptx)};
+    return KernelCode{KernelCode::Kind::Ptx, std::move(ptx)};
 
-  Location location = UnknownLoc::get(kernels.getContext());
   SmallVector<StringRef> arguments = {"--gpu-name", architecture,
                                       "--warn-on-spills"};
   if (canSplitCompile(ptxas))
     arguments.append({"--split-compile", "0"});
   std::string log;
   FailureOr<std::string> cubin =
-      runTool(location, ptxas, arguments, *ptx, "ptx", &log);
+      runTool(location, ptxas, arguments, ptx, "ptx", &log);
   if (failed(cubin))
     return failure();
   warnOfSlowCode(location, log);
   return KernelCode{KernelCode::Kind::Cubin, std::move(*cubin)};
+}
+
+FailureOr<KernelCode> emitNvidiaCode(ModuleOp kernels, const Target &target) {
+  useShortSharedPointers();
+  Machine machine{"nvptx64-nvidia-cuda", std::string(target.name),
+                  ptxVersion(target)};
+  KernelDump dump;
+  FailureOr<std::string> ptx = emitMachineCode(
+      kernels, machine, llvm::CodeGenFileType::AssemblyFile, &dump);
+  if (failed(ptx))
+    return failure();
+  Location location = UnknownLoc::get(kernels.getContext());
+  FailureOr<KernelCode> code = assemble(location, std::move(*ptx), target.name);
+  if (failed(code) || failed(dump.write(location, target.name, code->bytes)))
+    return failure();
+  return code;
 }
 
 } // namespace moe

@@ -1,21 +1,17 @@
-// Lowers `kern` ops, and the mathematics that NVPTX cannot select, to NVVM.
+// Lowers `kern` ops to NVVM.
 
+#include "moe/Conversion/KernToLLVM/GpuLowering.h"
 #include "moe/Conversion/KernToLLVM/KernToLLVM.h"
 #include "moe/Conversion/Passes.h"
 #include "moe/Dialect/Kern/KernOps.h"
-#include "moe/KernelGen/Value.h"
+#include "moe/KernelGen/CurrentTarget.h"
 
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <numbers>
 
 using namespace mlir;
 
@@ -29,9 +25,6 @@ namespace {
 using gen::builder;
 using gen::i32;
 using gen::Val;
-using Values = SmallVector<Value>;
-
-constexpr StringLiteral sharedMemoryName = "shared_memory";
 
 Value allLanes() { return Val(-1).value(); }
 
@@ -45,16 +38,6 @@ Values unpack(Value aggregate, size_t count) {
   for (int64_t i = 0; i < static_cast<int64_t>(count); ++i)
     members.push_back(LLVM::ExtractValueOp::create(builder(), aggregate, i));
   return members;
-}
-
-Value assembly(Type result, ValueRange operands, StringRef text,
-               StringRef constraints) {
-  return LLVM::InlineAsmOp::create(
-             builder(), result, operands, text, constraints,
-             /*has_side_effects=*/true, /*is_align_stack=*/false,
-             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-             /*operand_attrs=*/nullptr)
-      .getRes();
 }
 
 /// NVVM has no wgmma with A in registers.
@@ -114,11 +97,31 @@ Values lowerCopy(kern::CopyAsyncOp op) {
   return {};
 }
 
-Values lowerShuffle(kern::ShuffleOp op) {
+Value shuffle(Val value, Val lane, NVVM::ShflKind kind) {
   Value lastLane = Val(31).value();
-  return {NVVM::ShflOp::create(builder(), op.getType(), allLanes(),
-                               op.getValue(), op.getLane(), lastLane,
-                               NVVM::ShflKind::idx, UnitAttr())};
+  return NVVM::ShflOp::create(builder(), value.type(), allLanes(),
+                              value.value(), lane.value(), lastLane, kind,
+                              UnitAttr());
+}
+
+Values lowerShuffle(kern::ShuffleOp op) {
+  return {shuffle(op.getValue(), op.getLane(), NVVM::ShflKind::idx)};
+}
+
+Values lowerMax(kern::WarpMaxOp op) {
+  if (gen::target().has(Target::WarpReduce))
+    return {NVVM::ReduxOp::create(builder(), i32(), op.getValue(),
+                                  NVVM::ReduxKind::MAX, allLanes())};
+  Val largest = op.getValue();
+  for (int distance = 1; distance < gen::target().warpSize; distance *= 2)
+    largest =
+        gen::max(largest, shuffle(largest, distance, NVVM::ShflKind::bfly));
+  return {largest.value()};
+}
+
+Values lowerMatch(kern::MatchingLanesOp op) {
+  return {NVVM::MatchSyncOp::create(builder(), i32(), allLanes(), op.getValue(),
+                                    NVVM::MatchSyncKind::any)};
 }
 
 /// LLVM would merge equal pins of different branches, and ptxas cannot pipeline
@@ -129,35 +132,16 @@ Values lowerPin(kern::PinOp op, int serial) {
 }
 
 Values lowerAwait(kern::AwaitPredecessorOp) {
+  if (!gen::target().has(Target::DependentLaunch))
+    return {};
   NVVM::GriddepcontrolOp::create(builder(), NVVM::GridDepActionKind::wait);
   NVVM::GriddepcontrolOp::create(builder(),
                                  NVVM::GridDepActionKind::launch_dependents);
   return {};
 }
 
-Val exponential(Val x) {
-  Val power = x * std::numbers::log2e;
-  gen::Vals lanes;
-  for (int lane = 0; lane < power.lanes(); ++lane)
-    lanes.push_back(LLVM::CallIntrinsicOp::create(
-                        builder(), gen::f32(),
-                        builder().getStringAttr("llvm.nvvm.ex2.approx.ftz"),
-                        power[lane].value())
-                        .getResult(0));
-  return gen::makeVector(lanes);
-}
-
-Values lowerExp(math::ExpOp op) {
-  return {exponential(op.getOperand()).value()};
-}
-
-/// Far shorter than upstream's polynomial, and a GEMM has it a thousand times.
-Values lowerTanh(math::TanhOp op) {
-  Val x = op.getOperand();
-  Val square = x * x;
-  Val series = x * gen::fma(square, gen::fma(square, 2.0 / 15, -1.0 / 3), 1.0);
-  Val quotient = 1 - gen::fastDivide(2.0, 1 + exponential(2 * x));
-  return {gen::select(square < 1.0 / 64, series, quotient).value()};
+Val exp2(Val power) {
+  return callIntrinsic(gen::f32(), "llvm.nvvm.ex2.approx.ftz", power);
 }
 
 template <typename Register>
@@ -165,7 +149,6 @@ Values readRegister(Operation *) {
   return {Register::create(builder(), i32())};
 }
 
-/// The values that replace the op's results; nothing for an op that stays.
 std::optional<Values> lower(Operation *op, int &pins) {
   return TypeSwitch<Operation *, std::optional<Values>>(op)
       .Case<kern::BlockIdOp>(readRegister<NVVM::BlockIdXOp>)
@@ -185,12 +168,6 @@ std::optional<Values> lower(Operation *op, int &pins) {
       })
       .Case<kern::MmaOp>(lowerMma)
       .Case<kern::WarpgroupMmaOp>(lowerWarpgroupMma)
-      .Case<math::ExpOp>(lowerExp)
-      .Case<math::TanhOp>(lowerTanh)
-      .Case([](kern::SharedMemoryOp memory) {
-        return Values{LLVM::AddressOfOp::create(builder(), memory.getType(),
-                                                sharedMemoryName)};
-      })
       .Case([](kern::BarrierOp) {
         NVVM::Barrier0Op::create(builder());
         return Values();
@@ -199,15 +176,8 @@ std::optional<Values> lower(Operation *op, int &pins) {
         NVVM::SyncWarpOp::create(builder(), allLanes());
         return Values();
       })
-      .Case([](kern::WarpMaxOp max) {
-        return Values{NVVM::ReduxOp::create(builder(), i32(), max.getValue(),
-                                            NVVM::ReduxKind::MAX, allLanes())};
-      })
-      .Case([](kern::MatchingLanesOp match) {
-        return Values{NVVM::MatchSyncOp::create(builder(), i32(), allLanes(),
-                                                match.getValue(),
-                                                NVVM::MatchSyncKind::any)};
-      })
+      .Case<kern::WarpMaxOp>(lowerMax)
+      .Case<kern::MatchingLanesOp>(lowerMatch)
       .Case([](kern::PermuteBytesOp permute) {
         return Values{NVVM::PermuteOp::create(
             builder(), i32(), permute.getLow(), permute.getHigh(),
@@ -216,24 +186,7 @@ std::optional<Values> lower(Operation *op, int &pins) {
       .Default(std::nullopt);
 }
 
-/// There is no libdevice to call, so these become upstream's polynomials.
-LogicalResult approximateMath(ModuleOp kernels) {
-  SmallVector<Operation *> ops;
-  kernels.walk([&](Operation *op) {
-    if (isa<math::LogOp, math::Log1pOp, math::ErfOp>(op))
-      ops.push_back(op);
-  });
-  if (ops.empty())
-    return success();
-  RewritePatternSet patterns(kernels.getContext());
-  populateMathPolynomialApproximationPatterns(
-      patterns, [](StringRef name) { return name != "math.exp"; });
-  GreedyRewriteConfig config;
-  config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
-  return applyOpPatternsGreedily(ops, std::move(patterns), config);
-}
-
-void markAsKernel(Operation *kernel) {
+void markAsKernel(func::FuncOp kernel) {
   kern::LaunchFacts facts = kern::getLaunchFacts(kernel);
   kernel->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                   builder().getUnitAttr());
@@ -244,31 +197,16 @@ void markAsKernel(Operation *kernel) {
 }
 
 struct KernToNVVM : impl::KernToNVVMPassBase<KernToNVVM> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp kernels = getOperation();
-    if (failed(approximateMath(kernels)))
-      return signalPassFailure();
-
-    auto rewriter =
-        ImplicitLocOpBuilder::atBlockBegin(kernels.getLoc(), kernels.getBody());
-    gen::EmissionScope scope(rewriter);
-    LLVM::GlobalOp::create(rewriter, LLVM::LLVMArrayType::get(gen::i8(), 0),
-                           /*isConstant=*/false, LLVM::Linkage::External,
-                           sharedMemoryName, Attribute(), /*alignment=*/1024,
-                           /*addrSpace=*/3);
     int pins = 0;
-    kernels.walk([&](Operation *op) {
-      if (op == kernels)
-        return;
-      rewriter.setInsertionPoint(op);
-      if (std::optional<Values> results = lower(op, pins)) {
-        op->replaceAllUsesWith(*results);
-        op->erase();
-      }
-    });
-    for (auto function : kernels.getOps<func::FuncOp>())
-      if (kern::isKernel(function))
-        markAsKernel(function);
+    if (failed(spellForGpu(kernels, target,
+                           {Target::Family::NVVM, exp2,
+                            [&](Operation *op) { return lower(op, pins); },
+                            markAsKernel})))
+      return signalPassFailure();
     // Some NVVM ops have no intrinsic, and upstream turns them into assembly.
     RewritePatternSet patterns(&getContext());
     populateNVVMToLLVMConversionPatterns(patterns);

@@ -4,6 +4,17 @@
 
 using namespace mlir;
 
+static ParseResult parseLaneMask(OpAsmParser &parser, Type &mask) {
+  mask = parser.getBuilder().getI32Type();
+  return succeeded(parser.parseOptionalColon()) ? parser.parseType(mask)
+                                                : success();
+}
+
+static void printLaneMask(OpAsmPrinter &printer, Operation *, Type mask) {
+  if (!mask.isInteger(32))
+    printer << " : " << mask;
+}
+
 #include "moe/Dialect/Kern/KernDialect.cpp.inc"
 
 #define GET_OP_CLASSES

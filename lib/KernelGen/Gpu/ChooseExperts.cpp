@@ -1,5 +1,5 @@
 // A warp routes one token. Its lanes hold a list of any length in registers:
-// entry i of lane l is item 32i + l.
+// entry i of lane l is item i * warpSize() + l.
 
 #include "moe/KernelGen/Gpu/Routing.h"
 #include "moe/KernelGen/Gpu/Warp.h"

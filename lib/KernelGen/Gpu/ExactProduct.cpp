@@ -26,7 +26,7 @@ Split chooseSplit(int64_t rows, int64_t tokens) {
 }
 
 /// Sums each value over the warp. Every exchange halves the values that a lane
-/// still has, so that lane l ends with value l of at most 32.
+/// still has, so that lane l ends with value l.
 Val sumEachOverWarp(Vals values) {
   Val lane = laneId();
   for (int distance = 1; distance < warpSize(); distance *= 2) {
@@ -121,7 +121,8 @@ Launch multiplyExactly(Location location, const ExactProduct &product,
                        int64_t typicalTokens) {
   // With fewer rows or tokens its blocks would be too few.
   if (product.rows >= 64 && typicalTokens >= 128 &&
-      !product.format->isQuantized())
+      !product.format->isQuantized() &&
+      target().matrix == Target::Matrix::MmaK16)
     return multiplyInParts(location, product, typicalTokens);
   Split split = chooseSplit(product.rows, typicalTokens);
   int64_t rowBlocks = llvm::divideCeilSigned(product.rows, split.rows);

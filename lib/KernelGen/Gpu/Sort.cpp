@@ -13,8 +13,13 @@ namespace moe::gen {
 namespace {
 
 constexpr int64_t mostBlocks = 128;
-constexpr int64_t mostCounters = int64_t{40} * 1024;
+constexpr int mostThreads = 1024;
 constexpr int loadsInFlight = 16;
+
+/// The two prefix sums over the block need a few words too.
+int64_t mostCounters() {
+  return std::min(40 * 1024, target().sharedBytesPerBlock / 4 - 3 * warpSize());
+}
 
 struct SortShape {
   int64_t firstExpert;
@@ -24,8 +29,9 @@ struct SortShape {
 
   SortShape(SortOp sort, int64_t maxPairs)
       : firstExpert(static_cast<int64_t>(sort.getFirstExpert())),
-        experts(static_cast<int64_t>(sort.getExperts())), warps(32) {
-    while (warps > 1 && histograms() * experts > mostCounters)
+        experts(static_cast<int64_t>(sort.getExperts())),
+        warps(mostThreads / warpSize()) {
+    while (warps > 1 && histograms() * experts > mostCounters())
       warps /= 2;
     pairsPerWarp =
         warpSize() *
@@ -165,8 +171,9 @@ private:
     forRange(0, shape.pairsPerWarp, warpSize(), [&](Val offset) {
       Val pair = firstPair + warp * shape.pairsPerWarp + offset + laneId();
       Val id = idOf(pair, pairs);
-      Val peers = matchingLanes(id);
-      Val lowerPeers = countBits(peers & ((1 << laneId()) - 1));
+      // Without an instruction for it, matching costs a vote for each bit.
+      Val peers = matchingLanes(id & (llvm::NextPowerOf2(shape.experts) - 1));
+      Val lowerPeers = countLanes(peers & lowerLanes());
       Val expert = max(id, 0);
       Val earlier = load(i32(), counter(warp + 1, expert));
       Val row = load(i32(), counter(0, expert)) + earlier + lowerPeers;
@@ -174,7 +181,7 @@ private:
       ifThen(id >= 0, [&] {
         storeAt(pair, order, row);
         ifThen(lowerPeers == 0, [&] {
-          store(earlier + countBits(peers), counter(warp + 1, expert));
+          store(earlier + countLanes(peers), counter(warp + 1, expert));
         });
       });
       warpBarrier();

@@ -69,8 +69,12 @@ Val warpMax(Val signedValue) {
 }
 
 Val matchingLanes(Val value) {
-  return kern::MatchingLanesOp::create(builder(), value.value()).getResult();
+  return kern::MatchingLanesOp::create(builder(), integer(warpSize()),
+                                       value.value())
+      .getResult();
 }
+
+Val lowerLanes() { return (constant(integer(warpSize()), 1) << laneId()) - 1; }
 
 Val permuteBytes(Val low, Val high, Val selector) {
   SmallVector<Value> operands = valuesOf({low, high, selector});

@@ -6,6 +6,10 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/CodeGen.h"
 
+namespace llvm {
+class Module;
+} // namespace llvm
+
 namespace mlir {
 class LLVMTypeConverter;
 class RewritePatternSet;
@@ -14,8 +18,8 @@ class RewritePatternSet;
 namespace moe {
 
 /// Lowers `func`, `scf`, `arith`, `math` and `vector` to the LLVM dialect, and
-/// fails if anything but LLVM and NVVM ops is left. `addPatterns` may add the
-/// target's own.
+/// fails if anything but LLVM, NVVM and ROCDL ops is left. `addPatterns` may
+/// add the target's own.
 mlir::LogicalResult
 lowerKernelsToLLVM(mlir::ModuleOp kernels,
                    llvm::function_ref<void(mlir::LLVMTypeConverter &,
@@ -29,11 +33,29 @@ struct Machine {
   std::string features;
 };
 
+/// If MOE_DUMP_KERNELS names a folder, keeps GPU code there as TARGET-HASH.bin,
+/// and the LLVM IR that it was selected from as TARGET-HASH.ll.
+class KernelDump {
+public:
+  KernelDump();
+  void record(const llvm::Module &optimized);
+  mlir::LogicalResult write(mlir::Location location, llvm::StringRef target,
+                            llvm::StringRef code) const;
+
+private:
+  std::string folder;
+  std::string ir;
+};
+
 /// Optimises a lowered module and generates an object file or assembly. Never
 /// contracts a multiplication and an addition. Errors go to the module.
 mlir::FailureOr<std::string> emitMachineCode(mlir::ModuleOp kernels,
                                              const Machine &machine,
-                                             llvm::CodeGenFileType type);
+                                             llvm::CodeGenFileType type,
+                                             KernelDump *dump = nullptr);
+
+/// The path of LLVM's linker, if this machine has it.
+std::optional<std::string> findLld();
 
 /// Runs `tool arguments... INPUT -o OUTPUT` on temporary files, and returns the
 /// output. What the tool printed is in the error, or else in `log`.

@@ -67,12 +67,12 @@ def Kern_TableOp : Kern_Op<"table", [Pure]> {
 }
 
 def Kern_BarrierOp : Kern_Op<"barrier"> {
-  let summary = "Waits for the block's threads and orders their accesses";
+  let summary = "Waits for the block's threads and orders shared memory";
   let assemblyFormat = "attr-dict";
 }
 
 def Kern_WarpBarrierOp : Kern_Op<"warp_barrier"> {
-  let summary = "Waits for the warp's threads and orders their accesses";
+  let summary = "Waits for the warp's threads and orders shared memory";
   let assemblyFormat = "attr-dict";
 }
 
@@ -88,18 +88,25 @@ def Kern_ShuffleOp : Kern_Op<"shuffle", [AllTypesMatch<["value", "result"]>]> {
   let assemblyFormat = "$value `from` $lane attr-dict `:` type($value)";
 }
 
-class Kern_WarpQueryOp<string mnemonic> : Kern_Op<mnemonic> {
+def Kern_WarpMaxOp : Kern_Op<"warp_max"> {
+  let summary = "The largest signed value in the warp";
   let arguments = (ins I32:$value);
   let results = (outs I32:$result);
   let assemblyFormat = "$value attr-dict";
 }
 
-def Kern_WarpMaxOp : Kern_WarpQueryOp<"warp_max"> {
-  let summary = "The largest signed value in the warp";
-}
-
-def Kern_MatchingLanesOp : Kern_WarpQueryOp<"matching_lanes"> {
+def Kern_MatchingLanesOp : Kern_Op<"matching_lanes"> {
   let summary = "A bit for each lane of the warp that holds the same value";
+  let description = [{
+    The result is an i32, unless the warp has 64 lanes:
+
+    ```mlir
+    %peers = kern.matching_lanes %value : i64
+    ```
+  }];
+  let arguments = (ins I32:$value);
+  let results = (outs AnyTypeOf<[I32, I64]>:$result);
+  let assemblyFormat = "$value attr-dict `` custom<LaneMask>(type($result))";
 }
 
 def Kern_PermuteBytesOp : Kern_Op<"permute_bytes", [Pure]> {

@@ -32,7 +32,12 @@ Val warpSum(Val value, int lanes = warpSize());
 /// The sum over this lane and the lower ones.
 Val warpPrefixSum(Val value);
 Val warpMax(Val signedValue);
+/// A mask has a bit for each lane.
 Val matchingLanes(Val value);
+Val lowerLanes();
+inline Val countLanes(Val mask) {
+  return convertUnsigned(countBits(mask), i32());
+}
 
 Val permuteBytes(Val low, Val high, Val selector);
 Val pin(Val value);

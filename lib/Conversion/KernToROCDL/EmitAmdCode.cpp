@@ -1,0 +1,33 @@
+// Generates a code object. Nothing of ROCm takes part.
+
+#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "moe/Conversion/KernelCode.h"
+
+using namespace mlir;
+
+namespace moe {
+
+FailureOr<KernelCode> emitAmdCode(ModuleOp kernels, const Target &target) {
+  Location location = UnknownLoc::get(kernels.getContext());
+  std::optional<std::string> linker = findLld();
+  if (!linker)
+    return emitError(location)
+           << "the " << target.name
+           << " target needs ld.lld, which is not on PATH; install lld";
+
+  // Naming neither xnack nor sramecc lets the code load in every mode of them.
+  Machine machine{"amdgcn-amd-amdhsa", std::string(target.name),
+                  "+wavefrontsize" + std::to_string(target.warpSize)};
+  KernelDump dump;
+  FailureOr<std::string> object = emitMachineCode(
+      kernels, machine, llvm::CodeGenFileType::ObjectFile, &dump);
+  if (failed(object))
+    return failure();
+  FailureOr<std::string> code =
+      runTool(location, *linker, {"-shared", "--no-undefined"}, *object, "o");
+  if (failed(code) || failed(dump.write(location, target.name, *code)))
+    return failure();
+  return KernelCode{KernelCode::Kind::CodeObject, std::move(*code)};
+}
+
+} // namespace moe
