@@ -5,6 +5,7 @@ moe_add_mlir_library(MoeToPlan
   Gpu/Hopper.cpp
   Gpu/Lowering.cpp
   Gpu/Matmul.cpp
+  Gpu/Portable.cpp
   Gpu/Routing.cpp
   MergeLaunches.cpp
   MoeToPlan.cpp

@@ -26,7 +26,8 @@ static std::unique_ptr<TargetLowering> getLowering(const Target &target,
                                                    const Schedule &schedule) {
   if (target.family == Target::Family::CPU)
     return createCpuLowering();
-  return createHopperLowering(schedule);
+  return target.has(Target::Warpgroups) ? createHopperLowering(schedule)
+                                        : createPortableGpuLowering(schedule);
 }
 
 static void eraseUnusedOps(func::FuncOp function) {

@@ -3,16 +3,21 @@ moe_add_mlir_library(MoeGpuKernels
   ExactProduct.cpp
   ExactProductInParts.cpp
   Fragment.cpp
+  GemmJobs.cpp
   HopperConsumer.cpp
   HopperGemm.cpp
   HopperPipeline.cpp
   HopperProducer.cpp
   Launch.cpp
   Matmul.cpp
+  MatrixAtom.cpp
   Matvec.cpp
+  MultistageGemm.cpp
   PackWeights.cpp
   PackedLayout.cpp
+  RowScale.cpp
   Rows.cpp
   Sort.cpp
+  TokenRing.cpp
   Warp.cpp
   LINK MoeKernelGen)

@@ -18,7 +18,8 @@ SmallVector<PackedMatrix, 2> packedMatrices(GroupedMatmulOp op,
   int tilesPerWarp = formats.size() == 1 ? 2 : 1;
   SmallVector<PackedMatrix, 2> matrices;
   for (const Format *format : formats)
-    matrices.push_back({TileLayout(*format, TileLayout::depthFor(formats)),
+    matrices.push_back({TileLayout(*format, TileLayout::depthFor(formats),
+                                   MatrixAtom::forFormats(formats)),
                         op.getNumColumns(), op.getDepth(), tilesPerWarp,
                         resultOrder});
   return matrices;
@@ -63,11 +64,20 @@ Vals Matmul::loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer,
   return values;
 }
 
+Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
+  Vals roots;
+  for (auto [matrix, weight] : llvm::zip(matrices, weights))
+    if (matrix.tile.atom.isF16)
+      roots.push_back(load(f32(), launch.read(weight) +
+                                      matrix.rootOffset(expert, position)));
+  return roots;
+}
+
 Val Matmul::finish(ArrayRef<Val> sums, ArrayRef<Val> columnExtras,
                    ArrayRef<Val> pairExtras) const {
   Vals arguments;
   for (auto [matrix, sum] : llvm::zip(matrices, sums))
-    arguments.push_back(TileFragments::rescale(*matrix.tile.format, sum));
+    arguments.push_back(TileFragments::rescale(matrix.tile, sum));
   for (auto [byColumn, byPair] : llvm::zip(columnExtras, pairExtras))
     arguments.push_back(byColumn ? byColumn : byPair);
   return emitEpilogue(op.getEpilogue(), arguments);

@@ -1,13 +1,15 @@
 // The grouped matvec. A block makes 16 results of one (token, slot) pair, or of
 // all the slots of a token when it also sums them. Its warps split the depth.
 //
-// The products run on the tensor cores, so that decoding is the GEMM's. Of the
-// eight columns of B, column s holds the token's values for step s alone. Each
-// lane thus loads just four values for a tile, and the columns' sums add up to
-// the product.
+// The products run on the matrix atom, so that decoding is the GEMM's. Column s
+// of B holds the token's values for step s alone. Each lane thus loads just
+// four values for a quarter of a tile, and the columns' sums add up to the
+// product. Dot instructions need only one column, and fetch it from those
+// lanes.
 
 #include "moe/KernelGen/Gpu/Fragment.h"
 #include "moe/KernelGen/Gpu/Matmul.h"
+#include "moe/KernelGen/Gpu/RowScale.h"
 #include "moe/KernelGen/Gpu/Warp.h"
 
 using namespace mlir;
@@ -15,8 +17,7 @@ using namespace mlir;
 namespace moe::gen {
 namespace {
 
-constexpr int mostWarps = 32;
-constexpr int sumsPerTile = 4;
+int mostWarps() { return 1024 / warpSize(); }
 
 struct MatvecShape {
   int64_t slots;      ///< Of one block.
@@ -28,13 +29,13 @@ struct MatvecShape {
   MatvecShape(const Matmul &matmul, const MatvecOptions &options)
       : slots(options.slotSum ? matmul.slots() : 1),
         warpSlots(llvm::divideCeilSigned(
-            slots, llvm::divideCeilSigned(slots, mostWarps))) {
+            slots, llvm::divideCeilSigned(slots, mostWarps()))) {
     const PackedMatrix &matrix = matmul.matrices.front();
 
     int64_t warpsPerSlice =
         options.typicalTokens * matmul.slots() * matrix.tilesPerColumn();
     int64_t wanted = llvm::divideCeilSigned(options.warps, warpsPerSlice);
-    int64_t most = std::min(mostWarps / warpSlots, matrix.depthSteps());
+    int64_t most = std::min(mostWarps() / warpSlots, matrix.depthSteps());
     for (int64_t count = 1; count <= most && slices < wanted; ++count) {
       int64_t idle = (count - matrix.depthSteps() % count) % count;
       if (idle <= matrix.depthSteps() / 8)
@@ -42,7 +43,7 @@ struct MatvecShape {
     }
     tilesPerSlice = llvm::divideCeilSigned(matrix.depthSteps(), slices);
 
-    int64_t words = 4;
+    int64_t words = int64_t{4} * matrix.tile.atom.quartersPerLane();
     for (const PackedMatrix &each : matmul.matrices)
       words += each.tile.words;
     int64_t wordsInFlight = threads() > 512 ? 40 : 64;
@@ -61,9 +62,11 @@ public:
                const MatvecOptions &options, const MatvecShape &shape,
                Val tokens)
       : launch(launch), matmul(matmul), options(options), shape(shape),
-        matrix(matmul.matrices.front()),
+        matrix(matmul.matrices.front()), atom(matrix.tile.atom),
         partials(sharedMemory(shape.slots * shape.slices * tileRows * 4 *
                               std::ssize(matmul.matrices))) {
+    if (atom.isF16)
+      inputRoots = sharedMemory(shape.slots * shape.slices * 4);
     // Pairs vary fastest, so those that share an expert find it in the cache.
     Val groups = tokens * (matmul.slots() / shape.slots);
     firstPair = blockId() % groups * shape.slots;
@@ -86,6 +89,13 @@ public:
 
 private:
   using Batch = SmallVector<TileFragments, 4>;
+  /// See `PackedMatrix::loadShrinks`; for each matrix.
+  using Shrinks = SmallVector<Vals, 2>;
+
+  int sumsPerRow() const { return atom.sumColumnsPerLane(); }
+  size_t sumsPerTile() const {
+    return static_cast<size_t>(atom.sumRowsPerLane()) * sumsPerRow();
+  }
 
   void awaitOnce() {
     if (!std::exchange(hasAwaited, true))
@@ -122,42 +132,91 @@ private:
   }
 
   /// Past the end it repeats the last tile, which then meets zeros.
-  Batch loadBatch(Val expert, Val firstStep) const {
+  Batch loadBatch(Val expert, const Shrinks &shrinks, Val firstStep) const {
     Batch batch;
     for (int i = 0; i < shape.batch; ++i) {
       Val step = min(firstStep + i, matrix.depthSteps() - 1);
-      for (auto [each, weight] : llvm::zip(matmul.matrices, matmul.weights))
-        batch.emplace_back(each.tile, launch.read(weight) +
-                                          each.tileOffset(expert, rowTile) +
-                                          step * each.panelStepBytes());
+      for (auto [each, weight, shrink] :
+           llvm::zip(matmul.matrices, matmul.weights, shrinks)) {
+        Val tile = launch.read(weight) + each.tileOffset(expert, rowTile) +
+                   step * each.panelStepBytes();
+        batch.emplace_back(each.tile, each.tile.loadWords(tile), shrink);
+      }
     }
     return batch;
   }
 
-  Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals sums) const {
+  /// Four values for each of the lane's quarters of each tile of a batch.
+  Vals loadInput(Val input, Val firstStep) const {
     int steps = matrix.tile.steps();
-    Val ownStep = laneId() / 4;
     Vals values;
     for (int i = 0; i < shape.batch; ++i) {
-      Val column = firstColumnOfStep((firstStep + i) * steps + ownStep % steps,
-                                     laneId() % 4);
-      values.push_back(
-          loadPadded(matmul.input.element(), input, column, 4, matrix.columns));
+      for (int quarter = 0; quarter < atom.quartersPerLane(); ++quarter) {
+        Val column =
+            firstColumnOfStep((firstStep + i) * steps + atom.row.get() % steps,
+                              atom.ownQuarter(quarter));
+        values.push_back(loadPadded(matmul.input.element(), input, column, 4,
+                                    matrix.columns));
+      }
     }
+    return values;
+  }
+
+  /// The input's scale is that of the largest value so far. `state` is the sums
+  /// and then its root.
+  static void shrinkInput(Vals &values, Vals &state) {
+    Val largest = 0;
+    for (Val run : values)
+      largest = max(largest, largestMagnitude(run));
+    Val last = state.pop_back_val();
+    Val root = max(last, rootFor(warpMax(largest)));
+    Val ratio = last * (root * shrinkFor(root));
+    for (Val &sum : state)
+      sum = restore(sum, ratio);
+    state.push_back(root);
+    for (Val &run : values)
+      run = convert(run, f32()) * shrinkFor(root);
+  }
+
+  /// B of every step, from the lane's runs of one tile.
+  Vals ownOperand(ArrayRef<Val> runs) const {
+    Vals pairs(2 * runs.size());
+    for (auto [i, run] : llvm::enumerate(runs)) {
+      Val words = bitcast(convert(run, atom.element()), vectorOf(2, i32()));
+      pairs[i] = words[0];
+      pairs[runs.size() + i] = words[1];
+    }
+    return atom.operand(pairs);
+  }
+
+  Vals operandOfStep(ArrayRef<Val> own, int step) const {
+    return llvm::map_to_vector<4>(own, [&](Val word) {
+      return atom.kind == MatrixAtom::Kind::Dot
+                 ? shuffle(word, step * atom.row.stride + atom.depth.get())
+                 : select(atom.row.get() == step, word, 0);
+    });
+  }
+
+  Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals state) const {
+    Vals values = loadInput(input, firstStep);
+    if (atom.isF16)
+      shrinkInput(values, state);
+    size_t runs = atom.quartersPerLane();
     TileFragments *tile = batch.begin();
-    for (Val x : values) {
-      Val pairs = bitcast(convert(x, bf16()), vectorOf(2, i32()));
-      for (int step = 0; step < steps; ++step) {
-        Vals b = {select(ownStep == step, pairs[0], 0),
-                  select(ownStep == step, pairs[1], 0)};
+    for (size_t first = 0; first < values.size(); first += runs) {
+      Vals own = ownOperand(ArrayRef(values).slice(first, runs));
+      for (int step = 0; step < matrix.tile.steps(); ++step) {
+        Vals b = operandOfStep(own, step);
         for (size_t m = 0; m < matmul.matrices.size(); ++m) {
-          auto own = MutableArrayRef(sums).slice(m * sumsPerTile, sumsPerTile);
-          llvm::copy(mma(tile[m].decode(step), b, own), own.begin());
+          auto sums =
+              MutableArrayRef(state).slice(m * sumsPerTile(), sumsPerTile());
+          llvm::copy(atom.multiply(tile[m].decode(step), b, sums),
+                     sums.begin());
         }
       }
       tile += matmul.matrices.size();
     }
-    return sums;
+    return state;
   }
 
   void multiply(Val slot, Val slice) {
@@ -168,26 +227,41 @@ private:
                                    matrix.columns);
     Val firstStep = slice * shape.tilesPerSlice;
 
-    Batch early = loadBatch(expert, firstStep);
+    Shrinks shrinks;
+    for (auto [each, weight] : llvm::zip(matmul.matrices, matmul.weights))
+      shrinks.push_back(each.loadShrinks(launch.read(weight), expert, rowTile));
+    Batch early = loadBatch(expert, shrinks, firstStep);
     awaitOnce();
-    Vals sums(matmul.matrices.size() * sumsPerTile, constant(f32(), 0));
-    sums = multiplyBatch(early, input, firstStep, sums);
-    sums = forRange(shape.batch, shape.tilesPerSlice, shape.batch, sums,
-                    [&](Val done, const Vals &carried) {
-                      Val step = firstStep + done;
-                      return multiplyBatch(loadBatch(expert, step), input, step,
-                                           carried);
-                    });
+    Vals state(matmul.matrices.size() * sumsPerTile(), constant(f32(), 0));
+    if (atom.isF16)
+      state.push_back(rootFor(0));
+    state = multiplyBatch(early, input, firstStep, state);
+    state = forRange(shape.batch, shape.tilesPerSlice, shape.batch, state,
+                     [&](Val done, const Vals &carried) {
+                       Val step = firstStep + done;
+                       return multiplyBatch(loadBatch(expert, shrinks, step),
+                                            input, step, carried);
+                     });
+    storePartials(slot, slice, state);
+  }
 
+  void storePartials(Val slot, Val slice, ArrayRef<Val> state) const {
+    const Val *next = state.begin();
     for (size_t m = 0; m < matmul.matrices.size(); ++m) {
-      for (int half : {0, 1}) {
-        size_t first = m * sumsPerTile + size_t{2} * half;
-        Val sum = warpSum(sums[first] + sums[first + 1], 4);
-        ifThen(laneId() % 4 == 0, [&] {
-          store(sum, partial(slot, slice, m, laneId() / 4 + 8 * half));
+      for (int row = 0; row < atom.sumRowsPerLane(); ++row) {
+        Val sum = *next++;
+        for (int column = 1; column < sumsPerRow(); ++column)
+          sum = sum + *next++;
+        sum = warpSum(sum, atom.sumColumn.count);
+        ifThen(atom.sumColumn.get() == 0, [&] {
+          store(sum, partial(slot, slice, m, atom.ownSumRow(row)));
         });
       }
     }
+    if (atom.isF16)
+      ifThen(laneId() == 0, [&] {
+        storeAt(state.back(), inputRoots, slot * shape.slices + slice);
+      });
   }
 
   /// A thread finishes one row of one slot. Its loads go before the barrier.
@@ -200,6 +274,8 @@ private:
     Val resultIndex = wide(firstPair / shape.slots) * matrix.rows +
                       min(column, matrix.rows - 1);
     Vals columnExtras = matmul.loadColumnExtras(launch, expert, column);
+    Vals weightRoots = matmul.loadWeightRoots(
+        launch, expert, matrix.resultPosition(rowTile, row));
     Vals pairExtras =
         routedWeights ? matmul.loadPairExtras(
                             launch, pair, options.router->weights,
@@ -212,9 +288,15 @@ private:
 
     Vals sums;
     for (size_t m = 0; m < matmul.matrices.size(); ++m) {
-      Val sum = load(f32(), partial(slot, 0, m, row));
-      for (int slice = 1; slice < shape.slices; ++slice)
-        sum = sum + load(f32(), partial(slot, slice, m, row));
+      Val sum;
+      for (int slice = 0; slice < shape.slices; ++slice) {
+        Val term = load(f32(), partial(slot, slice, m, row));
+        if (atom.isF16)
+          term = restore(term,
+                         weightRoots[m] * loadAt(f32(), inputRoots,
+                                                 slot * shape.slices + slice));
+        sum = sum ? sum + term : term;
+      }
       sums.push_back(sum);
     }
     Val value = matmul.finish(sums, columnExtras, pairExtras);
@@ -257,7 +339,8 @@ private:
   const MatvecOptions &options;
   const MatvecShape &shape;
   const PackedMatrix &matrix;
-  Val partials, firstPair, rowTile;
+  const MatrixAtom &atom;
+  Val partials, inputRoots, firstPair, rowTile;
   Val routedIds, routedWeights;
   bool hasAwaited = false;
 };

@@ -1,5 +1,6 @@
 #include "moe/KernelGen/Gpu/PackedLayout.h"
 
+#include "moe/KernelGen/Gpu/RowScale.h"
 #include "moe/KernelGen/Gpu/Warp.h"
 
 namespace moe::gen {
@@ -8,15 +9,14 @@ Val columnAt(ColumnOrder order, Val position) {
   if (order == ColumnOrder::Natural)
     return position;
   Val pair = position % columnRun / 8;
-  Val quadLane = position % 8 / 2;
-  return position / columnRun * columnRun + quadLane * 32 + pair * 2 +
+  Val quarter = position % 8 / 2;
+  return position / columnRun * columnRun + quarter * 32 + pair * 2 +
          position % 2;
 }
 
-Val firstColumnOfStep(Val step, Val quadLane) {
+Val firstColumnOfStep(Val step, Val quarter) {
   constexpr int stepsPerRun = columnRun / stepColumns;
-  return step / stepsPerRun * columnRun + quadLane * 32 +
-         step % stepsPerRun * 4;
+  return step / stepsPerRun * columnRun + quarter * 32 + step % stepsPerRun * 4;
 }
 
 int TileLayout::depthFor(llvm::ArrayRef<const Format *> formats) {
@@ -26,8 +26,8 @@ int TileLayout::depthFor(llvm::ArrayRef<const Format *> formats) {
   return hasScales ? columnRun : columnRun / 2;
 }
 
-TileLayout::TileLayout(const Format &format, int depth)
-    : format(&format), depth(depth) {
+TileLayout::TileLayout(const Format &format, int depth, const MatrixAtom &atom)
+    : format(&format), depth(depth), atom(atom) {
   addPlanes();
   for (const Field &field : format.scale)
     factors.push_back({.field = &field, .role = Factor::Scale});
@@ -35,13 +35,13 @@ TileLayout::TileLayout(const Format &format, int depth)
     factors.push_back({.field = &field, .role = Factor::Offset});
   if (format.zero)
     factors.push_back({.field = &*format.zero, .role = Factor::Zero});
-  addFactors(/*lanesSharing=*/1);
-  addFactors(/*lanesSharing=*/4);
+  addFactors(/*isShared=*/false);
+  addFactors(/*isShared=*/true);
 }
 
-void TileLayout::addRecord(int size, int lanesSharing) {
-  records.push_back({bytes, size, lanesSharing});
-  bytes += size * warpSize() / lanesSharing;
+void TileLayout::addRecord(int size, bool isShared) {
+  records.push_back({bytes, size, isShared});
+  bytes += size * (isShared ? atom.row.count : warpSize());
   words += records.back().words();
 }
 
@@ -52,8 +52,9 @@ void TileLayout::addPlanes() {
       continue;
     planes.push_back({width, codeShift, words});
     codeShift += width;
-    for (int left = 2 * columnsPerLane() * width / 8; left > 0; left -= 16)
-      addRecord(std::min(left, 16), 1);
+    for (int left = atom.strands() * columnsPerStrand() * width / 8; left > 0;
+         left -= 16)
+      addRecord(std::min(left, 16), /*isShared=*/false);
   }
 }
 
@@ -63,31 +64,32 @@ static int encodedBytes(Encoding encoding) {
   return encoding == Encoding::F16 || encoding == Encoding::BF16 ? 2 : 1;
 }
 
-void TileLayout::addFactors(int lanesSharing) {
+void TileLayout::addFactors(bool isShared) {
   int size = 0;
   for (Factor &factor : factors) {
     int period = factor.field->period;
-    if ((period >= depth) != (lanesSharing > 1))
+    if ((period >= depth) != isShared)
       continue;
     factor.bytes = encodedBytes(factor.field->encoding);
-    factor.count = std::max(1, columnsPerLane() / period);
+    factor.count = std::max(1, columnsPerStrand() / period);
+    factor.strands = isShared ? atom.rowsPerLane() : atom.strands();
     factor.firstWord = words;
     factor.firstByte = static_cast<int>(llvm::alignTo(size, factor.bytes));
-    size = factor.firstByte + 2 * factor.count * factor.bytes;
+    size = factor.firstByte + factor.strands * factor.count * factor.bytes;
   }
   if (size)
-    addRecord(static_cast<int>(llvm::PowerOf2Ceil(size)), lanesSharing);
+    addRecord(static_cast<int>(llvm::PowerOf2Ceil(size)), isShared);
 }
 
-TileLayout::Place TileLayout::place(const Plane &plane, int half,
+TileLayout::Place TileLayout::place(const Plane &plane, int strand,
                                     int column) const {
   int perWord = 32 / plane.width;
-  // The halves alternate, so that a record serves the same steps of both.
-  int word = plane.firstWord + column / perWord * 2 + half;
+  // The strands alternate, so that a record serves the same steps of all.
+  int word = plane.firstWord + column / perWord * atom.strands() + strand;
   int index = column % perWord;
   if (plane.width > 8)
     return {word, index * plane.width};
-  // Neighbours are 16 bits apart, so that one mask gives a pair of bf16.
+  // Neighbours are 16 bits apart, so that one mask gives a pair.
   int byte = index % 2 * 2 + index % 4 / 2;
   if (format->codebook.empty())
     return {word, byte * 8 + index / 4 * plane.width};
@@ -98,16 +100,16 @@ TileLayout::Place TileLayout::place(const Plane &plane, int half,
 bool TileLayout::holdsE2M1() const {
   constexpr std::array<int8_t, 16> doubled = {0, 1,  2,  3,  4,  6,  8,  12,
                                               0, -1, -2, -3, -4, -6, -8, -12};
-  return llvm::equal(format->codebook, doubled);
+  return !atom.isF16 && llvm::equal(format->codebook, doubled);
 }
 
-llvm::SmallVector<TileLayout::Piece, 3> TileLayout::pieces(int half,
+llvm::SmallVector<TileLayout::Piece, 3> TileLayout::pieces(int strand,
                                                            int column) const {
   if (!holdsE2M1())
     return llvm::map_to_vector<3>(planes, [&](const Plane &plane) {
-      return Piece{plane.width, plane.codeShift, place(plane, half, column)};
+      return Piece{plane.width, plane.codeShift, place(plane, strand, column)};
     });
-  int word = place(planes.front(), half, column).word;
+  int word = place(planes.front(), strand, column).word;
   int base = column % 2 * 16;
   // A bf16 has its sign in bit 15, and the magnitude belongs in bits 6 to 8.
   // Three codes fit in that pattern, and the fourth fills the gaps.
@@ -119,11 +121,33 @@ llvm::SmallVector<TileLayout::Piece, 3> TileLayout::pieces(int half,
           {1, 3, {word, base + 14}}};
 }
 
-TileLayout::Place TileLayout::place(const Factor &factor, int half,
+TileLayout::Place TileLayout::place(const Factor &factor, int strand,
                                     int column) const {
-  int entry = column * factor.count / columnsPerLane() * 2 + half;
+  int entry = column * factor.count / columnsPerStrand() * factor.strands +
+              strand % factor.strands;
   int byte = factor.firstByte + entry * factor.bytes;
   return {factor.firstWord + byte / 4, byte % 4 * 8};
+}
+
+Val TileLayout::addressOf(const Record &record, Val tile) const {
+  Val owner = record.isShared ? atom.row.get() : laneId();
+  return tile + (record.offset + owner * record.bytes);
+}
+
+Vals TileLayout::loadWords(Val tile) const {
+  Vals all;
+  for (const Record &record : records) {
+    Val address = addressOf(record, tile);
+    if (record.bytes < 4) {
+      Val narrow = load(integer(8 * record.bytes), address);
+      all.push_back(convertUnsigned(narrow, i32()));
+      continue;
+    }
+    Val loaded = loadAligned(vectorOf(record.words(), i32()), address);
+    for (int word = 0; word < record.words(); ++word)
+      all.push_back(loaded[word]);
+  }
+  return all;
 }
 
 Val PackedMatrix::tileOffset(Val expert, Val rowTile) const {
@@ -133,8 +157,20 @@ Val PackedMatrix::tileOffset(Val expert, Val rowTile) const {
 }
 
 Val PackedMatrix::resultPosition(Val rowTile, Val row) const {
+  auto [holder, index] = tile.atom.holderOfSumRow(row);
+  int run = tile.atom.sumRowsPerLane();
   return rowTile / tilesPerWarp * (tilesPerWarp * tileRows) +
-         row % 8 * (2 * tilesPerWarp) + rowTile % tilesPerWarp * 2 + row / 8;
+         holder * (run * tilesPerWarp) + rowTile % tilesPerWarp * run + index;
+}
+
+Vals PackedMatrix::loadShrinks(Val weights, Val expert, Val rowTile) const {
+  Vals shrinks;
+  for (int i = 0; tile.atom.isF16 && i < tile.atom.rowsPerLane(); ++i) {
+    Val position = resultPosition(rowTile, tile.atom.ownRow(i));
+    shrinks.push_back(
+        shrinkFor(load(f32(), weights + rootOffset(expert, position))));
+  }
+  return shrinks;
 }
 
 } // namespace moe::gen

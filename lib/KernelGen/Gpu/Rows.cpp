@@ -58,14 +58,14 @@ forEachRun(Location location, StringRef name, int64_t rowsPerToken,
 }
 
 Launch stageOperand(Location location, const Rows &source, Buffer staged,
-                    int64_t rowsPerToken, int64_t width) {
+                    int64_t rowsPerToken, int64_t width, ColumnOrder order) {
   constexpr int lanes = 8;
   int64_t padded = paddedWidth(width);
   auto stageRun = [&](Launch &launch, Val row, Val position) {
     Val values = source.rowAt(launch.read(source.buffer), row, width);
     Vals pairs;
     for (int i = 0; i < lanes; i += 2) {
-      Val column = columnAt(ColumnOrder::Operand, position + i);
+      Val column = columnAt(order, position + i);
       Val pair = loadPadded(source.element(), values, column, 2, width);
       pairs.push_back(bitcast(convert(pair, bf16()), i32()));
     }

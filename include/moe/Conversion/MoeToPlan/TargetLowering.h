@@ -45,6 +45,8 @@ public:
 
 std::unique_ptr<TargetLowering> createCpuLowering();
 std::unique_ptr<TargetLowering> createHopperLowering(const Schedule &schedule);
+std::unique_ptr<TargetLowering>
+createPortableGpuLowering(const Schedule &schedule);
 
 } // namespace moe
 

@@ -1,4 +1,4 @@
-// Decodes packed weights, in registers, into the A operand of a bf16 product.
+// Decodes packed weights, in registers, into the A operand of an atom.
 
 #ifndef MOE_KERNELGEN_GPU_FRAGMENT_H
 #define MOE_KERNELGEN_GPU_FRAGMENT_H
@@ -13,20 +13,30 @@ namespace moe::gen {
 /// keep it within one block of code.
 class TileFragments {
 public:
-  /// Loads the lane's records from the tile at `tile`.
-  TileFragments(const TileLayout &layout, Val tile);
+  /// See `TileLayout::loadWords` and `PackedMatrix::loadShrinks`.
+  TileFragments(const TileLayout &layout, llvm::ArrayRef<Val> words,
+                llvm::ArrayRef<Val> shrinks)
+      : layout(&layout), words(words), shrinks(shrinks) {}
+  /// For a bf16 atom: loads the lane's records from the tile at `tile`.
+  TileFragments(const TileLayout &layout, Val tile)
+      : TileFragments(layout, layout.loadWords(tile), {}) {}
 
-  /// The four registers of the `step`th instruction.
+  /// The registers of the `step`th instruction.
   Vals decode(int step);
 
-  /// Turns a sum of products with decoded weights into the true sum.
-  static Val rescale(const Format &format, Val sum);
+  /// No weight of the strand, nor any factor of one, exceeds this
+  /// `largestMagnitude`.
+  Val bound(int strand) const;
+
+  /// Undoes the constant that decoding to bf16 leaves in a sum of products.
+  static Val rescale(const TileLayout &layout, Val sum);
 
 private:
-  /// Pairs of bf16 with which `code * scale + offset` is the weight.
+  /// A weight is `(code - zero) * scale + offset`.
   struct Affine {
     Val scale;
     Val offset;
+    Val zero;
   };
   /// Two codes, 16 bits apart and shifted left by `shift`.
   struct CodePair {
@@ -34,15 +44,23 @@ private:
     int shift;
   };
 
-  Val floatPair(int half, int column) const;
-  Val e2m1Pair(int half, int column) const;
-  CodePair codePair(int half, int column);
-  Val joinPlanes(int half, int column, uint32_t lowestBits) const;
-  Val codeBytes(int half, int column) const;
-  Affine affine(int half, int column);
+  Val shrunk(int strand, Val value) const;
+  Val floatAt(int strand, int column) const;
+  Val floatPair(int strand, int column) const;
+  Val e2m1Pair(int strand, int column) const;
+  CodePair codePair(int strand, int column);
+  Val joinPlanes(int strand, int column, uint32_t lowestBits) const;
+  Val codeBytes(int strand, int column) const;
+  int zeroPoint() const;
+  int groupColumns() const;
+  Affine factors(int strand, int column, int scaleExponent,
+                 int offsetExponent) const;
+  Affine bf16Affine(int strand, int column) const;
+  Affine f16Affine(int strand, int column) const;
+  Val quantizedPair(int strand, int column);
 
   const TileLayout *layout;
-  Vals words;
+  Vals words, shrinks;
   std::map<std::pair<int, int>, Affine> affines;
 };
 

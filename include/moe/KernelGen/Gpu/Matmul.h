@@ -28,6 +28,8 @@ struct Matmul {
   llvm::SmallVector<Buffer, 2> extras;
   Rows input;
   Rows result;
+  /// Of the scales of a GEMM's input rows, if those are f16.
+  Buffer inputRoots;
 
   int64_t slots() const {
     return op.isDense() ? 1 : op.getSort().getNumSlots();
@@ -51,6 +53,8 @@ struct Matmul {
   /// `known` stands for a slot's entry of the buffer `knownBuffer`.
   Vals loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer = {},
                       Val known = {}) const;
+  /// For an f16 atom, the root of each matrix's scale at a result's position.
+  Vals loadWeightRoots(Launch &launch, Val expert, Val position) const;
   /// The epilogue's result, given each matrix's sum over decoded fragments.
   Val finish(llvm::ArrayRef<Val> sums, llvm::ArrayRef<Val> columnExtras,
              llvm::ArrayRef<Val> pairExtras) const;

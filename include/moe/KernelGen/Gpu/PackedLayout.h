@@ -7,16 +7,12 @@
 #ifndef MOE_KERNELGEN_GPU_PACKEDLAYOUT_H
 #define MOE_KERNELGEN_GPU_PACKEDLAYOUT_H
 
-#include "moe/Format/Format.h"
-#include "moe/KernelGen/Value.h"
+#include "moe/KernelGen/Gpu/MatrixAtom.h"
 
 namespace moe::gen {
 
 /// Columns are permuted within runs of this many, and padded to whole runs.
 constexpr int columnRun = 128;
-/// The rows of a warp's fragment, and the columns of one instruction.
-constexpr int tileRows = 16;
-constexpr int stepColumns = 16;
 /// The rows that one copy brings to shared memory. Matrices are padded to it.
 constexpr int panelRows = 128;
 constexpr int tilesPerPanel = panelRows / tileRows;
@@ -34,21 +30,20 @@ enum class ColumnOrder : uint8_t {
 /// The column that is kept at `position`.
 Val columnAt(ColumnOrder order, Val position);
 
-/// The first of the four neighbouring columns that lane 4g+`quadLane`
-/// multiplies in the `step`th instruction of a row.
-Val firstColumnOfStep(Val step, Val quadLane);
+/// The first of a quarter's four neighbouring columns in a row's `step`th step.
+Val firstColumnOfStep(Val step, Val quarter);
 
-/// A tile holds 16 rows by `depth` columns as what each lane will load: lane
-/// 4g+c has rows g and g+8 (its two "halves"), and in each of them four
-/// neighbouring columns for every step. Codes are split into planes of 8, 4, 2
-/// and 1 bits. The bits of the factors follow, unchanged.
+/// A tile holds 16 rows by `depth` columns as what each lane will load: its
+/// strands of the atom. Codes are split into planes of 8, 4, 2 and 1 bits. The
+/// bits of the factors follow, unchanged.
 class TileLayout {
 public:
   /// Bytes that are loaded with one instruction.
   struct Record {
     int offset = 0;
     int bytes = 0;
-    int lanesSharing = 1;
+    /// The lanes with the same rows share it.
+    bool isShared = false;
     int words() const { return (bytes + 3) / 4; }
   };
   /// Where bits are among a lane's words, which are its records' in order.
@@ -72,27 +67,33 @@ public:
     const Field *field;
     Role role;
     int bytes;
-    int count; ///< In each half of a lane.
+    int count;   ///< In each strand.
+    int strands; ///< Those of a lane that have their own.
     int firstWord = 0;
     int firstByte = 0;
   };
 
-  TileLayout(const Format &format, int depth);
+  TileLayout(const Format &format, int depth, const MatrixAtom &atom);
 
   /// The `depth` for weights of these formats in one kernel.
   static int depthFor(llvm::ArrayRef<const Format *> formats);
 
   int steps() const { return depth / stepColumns; }
-  int columnsPerLane() const { return depth / 4; }
-  /// Whether codes are 4-bit floats. Their bits are then placed so that shifts
-  /// and masks make them bf16, with no look-up.
+  int columnsPerStrand() const { return depth / quarters; }
+  /// Whether codes are 4-bit floats for a bf16 atom. Their bits are then placed
+  /// so that shifts and masks make them bf16, with no look-up.
   bool holdsE2M1() const;
-  llvm::SmallVector<Piece, 3> pieces(int half, int column) const;
-  Place place(const Plane &plane, int half, int column) const;
-  Place place(const Factor &factor, int half, int column) const;
+  llvm::SmallVector<Piece, 3> pieces(int strand, int column) const;
+  Place place(const Plane &plane, int strand, int column) const;
+  Place place(const Factor &factor, int strand, int column) const;
+
+  /// The address of the lane's copy of a record.
+  Val addressOf(const Record &record, Val tile) const;
+  Vals loadWords(Val tile) const;
 
   const Format *format;
   int depth;
+  MatrixAtom atom;
   int bytes = 0;
   int words = 0;
   llvm::SmallVector<Record> records;
@@ -100,12 +101,13 @@ public:
   llvm::SmallVector<Factor, 4> factors;
 
 private:
-  void addRecord(int size, int lanesSharing);
+  void addRecord(int size, bool isShared);
   void addPlanes();
-  void addFactors(int lanesSharing);
+  void addFactors(bool isShared);
 };
 
-/// The experts' matrices, stored as [expert][panel][depth step][tile].
+/// The experts' matrices, stored as [expert][panel][depth step][tile]. For an
+/// f16 atom, an expert ends in the root of the scale of each result position.
 ///
 /// Rows are permuted too, so that the results that a lane holds for one token
 /// are neighbours in the output and leave in one store.
@@ -121,14 +123,22 @@ struct PackedMatrix {
   int64_t tilesPerColumn() const { return panels() * tilesPerPanel; }
   int64_t depthSteps() const { return paddedWidth(columns) / tile.depth; }
   int64_t panelStepBytes() const { return int64_t{tilesPerPanel} * tile.bytes; }
-  int64_t expertBytes() const {
+  int64_t tilesBytes() const {
     return panels() * depthSteps() * panelStepBytes();
+  }
+  int64_t expertBytes() const {
+    return tilesBytes() + (tile.atom.isF16 ? 4 * paddedWidth(rows) : 0);
   }
 
   /// The byte offset of a tile's first depth step; `rowTile` counts all panels.
   Val tileOffset(Val expert, Val rowTile) const;
   /// The position in the output of the result of a tile's row.
   Val resultPosition(Val rowTile, Val row) const;
+  Val rootOffset(Val expert, Val position) const {
+    return wide(expert) * expertBytes() + tilesBytes() + position * 4;
+  }
+  /// The reciprocal scales of the lane's rows of a tile; none for a bf16 atom.
+  Vals loadShrinks(Val weights, Val expert, Val rowTile) const;
   /// The matrix row that a tile's row holds; `rows` or more for padding.
   Val sourceRow(Val rowTile, Val row) const {
     return columnAt(resultOrder, resultPosition(rowTile, row));

@@ -4,6 +4,7 @@
 #define MOE_KERNELGEN_GPU_ROWS_H
 
 #include "moe/KernelGen/Gpu/Launch.h"
+#include "moe/KernelGen/Gpu/PackedLayout.h"
 
 namespace moe::gen {
 
@@ -28,9 +29,10 @@ struct Rows {
 Val loadPadded(mlir::Type element, Val row, Val first, int lanes,
                int64_t width);
 
-/// Rounds dense rows to padded bf16 rows in `ColumnOrder::Operand`.
+/// Rounds dense rows to padded bf16 rows in `order`.
 Launch stageOperand(mlir::Location location, const Rows &source, Buffer staged,
-                    int64_t rowsPerToken, int64_t width);
+                    int64_t rowsPerToken, int64_t width,
+                    ColumnOrder order = ColumnOrder::Operand);
 
 /// A `moe.combine` with `resultsPerToken` rows of results for each token.
 struct WeightedSum {

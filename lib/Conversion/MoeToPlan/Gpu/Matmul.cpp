@@ -18,6 +18,8 @@ Value Variant::packedWeight(GroupedMatmulOp op, unsigned index,
       llvm::formatv("rows {0}+{1} depth {2} tiles {3} order {4}", firstRow,
                     matrix.rows, matrix.tile.depth, matrix.tilesPerWarp,
                     static_cast<int>(matrix.resultOrder));
+  if (matrix.tile.atom.isF16)
+    key += " scaled";
   return plan.getPackedWeight(weight, key, [&] {
     int64_t experts = op.isDense() ? 1 : getShape(weight).front();
     int64_t rows =

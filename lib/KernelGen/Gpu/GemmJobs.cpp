@@ -1,0 +1,137 @@
+#include "GemmJobs.h"
+
+#include "moe/KernelGen/Gpu/RowScale.h"
+#include "moe/KernelGen/Gpu/Warp.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+
+plan::Grid GemmJobs::most(const Matmul &matmul, int height, int64_t groups) {
+  int64_t partialTiles = matmul.op.isDense() ? 0 : matmul.experts();
+  return {matmul.slots(), height, groups, partialTiles * groups};
+}
+
+Val GemmJobs::count() const {
+  return (table ? load(i32(), table) : ceilDiv(tokens, height)) * groups;
+}
+
+GemmJob GemmJobs::at(Val index) const {
+  Val entry = table ? loadAligned(vectorOf(TileEntryFields, i32()),
+                                  table + (index / groups + 1) * tileEntryBytes)
+                    : makeVector({0, 0, tokens, 0});
+  Val rows = entry[TileExpertRows];
+  Val tiles = ceilDiv(rows, height);
+  Val share = ceilDiv(rows, tiles * tileHeightStep) * tileHeightStep;
+  Val inExpert = index - entry[TileExpertFirstTile] * groups;
+  Val skipped = inExpert % tiles * share;
+  return {entry[TileExpert], entry[TileExpertFirstRow] + skipped,
+          min(rows - skipped, share), inExpert / tiles};
+}
+
+void atNarrowestWidth(Val rows, ArrayRef<int> widths,
+                      function_ref<void(int, int)> body, int narrower) {
+  if (widths.size() == 1) {
+    body(widths.front(), narrower);
+    return;
+  }
+  ArrayRef<int> narrow = widths.take_front(widths.size() / 2);
+  ifElse(
+      rows <= narrow.back(),
+      [&] { atNarrowestWidth(rows, narrow, body, narrower); },
+      [&] {
+        atNarrowestWidth(rows, widths.drop_front(narrow.size()), body,
+                         narrow.back());
+      });
+}
+
+Val GemmRows::pairOf(Val row) const {
+  return sorted.order ? loadAt(i32(), launch.read(sorted.order), row) : row;
+}
+
+Val GemmRows::inputRowOf(Val row) const {
+  if (inputIsSorted)
+    return row;
+  Val pair = pairOf(row);
+  return matmul.sharesInput() ? pair / matmul.slots() : pair;
+}
+
+namespace {
+
+/// One of the neighbouring results that a lane has for each of its tokens.
+struct ResultColumn {
+  Val column;
+  Vals extras;
+  Vals weightRoots;
+};
+
+} // namespace
+
+/// Pinned, so that the guard of the store holds nothing else.
+static Val roundResults(ArrayRef<Val> values) {
+  if (values.size() == 1)
+    return convert(pin(values.front()), bf16());
+  Vals words;
+  for (size_t i = 0; i < values.size(); i += 2)
+    words.push_back(pin(packBf16(values[i], values[i + 1])));
+  return makeVector(words);
+}
+
+void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
+                     int fullRows) const {
+  const PackedMatrix &matrix = matmul.matrices.front();
+  const MatrixAtom &atom = matrix.tile.atom;
+  int ownRows = atom.sumRowsPerLane();
+  int ownTokens = atom.sumColumnsPerLane();
+  Val position = matrix.resultPosition(rowTile, atom.ownSumRow(0));
+  int64_t stride = paddedWidth(matrix.rows);
+
+  SmallVector<ResultColumn, 4> columns;
+  for (int i = 0; i < ownRows * matrix.tilesPerWarp; ++i) {
+    Val column = columnAt(matrix.resultOrder, position + i);
+    columns.push_back({column,
+                       matmul.loadColumnExtras(launch, job.expert, column),
+                       matmul.loadWeightRoots(launch, job.expert,
+                                              min(position + i, stride - 1))});
+  }
+  Val ownToken = atom.sumColumn.get() * ownTokens;
+  // Pinned, or LLVM keeps a register for each token throughout the kernel.
+  Val tokensLeft = pin(job.rows - ownToken);
+  Val output = launch.write(matmul.result.buffer) +
+               (wide(job.firstRow + ownToken) * stride + position) * 2;
+
+  // `index` is that of the token's sum for the lane's first row of a tile.
+  auto storeToken = [&](int token, int index, bool surelyExists) {
+    Val row = job.firstRow + min(ownToken + token, job.rows - 1);
+    Vals pairExtras = matmul.loadPairExtras(
+        launch, matmul.hasPairExtras() ? pairOf(row) : Val());
+    Val inputRoot;
+    if (atom.isF16)
+      inputRoot =
+          loadAt(f32(), launch.read(matmul.inputRoots), inputRowOf(row));
+    Vals values;
+    for (auto [i, result] : llvm::enumerate(columns)) {
+      size_t at = index + i % ownRows * ownTokens;
+      Vals terms = matrix.tilesPerWarp == 1 ? Vals{sums[0][at], sums[1][at]}
+                                            : Vals{sums[i / ownRows][at]};
+      for (auto [term, root] : llvm::zip(terms, result.weightRoots))
+        term = restore(term, root * inputRoot);
+      Val value = matmul.finish(terms, result.extras, pairExtras);
+      if (stride != matrix.rows)
+        value = select(result.column < matrix.rows, value, 0);
+      values.push_back(value);
+    }
+    Val rounded = roundResults(values);
+    ifThen(surelyExists ? constant(integer(1), 1) : token < tokensLeft,
+           [&] { storeAligned(rounded, output + token * stride * 2); });
+  };
+  ifThen(position < stride, [&] {
+    int first = 0;
+    for (int index = 0; index < std::ssize(sums[0]);
+         index += ownRows * ownTokens, first += atom.columns)
+      for (int i = 0; i < ownTokens; ++i)
+        storeToken(first + i, index + i, first + atom.columns <= fullRows);
+  });
+}
+
+} // namespace moe::gen

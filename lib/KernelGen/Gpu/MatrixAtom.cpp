@@ -1,0 +1,117 @@
+#include "moe/KernelGen/Gpu/MatrixAtom.h"
+
+#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/KernelGen/Gpu/Warp.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+
+Val LaneDigit::get() const {
+  Val high = laneId() / stride;
+  return stride * count == warpSize() ? high : high % count;
+}
+
+static MatrixAtom atomOf(const Target &target) {
+  using Kind = MatrixAtom::Kind;
+  LaneDigit quad{4, target.warpSize / 4};
+  LaneDigit inQuad{1, 4};
+  LaneDigit sixteen{16, target.warpSize / 16};
+  LaneDigit inSixteen{1, 16};
+  switch (target.matrix) {
+  case Target::Matrix::MmaK8:
+  case Target::Matrix::MmaK16:
+    return {Kind::Matrix, 8, quad, inQuad, quad, inQuad, true};
+  case Target::Matrix::Dot:
+    return {Kind::Dot, 4, quad, inQuad, quad, inQuad, true};
+  case Target::Matrix::WmmaReplicated:
+    return {Kind::Replicated, 16, inSixteen, sixteen, sixteen, inSixteen, true};
+  case Target::Matrix::Wmma:
+  case Target::Matrix::Mfma:
+    return {Kind::Matrix, 16, inSixteen, sixteen, sixteen, inSixteen, false};
+  case Target::Matrix::None:
+    break;
+  }
+  llvm_unreachable("every GPU has a matrix instruction");
+}
+
+MatrixAtom MatrixAtom::forFormats(ArrayRef<const Format *> formats) {
+  bool needsNoDecoding = llvm::all_of(formats, [](const Format *format) {
+    return format->element.encoding == Encoding::BF16;
+  });
+  MatrixAtom atom = atomOf(target());
+  // Every GPU can decode pairs of f16, and only some can decode pairs of bf16.
+  atom.isF16 = !target().has(Target::Bf16Arithmetic) &&
+               !(needsNoDecoding && target().multipliesBf16());
+  return atom;
+}
+
+Val MatrixAtom::ownSumRow(int index) const {
+  return interleavesSums ? sumRow.get() + index * sumRow.count
+                         : sumRow.get() * sumRowsPerLane() + index;
+}
+
+std::pair<Val, Val> MatrixAtom::holderOfSumRow(Val rowOfTile) const {
+  if (interleavesSums)
+    return {rowOfTile % sumRow.count, rowOfTile / sumRow.count};
+  return {rowOfTile / sumRowsPerLane(), rowOfTile % sumRowsPerLane()};
+}
+
+Vals MatrixAtom::ownColumns() const {
+  if (kind != Kind::Dot)
+    return {row.get()};
+  return llvm::map_to_vector<4>(llvm::seq(columns),
+                                [](int column) { return Val(column); });
+}
+
+Vals MatrixAtom::operand(ArrayRef<Val> pairs) const {
+  if (kind != Kind::Replicated)
+    return Vals(pairs);
+  Val isLower = depth.get() == 0;
+  Vals registers;
+  for (Val own : pairs) {
+    Val other = shuffle(own, laneId() ^ depth.stride);
+    registers.push_back(select(isLower, own, other));
+    registers.push_back(select(isLower, other, own));
+  }
+  return registers;
+}
+
+Vals MatrixAtom::multiply(ArrayRef<Val> a, ArrayRef<Val> b,
+                          ArrayRef<Val> sums) const {
+  auto instruction = [&](ArrayRef<Val> x, ArrayRef<Val> y, ArrayRef<Val> z) {
+    SmallVector<Value> addends = valuesOf(z);
+    return valsOf(kern::MmaOp::create(builder(), ValueRange(addends).getTypes(),
+                                      valuesOf(x), valuesOf(y), addends, isF16)
+                      .getResults());
+  };
+  if (kind != Kind::Dot)
+    return instruction(a, b, sums);
+  size_t width = b.size() / 2;
+  Vals next(sums);
+  for (size_t pair : {0, 1})
+    for (auto [i, sum] : llvm::enumerate(next))
+      sum = instruction(a[pair * strands() + i / width],
+                        b[i % width * 2 + pair], sum)[0];
+  return next;
+}
+
+Vals MatrixAtom::collect(ArrayRef<Val> sums) const {
+  Vals kept(sums);
+  if (kind != Kind::Dot)
+    return kept;
+  // In each round a lane keeps half of the columns and gives away the others.
+  for (int distance = 1; distance < depth.count; distance *= 2) {
+    Val keepsOdd = (laneId() & distance) != 0;
+    Vals next;
+    for (size_t i = 0; i < kept.size(); i += 2) {
+      Val given = select(keepsOdd, kept[i], kept[i + 1]);
+      Val received = shuffle(given, laneId() ^ distance);
+      next.push_back(select(keepsOdd, kept[i + 1], kept[i]) + received);
+    }
+    kept = next;
+  }
+  return kept;
+}
+
+} // namespace moe::gen

@@ -1,0 +1,234 @@
+// A block does one job. Its warps share the tokens, which pass through shared
+// memory. Each warp has two tiles of weights to itself, so those go straight to
+// registers, a depth step ahead, and no format needs more shared memory.
+
+#include "moe/KernelGen/Gpu/MultistageGemm.h"
+
+#include "GemmJobs.h"
+#include "TokenRing.h"
+
+#include "moe/KernelGen/Gpu/Fragment.h"
+#include "moe/KernelGen/Gpu/RowScale.h"
+#include "moe/KernelGen/Gpu/Warp.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+namespace {
+
+constexpr int mostStages = 3;
+/// Each is a copy of the main loop.
+constexpr int mostWidths = 4;
+/// CDNA has more, but only for sums.
+constexpr int mostRegisters = 256;
+/// For decoded steps, tokens' pieces and addresses.
+constexpr int reservedRegisters = 56;
+/// What NVIDIA's driver takes from a multiprocessor for each block.
+constexpr int sharedOverhead = 1024;
+
+struct GemmShape {
+  ArrayRef<PackedMatrix> matrices;
+  RingShape ring;
+  int residentBlocks;
+
+  GemmShape(ArrayRef<PackedMatrix> matrices, int height)
+      : matrices(matrices),
+        ring{copiesAsync() ? 128 : 256, matrices.front().tile.depth, height} {
+    const Target::Multiprocessor &unit = target().multiprocessor;
+    auto blocksWith = [&](int stages) {
+      return unit.sharedBytes / (stages * ring.stageBytes() + sharedOverhead);
+    };
+    residentBlocks = std::max(
+        1, std::min({unit.registers / ring.threads / registers(),
+                     unit.threads / ring.threads, blocksWith(ring.stages)}));
+    while (copiesAsync() && ring.stages < mostStages &&
+           blocksWith(ring.stages + 1) >= residentBlocks)
+      ++ring.stages;
+  }
+
+  static bool copiesAsync() { return target().has(Target::AsyncCopy); }
+  const MatrixAtom &atom() const { return matrices.front().tile.atom; }
+  /// The matrix of a warp's first or second tile.
+  const PackedMatrix &matrix(int side) const {
+    return side ? matrices.back() : matrices.front();
+  }
+  int sumsPerTile(int width) const {
+    return width / atom().columns * atom().sumsPerLane();
+  }
+  int registers() const {
+    int words = matrix(0).tile.words + matrix(1).tile.words;
+    return 2 * sumsPerTile(ring.height) + 2 * words +
+           ring.passes(ring.height) * (copiesAsync() ? 1 : 5) +
+           reservedRegisters;
+  }
+  bool fits() const {
+    return registers() <=
+               std::min(target().registersPerThread, mostRegisters) &&
+           ring.stages * ring.stageBytes() <= target().sharedBytesPerBlock;
+  }
+  int warps() const { return ring.threads / warpSize(); }
+  int64_t groups() const {
+    return llvm::divideCeilSigned(matrix(0).tilesPerColumn(),
+                                  warps() * matrix(0).tilesPerWarp);
+  }
+  /// A job with few rows costs few operations.
+  SmallVector<int> widths() const {
+    int step = tileHeightStep *
+               llvm::divideCeilSigned(ring.height, mostWidths * tileHeightStep);
+    SmallVector<int> all;
+    for (int width = step; width < ring.height; width += step)
+      all.push_back(width);
+    all.push_back(ring.height);
+    return all;
+  }
+};
+
+class GemmKernel {
+public:
+  GemmKernel(const GemmRows &rows, const GemmShape &shape, const GemmJob &job)
+      : rows(rows), shape(shape), atom(shape.atom()), job(job),
+        memory(sharedMemory(
+            int64_t{shape.ring.stages} * shape.ring.stageBytes(), 128)),
+        rowTile((job.group * shape.warps() + warpId()) *
+                shape.matrix(0).tilesPerWarp) {
+    for (int side : {0, 1}) {
+      const PackedMatrix &matrix = shape.matrix(side);
+      // A spare warp repeats the last tile, and its results are dropped.
+      Val own = min(rowTile + side * (matrix.tilesPerWarp - 1),
+                    matrix.tilesPerColumn() - 1);
+      Val weights = rows.launch.read(side ? rows.matmul.weights.back()
+                                          : rows.matmul.weights.front());
+      tiles[side] = weights + matrix.tileOffset(job.expert, own);
+      shrinks[side] = matrix.loadShrinks(weights, job.expert, own);
+    }
+  }
+
+  void emit() const {
+    Vals words = loadWords(0);
+    atNarrowestWidth(job.rows, shape.widths(), [&](int width, int fullRows) {
+      rows.store(job, rowTile, multiply(width, words), fullRows);
+    });
+  }
+
+private:
+  /// Those of both tiles.
+  Vals loadWords(Val step) const {
+    Vals words;
+    for (int side : {0, 1}) {
+      const PackedMatrix &matrix = shape.matrix(side);
+      words.append(matrix.tile.loadWords(tiles[side] +
+                                         wide(step) * matrix.panelStepBytes()));
+    }
+    return words;
+  }
+
+  /// B for each step of a piece of the tokens from `firstToken` on.
+  SmallVector<Vals, 2> readTokens(const TokenRing &ring, Val step, int piece,
+                                  int firstToken) const {
+    SmallVector<Vals, 2> pairs(RingShape::stepsPerPiece);
+    for (Val column : atom.ownColumns()) {
+      Vals pieces;
+      for (int i = 0; i < atom.quartersPerLane(); ++i)
+        pieces.push_back(
+            ring.read(step, firstToken, column, atom.ownQuarter(i), piece));
+      for (int word = 0; word < 2 * RingShape::stepsPerPiece; ++word)
+        for (Val words : pieces)
+          pairs[word / 2].push_back(words[word]);
+    }
+    return {atom.operand(pairs[0]), atom.operand(pairs[1])};
+  }
+
+  void multiplyStage(const TokenRing &ring, Val step, ArrayRef<Val> words,
+                     MutableArrayRef<Val> sums) const {
+    size_t firstWords = shape.matrix(0).tile.words;
+    std::array<TileFragments, 2> weights = {
+        TileFragments(shape.matrix(0).tile, words.take_front(firstWords),
+                      shrinks[0]),
+        TileFragments(shape.matrix(1).tile, words.drop_front(firstWords),
+                      shrinks[1])};
+    int perTile = static_cast<int>(sums.size() / 2);
+    for (int piece = 0; piece < shape.ring.piecesPerQuarter(); ++piece) {
+      SmallVector<Vals, 4> a;
+      for (int i = 0; i < 2 * RingShape::stepsPerPiece; ++i)
+        a.push_back(
+            weights[i % 2].decode(piece * RingShape::stepsPerPiece + i / 2));
+      for (int run = 0; run < perTile / atom.sumsPerLane(); ++run) {
+        auto b = readTokens(ring, step, piece, run * atom.columns);
+        for (int i = 0; i < std::ssize(a); ++i) {
+          auto own = sums.slice(i % 2 * perTile + run * atom.sumsPerLane(),
+                                atom.sumsPerLane());
+          llvm::copy(atom.multiply(a[i], b[i / 2], own), own.begin());
+        }
+      }
+    }
+  }
+
+  TileSums multiply(int width, const Vals &firstWords) const {
+    const PackedMatrix &matrix = shape.matrix(0);
+    // Rows past the job's repeat its last one.
+    TokenRing ring(
+        shape.ring, memory, rows.launch.read(rows.matmul.input.buffer),
+        matrix.columns, width, [&](Val row) {
+          return rows.inputRowOf(job.firstRow + min(row, job.rows - 1));
+        });
+    size_t count = shape.sumsPerTile(width);
+    // The loop carries the sums, and then the words of its step.
+    Vals state(2 * count, constant(f32(), 0));
+    state.append(firstWords);
+    state = forRange(
+        0, matrix.depthSteps(), 1, state, [&](Val step, const Vals &last) {
+          Vals sums(ArrayRef(last).take_front(2 * count));
+          Vals ahead;
+          ring.advance(
+              step,
+              [&] {
+                ahead = loadWords(min(step + 1, matrix.depthSteps() - 1));
+              },
+              [&] {
+                multiplyStage(ring, step, ArrayRef(last).drop_front(2 * count),
+                              sums);
+              });
+          sums.append(ahead);
+          return sums;
+        });
+    return {atom.collect(ArrayRef(state).slice(0, count)),
+            atom.collect(ArrayRef(state).slice(count, count))};
+  }
+
+  const GemmRows &rows;
+  const GemmShape &shape;
+  const MatrixAtom &atom;
+  GemmJob job;
+  Val memory, rowTile;
+  std::array<Val, 2> tiles;
+  std::array<Vals, 2> shrinks;
+};
+
+} // namespace
+
+int multistageTileHeight(ArrayRef<PackedMatrix> matrices, int wanted) {
+  auto height = static_cast<int>(llvm::alignTo(wanted, tileHeightStep));
+  while (height > tileHeightStep && !GemmShape(matrices, height).fits())
+    height -= tileHeightStep;
+  return height;
+}
+
+Launch multistageGemm(const Matmul &matmul, const SortedPairs &sorted,
+                      bool inputIsSorted) {
+  GemmShape shape(matmul.matrices, sorted.tileHeight);
+  auto body = [&](Launch &launch, Val tokens) {
+    setResidentBlocks(shape.residentBlocks);
+    GemmRows rows{launch, matmul, sorted, inputIsSorted};
+    GemmJobs jobs{launch.read(sorted.tiles), tokens, sorted.tileHeight,
+                  shape.groups()};
+    ifThen(blockId() < jobs.count(),
+           [&] { GemmKernel(rows, shape, jobs.at(blockId())).emit(); });
+  };
+  return {matmul.op.getLoc(),
+          "gemm",
+          {.threads = shape.ring.threads},
+          GemmJobs::most(matmul, sorted.tileHeight, shape.groups()),
+          body};
+}
+
+} // namespace moe::gen
