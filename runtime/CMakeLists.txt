@@ -1,15 +1,30 @@
 find_package(Threads REQUIRED)
 
-moe_add_library(MoeCudaApi cuda/Api.cpp cuda/Graph.cpp LINK ${CMAKE_DL_LIBS})
-target_include_directories(MoeCudaApi PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+moe_add_library(MoeGpuDrivers
+  cuda/CudaDriver.cpp gpu/Driver.cpp gpu/GpuTarget.cpp gpu/Graph.cpp
+  hip/HipDriver.cpp
+  LINK MoeTarget ${CMAKE_DL_LIBS})
+target_include_directories(MoeGpuDrivers PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+find_path(MOE_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH /opt/rocm
+  PATH_SUFFIXES include)
+if(MOE_HIP_INCLUDE_DIR)
+  add_library(MoeHipHeaders INTERFACE)
+  target_include_directories(MoeHipHeaders SYSTEM INTERFACE ${MOE_HIP_INCLUDE_DIR})
+  target_compile_definitions(MoeHipHeaders INTERFACE __HIP_PLATFORM_AMD__)
+  target_sources(MoeGpuDrivers PRIVATE hip/HeaderCheck.cpp)
+  target_link_libraries(MoeGpuDrivers PRIVATE MoeHipHeaders)
+endif()
 
 # The tools link the runtime statically, so that each runs wherever it is copied.
 moe_add_library(MoeRuntime
-  api/Artifacts.cpp api/Contexts.cpp api/Errors.cpp api/Layers.cpp api/Weights.cpp
-  core/Bind.cpp core/Context.cpp core/HostWeights.cpp core/Loader.cpp core/Run.cpp
+  api/Artifacts.cpp api/Contexts.cpp api/Errors.cpp api/Layers.cpp
+  api/Weights.cpp
+  core/Bind.cpp core/ChooseDevice.cpp core/Context.cpp core/HostWeights.cpp
+  core/Loader.cpp core/Run.cpp
   cpu/CpuDevice.cpp cpu/Features.cpp cpu/SharedObject.cpp cpu/ThreadPool.cpp
-  cuda/CudaDevice.cpp
-  LINK MoeArtifact MoeCudaApi MoeModel Threads::Threads)
+  gpu/GpuDevice.cpp
+  LINK MoeArtifact MoeGpuDrivers MoeModel Threads::Threads)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 add_library(moert SHARED $<TARGET_OBJECTS:MoeRuntime>)

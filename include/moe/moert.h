@@ -216,9 +216,9 @@ typedef struct moe_run_args {
   uint64_t workspace_bytes;
 } moe_run_args;
 
-/* On a GPU this only enqueues launches, so a CUDA graph can capture it. On the
- * CPU it returns when the outputs are written. It allocates nothing, and after
- * MOE_BAD_ARGUMENT it has launched nothing. */
+/* On a GPU this only enqueues launches, so a CUDA or HIP graph can capture it.
+ * On the CPU it returns when the outputs are written. It allocates nothing, and
+ * after MOE_BAD_ARGUMENT it has launched nothing. */
 moe_status moe_layer_run(moe_layer *layer, const moe_run_args *args);
 
 #ifdef __cplusplus

@@ -9,7 +9,7 @@ add_custom_command(OUTPUT ${generated}/artifact_generated.h
           ${schema}
   DEPENDS ${schema})
 
-moe_add_library(MoeArtifact Container.cpp Sizes.cpp Validate.cpp
+moe_add_library(MoeArtifact Agreement.cpp Container.cpp Sizes.cpp Validate.cpp
   ${generated}/artifact_generated.h
   LINK MoeFormat ZLIB::ZLIB)
 target_include_directories(MoeArtifact SYSTEM PUBLIC

@@ -276,7 +276,10 @@ Status moe::validate(const schema::Artifact &artifact) {
     return makeError("it has no executable");
   return checkEach(
       "executable", *artifact.executables(),
-      [&](const Executable &executable, uint32_t) {
-        return ExecutableChecker(executable, artifact.max_tokens()).check();
+      [&](const Executable &executable, uint32_t position) -> Status {
+        MOE_TRY(ExecutableChecker(executable, artifact.max_tokens()).check());
+        if (position == 0)
+          return {};
+        return checkAgreement(*artifact.executables()->Get(0), executable);
       });
 }

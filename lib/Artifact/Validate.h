@@ -8,6 +8,10 @@ namespace moe {
 /// Checks what FlatBuffers' verifier cannot: indices, ranges and products.
 Status validate(const schema::Artifact &artifact);
 
+/// Whether two valid executables have the same layers, ports and tensors.
+Status checkAgreement(const schema::Executable &first,
+                      const schema::Executable &other);
+
 } // namespace moe
 
 #endif // MOE_LIB_ARTIFACT_VALIDATE_H

@@ -77,30 +77,45 @@ static schema::CodeKind serialize(KernelCode::Kind kind) {
   llvm_unreachable("unknown kind of code");
 }
 
-FailureOr<std::vector<uint8_t>> emitArtifact(ModuleOp module,
-                                             const CompileOptions &options) {
-  auto kernels = module.lookupSymbol<ModuleOp>(plan::kernelsModuleName);
-  FailureOr<KernelCode> code = emitCode(kernels, *options.target);
+ArtifactWriter::ArtifactWriter(ModuleOp module, const CompileOptions &options)
+    : location(module.getLoc()),
+      artifact(std::make_unique<schema::ArtifactT>()) {
+  artifact->producer = "moec " MOE_VERSION;
+  if (auto name = module->getAttrOfType<StringAttr>(kArchitectureAttr))
+    artifact->architecture = name.str();
+  artifact->max_tokens = options.maxTokens;
+}
+
+ArtifactWriter::~ArtifactWriter() = default;
+
+LogicalResult ArtifactWriter::add(ModuleOp plan, const Target &target) {
+  auto kernels = plan.lookupSymbol<ModuleOp>(plan::kernelsModuleName);
+  FailureOr<KernelCode> code = emitCode(kernels, target);
   if (failed(code))
     return failure();
-
-  schema::ArtifactT artifact;
-  artifact.producer = "moec " MOE_VERSION;
-  if (auto name = module->getAttrOfType<StringAttr>(kArchitectureAttr))
-    artifact.architecture = name.str();
-  artifact.max_tokens = options.maxTokens;
-  schema::ExecutableT &executable = *artifact.executables.emplace_back(
+  schema::ExecutableT &executable = *artifact->executables.emplace_back(
       std::make_unique<schema::ExecutableT>());
-  executable.target = options.target->name;
+  executable.target = target.name;
   executable.features = code->features;
   executable.code_kind = serialize(code->kind);
   executable.code.assign(code->bytes.begin(), code->bytes.end());
-  serializePlan(module, kernels, *options.target, executable);
+  serializePlan(plan, kernels, executable);
+  return success();
+}
 
-  Result<std::vector<uint8_t>> file = sealArtifact(artifact);
+FailureOr<std::vector<uint8_t>> ArtifactWriter::seal() const {
+  Result<std::vector<uint8_t>> file = sealArtifact(*artifact);
   if (!file)
-    return emitError(module.getLoc(), file.error().message);
+    return emitError(location, file.error().message);
   return std::move(*file);
+}
+
+FailureOr<std::vector<uint8_t>> emitArtifact(ModuleOp module,
+                                             const CompileOptions &options) {
+  ArtifactWriter writer(module, options);
+  if (failed(writer.add(module, *options.target)))
+    return failure();
+  return writer.seal();
 }
 
 } // namespace moe

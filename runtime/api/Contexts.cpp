@@ -1,5 +1,6 @@
 #include "api/Boundary.h"
 #include "moe/Runtime/GpuTarget.h"
+#include "moe/Target/Target.h"
 
 #include <cstring>
 
@@ -12,14 +13,16 @@ moe_status moe_device_target(moe_device device, int32_t gpu,
     MOE_REQUIRE(target);
     *target = nullptr;
     MOE_CHECK(MOE_BAD_ARGUMENT, checkDeviceKind(device));
-    Result<std::string> found = detectGpuTarget(gpu);
-    if (device == MOE_CPU || (device == MOE_ANY_DEVICE && !found))
-      found = std::string("cpu");
-    if (device == MOE_HIP)
-      found = makeError("this libmoert has no HIP driver");
+    Result<const Target *> found = findTarget("cpu");
+    if (device != MOE_CPU) {
+      Result<std::string> name = detectGpuTarget(gpu, device);
+      auto forGpu = name ? findTargetForGpu(*name) : name.error();
+      if (forGpu || device != MOE_ANY_DEVICE)
+        found = forGpu;
+    }
     MOE_CHECK(MOE_DEVICE_ERROR, found);
     static thread_local std::string name;
-    name = *found;
+    name = (*found)->name;
     *target = name.c_str();
     return MOE_OK;
   });

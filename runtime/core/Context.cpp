@@ -1,11 +1,8 @@
 #include "core/Context.h"
 
-#include "cpu/CpuDevice.h"
-#include "cuda/CudaDevice.h"
 #include "moe/Support/MappedFile.h"
 
 #include <algorithm>
-#include <set>
 
 using namespace moe;
 using namespace moe::runtime;
@@ -18,19 +15,6 @@ runtime::openArtifact(const std::string &path) {
   if (!artifact)
     return makeError(path, ": ", artifact.error().message);
   return std::make_shared<const Artifact>(std::move(*artifact));
-}
-
-Executables runtime::allExecutables(const Artifact &artifact) {
-  return {artifact->executables()->begin(), artifact->executables()->end()};
-}
-
-std::string runtime::listTargets(const Executables &executables) {
-  std::string list;
-  std::set<std::string_view> seen;
-  for (const schema::Executable *executable : executables)
-    if (seen.insert(executable->target()->string_view()).second)
-      list += (list.empty() ? "" : ",") + executable->target()->str();
-  return list;
 }
 
 Result<const schema::Layer *>
@@ -79,28 +63,6 @@ uint64_t runtime::unwantedOutputBytes(const schema::Program &program,
                           std::min(maxTokens, program.chunk_tokens())));
 }
 
-static Status openDevice(Context &context, const Executables &executables,
-                         const moe_context_options &options) {
-  std::string reasons;
-  for (const schema::Executable *executable : executables) {
-    bool isCpu = executable->code_kind() == schema::CodeKind::SharedObject;
-    if (options.device && options.device != (isCpu ? MOE_CPU : MOE_CUDA))
-      continue;
-    auto device = executable->code_kind() == schema::CodeKind::SharedObject
-                      ? cpu::openDevice(*executable, options)
-                      : cuda::openDevice(*executable, options.gpu);
-    if (device) {
-      context.executable = executable;
-      context.device = std::move(*device);
-      return {};
-    }
-    reasons += (reasons.empty() ? "" : "; ") + device.error().message;
-  }
-  return Error{reasons.empty()
-                   ? "the artifact has no code for that kind of device"
-                   : reasons};
-}
-
 static Status allocateSharedMemory(Context &context) {
   uint64_t unwantedBytes = 0;
   for (const schema::Program *program : *context.executable->programs()) {
@@ -132,7 +94,10 @@ Context::create(std::shared_ptr<const Artifact> artifact,
   context->progressData = options.progress_data;
   context->ownsWorkspace = !options.caller_workspace;
   context->artifact = std::move(artifact);
-  MOE_TRY(openDevice(*context, executables, options));
+  Result<Choice> choice = chooseDevice(executables, options);
+  MOE_TRY(choice);
+  context->executable = choice->executable;
+  context->device = std::move(choice->device);
   MOE_TRY(allocateSharedMemory(*context));
   return context;
 }

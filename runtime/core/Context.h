@@ -1,17 +1,11 @@
 #ifndef MOE_RUNTIME_CORE_CONTEXT_H
 #define MOE_RUNTIME_CORE_CONTEXT_H
 
-#include "core/Device.h"
-#include "moe/moert.h"
+#include "core/ChooseDevice.h"
 
 namespace moe::runtime {
 
 Result<std::shared_ptr<const Artifact>> openArtifact(const std::string &path);
-
-using Executables = std::vector<const schema::Executable *>;
-Executables allExecutables(const Artifact &artifact);
-/// Each target once, separated by commas.
-std::string listTargets(const Executables &executables);
 
 /// Finds a layer by its index in the model, or lists those that there are.
 Result<const schema::Layer *> findLayer(const schema::Executable &executable,
@@ -23,7 +17,7 @@ Status checkOptions(const moe_context_options &options,
 
 /// An artifact's code on one device, and the memory that its layers share.
 struct Context {
-  /// Takes the first executable that this machine can run.
+  /// Takes the best of `executables` for this machine.
   static Result<std::shared_ptr<Context>>
   create(std::shared_ptr<const Artifact> artifact,
          const Executables &executables, const moe_context_options &options);

@@ -7,7 +7,7 @@ add_library(MoeToyKernels MODULE ToyKernels.cpp)
 
 # It stays out of lib/, which users put on their library path.
 add_library(MoeFakeCuda SHARED FakeCuda.cpp)
-target_link_libraries(MoeFakeCuda PRIVATE MoeCudaApi)
+target_link_libraries(MoeFakeCuda PRIVATE MoeGpuDrivers)
 set_target_properties(MoeFakeCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -24,7 +24,7 @@ endfunction()
 moe_add_google_test(moe-test-runtime
   ArtifactTest.cpp BindTest.cpp CpuTest.cpp CudaHeaderTest.cpp CudaTest.cpp
   RunTest.cpp Toy.cpp Version1Test.cpp
-  LINK moert MoeArtifact MoeCudaApi MoeFakeCuda ZLIB::ZLIB)
+  LINK moert MoeArtifact MoeGpuDrivers MoeFakeCuda ZLIB::ZLIB)
 add_dependencies(moe-test-runtime MoeToyKernels)
 target_compile_definitions(moe-test-runtime PRIVATE
   MOE_TOY_KERNELS="$<TARGET_FILE:MoeToyKernels>"

@@ -2,7 +2,7 @@
 
 #include "Fixture.h"
 #include "RandomWeights.h"
-#include "cuda/Graph.h"
+#include "gpu/Graph.h"
 #include "moe/Runtime/GpuTarget.h"
 
 #include <cmath>
@@ -137,9 +137,11 @@ protected:
     float *x = upload(randomRows(tokens));
     float *y = unwritten(tokens);
     int32_t *ids = upload(std::vector<int32_t>(tokens * used));
-    auto graph = cuda::Graph::capture(0, [&](void *stream) {
-      return toStatus(run(tokens, x, y, ids, {.stream = stream}));
-    });
+    auto graph = gpu::Graph::capture(
+        GetParam().starts_with("gfx") ? MOE_HIP : MOE_CUDA, 0,
+        [&](void *stream) {
+          return toStatus(run(tokens, x, y, ids, {.stream = stream}));
+        });
     ASSERT_TRUE(graph) << graph.error().message;
 
     std::set<std::vector<int32_t>> routings;

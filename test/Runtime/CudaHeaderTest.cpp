@@ -1,6 +1,7 @@
 // Compares the runtime's own declarations with the toolkit's.
 
 #include "cuda/Api.h"
+#include "gpu/Signature.h"
 
 #include <gtest/gtest.h>
 
@@ -9,27 +10,17 @@
 #include <cuda.h>
 
 using namespace moe::cuda;
+using moe::gpu::signatureOf;
 
 namespace {
 
-/// The size of a type and, for a pointer, of what it points to.
-template <typename T>
-std::pair<size_t, size_t> layoutOf() {
-  if constexpr (requires(T pointer) { sizeof(*pointer); })
-    return {sizeof(T), sizeof(std::remove_pointer_t<T>)};
-  return {sizeof(T), 0};
-}
-
-template <typename Return, typename... Parameters>
-auto signatureOf(Return (*)(Parameters...)) {
-  return std::vector{layoutOf<Return>(), layoutOf<Parameters>()...};
-}
-
 TEST(CudaHeader, HasTheSameFunctions) {
+  struct Calls : moe::gpu::Api, Api {};
 #define MOE_COMPARE(member, symbol, ...)                                       \
-  EXPECT_EQ(signatureOf(decltype(Api::member)()),                              \
+  EXPECT_EQ(signatureOf(decltype(Calls::member)()),                            \
             signatureOf(decltype (&symbol)()))                                 \
       << #symbol;
+  MOE_GPU_FUNCTIONS(MOE_COMPARE)
   MOE_CUDA_FUNCTIONS(MOE_COMPARE)
 #undef MOE_COMPARE
 }
@@ -45,8 +36,9 @@ TEST(CudaHeader, HasTheSameConstants) {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_EQ(programmaticSerializationAttribute,
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
-  EXPECT_EQ(threadLocalCaptureMode, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
-  EXPECT_EQ(nonBlockingStreamFlag, CU_STREAM_NON_BLOCKING);
+  EXPECT_EQ(moe::gpu::threadLocalCaptureMode,
+            CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  EXPECT_EQ(moe::gpu::nonBlockingStreamFlag, CU_STREAM_NON_BLOCKING);
 }
 
 TEST(CudaHeader, HasTheSameStructs) {

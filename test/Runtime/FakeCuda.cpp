@@ -6,6 +6,7 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <functional>
+#include <utility>
 
 using namespace moe::cuda;
 using fake::driver;

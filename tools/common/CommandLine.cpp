@@ -48,6 +48,18 @@ void CommandLine::add(const char *name, const char *help, bool &flag) {
   });
 }
 
+void CommandLine::addDevice(moe_device &device) {
+  add("device", "KIND", "cpu, cuda or hip (default: the best that has code)",
+      [&device](const std::string &given) -> Status {
+        if (given != "cpu" && given != "cuda" && given != "hip")
+          return makeError("'", given, "' is not cpu, cuda or hip");
+        device = given == "cpu"    ? MOE_CPU
+                 : given == "cuda" ? MOE_CUDA
+                                   : MOE_HIP;
+        return {};
+      });
+}
+
 std::string CommandLine::usage() const {
   std::ostringstream text;
   text << "usage: " << tool << " ARTIFACT [options]\n\n" << summary << "\n\n";

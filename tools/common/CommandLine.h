@@ -4,6 +4,7 @@
 #define MOE_TOOLS_COMMON_COMMANDLINE_H
 
 #include "moe/Support/Result.h"
+#include "moe/moert.h"
 
 #include <cstdint>
 #include <functional>
@@ -27,6 +28,8 @@ public:
   void add(const char *name, const char *value, const char *help,
            std::optional<uint32_t> &number);
   void add(const char *name, const char *help, bool &flag);
+  /// Adds --device.
+  void addDevice(moe_device &device);
 
   /// Parses, calls `body` and reports its error. Returns the exit status.
   int run(int argc, char **argv,

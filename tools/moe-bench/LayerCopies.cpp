@@ -68,7 +68,8 @@ bench::LayerCopies::bind(const std::shared_ptr<Context> &context,
   for (const schema::Weight *weight : *program.weights())
     layerBytes += weightBytes(*weight);
 
-  LayerCopies copies{context->device.get(), &program};
+  LayerCopies copies{context->device.get(), deviceKindOf(*context->executable),
+                     &program};
   while (copies.layers.size() < maxCalls &&
          copies.layers.size() * layerBytes < rotatedBytes) {
     // The host reads weights in place, so binding them again copies nothing.

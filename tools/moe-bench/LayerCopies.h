@@ -16,6 +16,7 @@ struct LayerCopies {
        const schema::Layer &entry, const std::string &modelPath);
 
   runtime::Device *device = nullptr;
+  moe_device kind;
   const schema::Program *program = nullptr;
   std::vector<std::shared_ptr<runtime::Layer>> layers;
 };

@@ -1,7 +1,7 @@
 #include "Workload.h"
 
 #include "FloatTypes.h"
-#include "cuda/Graph.h"
+#include "gpu/Graph.h"
 
 #include <algorithm>
 #include <chrono>
@@ -116,8 +116,9 @@ Result<double> Workload::time(uint32_t launches) {
           .count();
     });
   } else {
-    auto graph = cuda::Graph::capture(
-        0, [&](void *stream) { return enqueue(stream, launches); });
+    auto graph = gpu::Graph::capture(copies.kind, 0, [&](void *stream) {
+      return enqueue(stream, launches);
+    });
     MOE_TRY(graph);
     total = median([&] { return (*graph)->replay(); });
   }

@@ -15,7 +15,7 @@ public:
   Status prepare(Routing routing);
 
   /// The median microseconds of a call that stops after `launches`. On a GPU
-  /// that is device time, in replays of a CUDA graph of the whole sequence.
+  /// that is device time, in replays of a graph of the whole sequence.
   Result<double> time(uint32_t launches);
 
   /// The first output of the sequence's last call. Unwritten parts are NaN.

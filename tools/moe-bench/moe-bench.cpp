@@ -19,6 +19,7 @@ struct Options {
   std::optional<uint32_t> layer;
   std::vector<uint32_t> tokens;
   std::vector<Routing> routings = {Routing::Uniform};
+  moe_device device = MOE_ANY_DEVICE;
   std::optional<uint32_t> threads;
   bool launches = false;
   bool json = false;
@@ -121,6 +122,7 @@ Status benchmark(const std::string &path, Options options) {
     options.tokens = defaultTokens((**artifact)->max_tokens());
   moe_context_options settings{sizeof settings};
   settings.max_tokens = std::ranges::max(options.tokens);
+  settings.device = options.device;
   settings.threads = options.threads.value_or(0);
   showLoadProgress(settings);
   MOE_TRY(runtime::checkOptions(settings, ***artifact));
@@ -165,6 +167,7 @@ int main(int argc, char **argv) {
            commaList(options.tokens, parseTokens));
   line.add("routing", "KIND,...", "uniform (the default) or skewed",
            commaList(options.routings, parseRouting));
+  line.addDevice(options.device);
   line.add("threads", "N", "CPU threads (default: one for each core)",
            options.threads);
   line.add("launches", "also time each launch", options.launches);

@@ -1,2 +1,2 @@
 moe_add_mlir_tool(moe-compile moe-compile.cpp
-  LINK MoeCudaApi MoeDriver MoeImport)
+  LINK MoeDriver MoeGpuDrivers MoeImport)

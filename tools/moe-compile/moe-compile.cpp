@@ -8,6 +8,7 @@
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Support/OutputFiles.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 
 using namespace moe;
@@ -33,8 +34,9 @@ struct Options {
                               cl::desc("Where to write the result"),
                               cl::cat(category)};
   cl::opt<std::string> target{
-      "target", cl::value_desc("name"),
-      cl::desc("cpu or sm_90a (default: this machine's GPU, else its CPU)"),
+      "target", cl::value_desc("name,..."),
+      cl::desc("Such as cpu, sm_86 or gfx1100 (default: this machine's GPU, "
+               "else its CPU)"),
       cl::cat(category)};
   cl::opt<int64_t> maxTokens{"max-tokens", cl::value_desc("N"), cl::init(2048),
                              cl::desc("The longest batch (default: 2048)"),
@@ -101,16 +103,34 @@ struct Options {
 };
 } // namespace
 
-static Result<const Target *> chooseTarget(const Options &options) {
-  if (options.target.getNumOccurrences())
-    return findTarget(options.target.getValue());
+using Targets = llvm::SmallVector<const Target *>;
+
+static const Target *detectTarget() {
   if (Result<std::string> gpu = detectGpuTarget()) {
-    if (Result<const Target *> target = findTarget(*gpu))
-      return target;
-    llvm::errs() << "moe-compile: warning: this machine's GPU (" << *gpu
-                 << ") is not supported; compiling for the CPU\n";
+    Result<const Target *> target = findTargetForGpu(*gpu);
+    if (target)
+      return *target;
+    llvm::errs() << "moe-compile: warning: " << target.error().message
+                 << "; compiling for the CPU\n";
   }
-  return findTarget("cpu");
+  return *findTarget("cpu");
+}
+
+static Result<Targets> chooseTargets(const Options &options) {
+  if (!options.target.getNumOccurrences())
+    return Targets{detectTarget()};
+  Targets targets;
+  for (llvm::StringRef name : llvm::split(options.target, ',')) {
+    Result<const Target *> target = findTarget(name);
+    MOE_TRY(target);
+    if (!llvm::is_contained(targets, *target))
+      targets.push_back(*target);
+  }
+  if (targets.empty())
+    return findTarget("").error();
+  if (targets.size() > 1 && options.emit != Product::Artifact)
+    return makeError("only an artifact holds several targets; give --emit one");
+  return targets;
 }
 
 static Result<std::pair<int64_t, int64_t>> parseExperts(llvm::StringRef text) {
@@ -142,13 +162,10 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
     MOE_TRY(range);
     experts = *range;
   }
-  Result<const Target *> target = chooseTarget(options);
-  MOE_TRY(target);
   auto isOn = [&](Fusion fusion) {
     return !options.noFuse.isSet(Fusion::All) && !options.noFuse.isSet(fusion);
   };
-  return CompileOptions{.target = *target,
-                        .maxTokens = options.maxTokens,
+  return CompileOptions{.maxTokens = options.maxTokens,
                         .workspaceLimit = options.workspaceLimit,
                         .fusion = {.route = isOn(Fusion::Route),
                                    .matmul = isOn(Fusion::Matmul),
@@ -183,18 +200,43 @@ static void printDiagnostic(mlir::Diagnostic &diagnostic) {
     printDiagnostic(note);
 }
 
-static mlir::FailureOr<std::string>
-compile(mlir::ModuleOp module, const CompileOptions &options, Product product) {
+static mlir::FailureOr<std::string> compileArtifact(mlir::ModuleOp module,
+                                                    CompileOptions options,
+                                                    const Targets &targets) {
+  ArtifactWriter writer(module, options);
+  for (const Target *target : targets) {
+    options.target = target;
+    std::string name(target->name);
+    mlir::OwningOpRef<mlir::ModuleOp> plan = module.clone();
+    showProgress("[2/3] Fusing and planning for " + name);
+    bool planned = succeeded(lowerToPlan(*plan, options));
+    if (planned)
+      showProgress("[3/3] Generating machine code for " + name);
+    if (!planned || failed(writer.add(*plan, *target))) {
+      if (targets.size() > 1)
+        llvm::errs() << "moe-compile: note: while compiling for " << name
+                     << '\n';
+      return mlir::failure();
+    }
+    // Fusion is the same for every target.
+    options.fusion.remarks = false;
+  }
+  auto file = writer.seal();
+  if (failed(file))
+    return mlir::failure();
+  return std::string(file->begin(), file->end());
+}
+
+static mlir::FailureOr<std::string> compile(mlir::ModuleOp module,
+                                            CompileOptions options,
+                                            const Targets &targets,
+                                            Product product) {
+  if (product == Product::Artifact)
+    return compileArtifact(module, options, targets);
+  options.target = targets.front();
   showProgress("[2/3] Fusing and planning");
   if (failed(lowerToPlan(module, options)))
     return mlir::failure();
-  if (product == Product::Artifact) {
-    showProgress("[3/3] Generating machine code");
-    auto file = emitArtifact(module, options);
-    if (failed(file))
-      return mlir::failure();
-    return std::string(file->begin(), file->end());
-  }
   std::string text;
   llvm::raw_string_ostream stream(text);
   if (product == Product::Plan)
@@ -208,6 +250,8 @@ compile(mlir::ModuleOp module, const CompileOptions &options, Product product) {
 static Status run(Options &options) {
   Result<CompileOptions> compileOptions = getCompileOptions(options);
   MOE_TRY(compileOptions);
+  Result<Targets> targets = chooseTargets(options);
+  MOE_TRY(targets);
 
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
@@ -219,7 +263,7 @@ static Status run(Options &options) {
     MOE_TRY(checkNotInput(options.output, options.tuning));
   mlir::ScopedDiagnosticHandler handler(&context, printDiagnostic);
   mlir::FailureOr<std::string> contents =
-      compile(**module, *compileOptions, options.emit);
+      compile(**module, *compileOptions, *targets, options.emit);
   showProgress("");
   if (failed(contents))
     return Error{};

@@ -23,6 +23,9 @@ static Json describePorts(
 
 std::string moe::formatJson(const Report &report) {
   const schema::Program &program = *report.program;
+  Json targets = Json::array();
+  for (const schema::Executable *executable : *report.artifact->executables())
+    targets.push_back(executable->target()->str());
   Json layers = Json::array();
   for (const schema::Layer *layer : *report.executable->layers())
     layers.push_back(layer->index());
@@ -52,6 +55,7 @@ std::string moe::formatJson(const Report &report) {
       {"producer", report.artifact->producer()->str()},
       {"architecture", flatbuffers::GetString(report.artifact->architecture())},
       {"target", report.executable->target()->str()},
+      {"targets", targets},
       {"max_tokens", report.artifact->max_tokens()},
       {"layers", layers},
       {"tokens", report.tokens},

@@ -14,6 +14,12 @@ static void printSummary(std::ostream &out, const Report &report) {
   out << "producer      " << artifact.producer()->str() << '\n';
   if (artifact.architecture())
     out << "architecture  " << artifact.architecture()->str() << '\n';
+  if (artifact.executables()->size() > 1) {
+    out << "targets      ";
+    for (const schema::Executable *executable : *artifact.executables())
+      out << ' ' << executable->target()->str();
+    out << '\n';
+  }
   out << "target        " << report.executable->target()->str();
   if (const auto *features = report.executable->features())
     for (const flatbuffers::String *feature : *features)

@@ -15,6 +15,7 @@ namespace {
 struct Options {
   std::optional<uint32_t> tokens;
   std::optional<uint32_t> layer;
+  std::string target;
   bool json = false;
   std::string svg;
 };
@@ -60,9 +61,19 @@ void addPlan(Report &report, uint32_t tokens) {
   }
 }
 
+Result<const schema::Executable *> findExecutable(const Artifact &artifact,
+                                                  const std::string &target) {
+  runtime::Executables executables = runtime::allExecutables(artifact);
+  for (const schema::Executable *executable : executables)
+    if (target.empty() || executable->target()->string_view() == target)
+      return executable;
+  return makeError("the artifact has no target ", target, "; it has ",
+                   runtime::listTargets(executables));
+}
+
 Result<Report> makeReport(const schema::Artifact &artifact,
+                          const schema::Executable &executable,
                           const Options &options) {
-  const schema::Executable &executable = *artifact.executables()->Get(0);
   auto layer = runtime::findLayer(
       executable, options.layer.value_or(executable.layers()->Get(0)->index()));
   MOE_TRY(layer);
@@ -88,7 +99,9 @@ Status inspect(const std::string &path, const Options &options) {
   auto artifact = runtime::openArtifact(path);
   MOE_TRY(artifact);
   MOE_TRY(checkNotInput(options.svg, path));
-  Result<Report> report = makeReport(***artifact, options);
+  auto executable = findExecutable(**artifact, options.target);
+  MOE_TRY(executable);
+  Result<Report> report = makeReport(***artifact, **executable, options);
   MOE_TRY(report);
   if (!options.svg.empty())
     MOE_TRY(writeFileAtomically(options.svg, formatSvg(*report)));
@@ -107,6 +120,8 @@ int main(int argc, char **argv) {
            options.tokens);
   line.add("layer", "L", "the block's index (default: the first)",
            options.layer);
+  line.add("target", "NAME", "whose plan to show (default: the first)",
+           options.target);
   line.add("json", "print JSON", options.json);
   line.add("svg", "FILE", "draw each region's lifetime against its offset",
            options.svg);

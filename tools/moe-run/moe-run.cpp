@@ -21,6 +21,7 @@ struct Options {
   std::optional<uint32_t> layer;
   std::vector<PortFile> inputs;
   std::vector<PortFile> outputs;
+  moe_device device = MOE_ANY_DEVICE;
   std::optional<uint32_t> threads;
   bool poison = false;
   std::optional<uint32_t> guardBytes;
@@ -68,8 +69,7 @@ private:
     outputPorts = std::move(*outputs);
     outputPaths = std::move(*paths);
     batch = std::move(*read);
-    return toStatus(
-        moe_artifact_workspace_bytes(artifact, batch.tokens, &workspaceBytes));
+    return {};
   }
 
   Status bindLayer() {
@@ -85,9 +85,15 @@ private:
     moe_context_options settings{sizeof settings};
     settings.max_tokens = std::max(batch.tokens, 1U);
     settings.caller_workspace = 1;
+    settings.device = options.device;
     settings.threads = options.threads.value_or(0);
     showLoadProgress(settings);
     MOE_TRY(toStatus(moe_context_create(artifact, &settings, context.out())));
+    // Another target's larger workspace would hide an overrun from the guards.
+    ArtifactHandle chosen;
+    MOE_TRY(toStatus(moe_context_artifact(context, chosen.out())));
+    MOE_TRY(toStatus(
+        moe_artifact_workspace_bytes(chosen, batch.tokens, &workspaceBytes)));
     return toStatus(
         model ? moe_layer_bind_model(context, layerIndex, model, layer.out())
               : moe_layer_bind_memory(context, layerIndex, nullptr, 0,
@@ -203,6 +209,7 @@ int main(int argc, char **argv) {
            appendTo(options.inputs, "ids"));
   line.add("route-weights", "FILE", "and their weights",
            appendTo(options.inputs, "route_weights"));
+  line.addDevice(options.device);
   line.add("threads", "N", "CPU threads (default: one for each core)",
            options.threads);
   line.add("poison", "start from memory full of NaN, and look for stray writes",

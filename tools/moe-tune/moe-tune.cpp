@@ -66,10 +66,7 @@ static Result<const Target *> chooseTarget(const Options &options) {
   if (!gpu)
     return makeError("tuning needs a GPU, and the cpu target needs no table: ",
                      gpu.error().message);
-  Result<const Target *> target = findTarget(*gpu);
-  if (!target)
-    return makeError("this machine's GPU (", *gpu, ") is not supported");
-  return target;
+  return findTargetForGpu(*gpu);
 }
 
 /// The first layer with each key.

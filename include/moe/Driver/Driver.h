@@ -11,6 +11,10 @@
 
 namespace moe {
 
+namespace schema {
+struct ArtifactT;
+} // namespace schema
+
 struct CompileOptions {
   const Target *target;
   int64_t maxTokens;
@@ -33,7 +37,22 @@ struct CompileOptions {
 mlir::LogicalResult lowerToPlan(mlir::ModuleOp module,
                                 const CompileOptions &options);
 
-/// The bytes of the .moe file for the result of `lowerToPlan`.
+/// Makes one .moe file of the plans of a module for several targets.
+class ArtifactWriter {
+public:
+  ArtifactWriter(mlir::ModuleOp module, const CompileOptions &options);
+  ~ArtifactWriter();
+
+  /// Generates the machine code for a result of `lowerToPlan`.
+  mlir::LogicalResult add(mlir::ModuleOp plan, const Target &target);
+  mlir::FailureOr<std::vector<uint8_t>> seal() const;
+
+private:
+  mlir::Location location;
+  std::unique_ptr<schema::ArtifactT> artifact;
+};
+
+/// The bytes of the .moe file for one result of `lowerToPlan`.
 mlir::FailureOr<std::vector<uint8_t>>
 emitArtifact(mlir::ModuleOp module, const CompileOptions &options);
 

@@ -2,7 +2,7 @@
 
 #include "FakeCuda.h"
 #include "Toy.h"
-#include "cuda/Graph.h"
+#include "gpu/Graph.h"
 
 using namespace toy;
 using fake::driver;
@@ -50,7 +50,7 @@ TEST_P(Cuda, OnlyEnqueuesSoAGraphCanCaptureIt) {
   constexpr uint32_t tokens = chunkTokens + 2;
   float *x = upload(Floats(tokens * columns));
   float *y = upload(Floats(tokens * width));
-  auto graph = moe::cuda::Graph::capture(0, [&](void *stream) {
+  auto graph = moe::gpu::Graph::capture(MOE_CUDA, 0, [&](void *stream) {
     return moe::toStatus(run(tokens, x, y, nullptr, {.stream = stream}));
   });
   ASSERT_TRUE(graph) << graph.error().message;

@@ -1,0 +1,84 @@
+#include "cuda/Api.h"
+#include "gpu/Driver.h"
+
+using namespace moe;
+using namespace moe::cuda;
+using namespace moe::gpu;
+
+namespace {
+
+class CudaDriver final : public Driver, cuda::Api {
+public:
+  Status load() {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+      return makeError("no NVIDIA driver is installed (", dlerror(), ")");
+#define MOE_LOAD(member, symbol, ...)                                          \
+  if (!findSymbol(library, #symbol, member))                                   \
+    return makeError("the NVIDIA driver lacks " #symbol "; update it");
+    MOE_GPU_FUNCTIONS(MOE_LOAD)
+    MOE_CUDA_FUNCTIONS(MOE_LOAD)
+#undef MOE_LOAD
+    return check(init(0), "start the NVIDIA driver");
+  }
+
+  Result<std::string> findArchitecture(int ordinal) const override {
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    const char *action = "query the GPU";
+    MOE_TRY(check(deviceGet(&device, ordinal), action));
+    MOE_TRY(check(deviceGetAttribute(&major, capabilityMajorAttribute, device),
+                  action));
+    MOE_TRY(check(deviceGetAttribute(&minor, capabilityMinorAttribute, device),
+                  action));
+    // Hopper's wgmma exists only in the architecture-specific target.
+    return "sm_" + std::to_string(major * 10 + minor) + (major == 9 ? "a" : "");
+  }
+
+  int countMultiprocessors(int *count, int device) const override {
+    return deviceGetAttribute(count, multiprocessorCountAttribute, device);
+  }
+
+  int retain(Binding &binding) const override {
+    return primaryCtxRetain(&binding.context, binding.device);
+  }
+  void release(const Binding &binding) const override {
+    primaryCtxRelease(binding.device);
+  }
+  int enter(const Binding &binding, Binding &previous) const override {
+    return ctxPush(binding.context);
+  }
+  void leave(const Binding &binding, Binding &previous) const override {
+    ctxPop(&previous.context);
+  }
+
+  int allowSharedBytes(Function *function, int bytes) const override {
+    return funcSetAttribute(function, maxDynamicSharedBytesAttribute, bytes);
+  }
+
+  int launch(const Launch &launch) const override {
+    LaunchAttribute startEarly{programmaticSerializationAttribute, {1}};
+    LaunchConfig config{{launch.blocks, 1, 1}, {launch.threads, 1, 1},
+                        launch.sharedBytes,    launch.stream,
+                        &startEarly,           launch.startsEarly ? 1U : 0U};
+    return launchKernelEx(&config, launch.function, launch.parameters, nullptr);
+  }
+
+private:
+  std::string describeFailure(int code) const override {
+    const char *name = nullptr;
+    const char *reason = nullptr;
+    if (getErrorName(code, &name) != 0 || getErrorString(code, &reason) != 0)
+      return "CUDA error " + std::to_string(code);
+    return std::string(reason) + " (" + name + ")";
+  }
+};
+
+} // namespace
+
+Result<const Driver *> gpu::loadCudaDriver() {
+  static CudaDriver driver;
+  MOE_TRY(driver.load());
+  return &driver;
+}
