@@ -99,7 +99,7 @@ LogicalResult ArtifactWriter::add(ModuleOp plan, const Target &target) {
   executable.features = code->features;
   executable.code_kind = serialize(code->kind);
   executable.code.assign(code->bytes.begin(), code->bytes.end());
-  serializePlan(plan, kernels, executable);
+  serializePlan(plan, kernels, target, executable);
   return success();
 }
 

@@ -13,17 +13,27 @@ using namespace moe::hip;
 static Result<void *> openLibrary() {
   constexpr std::array names = {"libamdhip64.so.7", "libamdhip64.so.6",
                                 "libamdhip64.so.5", "libamdhip64.so"};
-  for (int flag : {RTLD_NOLOAD, 0})
-    for (const char *name : names)
-      if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | flag))
-        return library;
-  std::string reason = dlerror();
-  const char *root = secure_getenv("ROCM_PATH");
-  std::string folder = std::string(root ? root : "/opt/rocm") + "/lib/";
   for (const char *name : names)
-    if (void *library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL))
+    if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD))
       return library;
-  return makeError("ROCm's HIP library is not installed (", reason, ")");
+  const char *root = secure_getenv("ROCM_PATH");
+  std::string rocm = std::string(root ? root : "/opt/rocm") + "/lib/";
+  std::string fault;
+  for (const std::string &folder : {std::string(), rocm})
+    for (const char *name : names) {
+      std::string path = folder + name;
+      if (void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL))
+        return library;
+      // Any other message is about a library that is there.
+      std::string message = dlerror();
+      if (fault.empty() && !message.starts_with(path + ": cannot open"))
+        fault = message;
+    }
+  if (!fault.empty())
+    return makeError("ROCm's HIP library does not load (", fault, ")");
+  return makeError("ROCm is not installed (no libamdhip64 is on the library "
+                   "path or in ",
+                   rocm, ")");
 }
 
 namespace {

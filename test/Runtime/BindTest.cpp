@@ -8,18 +8,8 @@ using namespace moe::schema;
 namespace {
 
 using Bind = ToyTest;
-INSTANTIATE_TEST_SUITE_P(Toy, Bind, testing::Values("cpu", "sm_90a"),
+INSTANTIATE_TEST_SUITE_P(Toy, Bind, testing::Values("cpu", "sm_90a", "gfx1100"),
                          moe::test::nameOf);
-
-/// [experts, rows, columns] as [experts, columns, rows].
-Floats columnMajor(const Floats &values) {
-  Floats result;
-  for (size_t matrix = 0; matrix < values.size(); matrix += rows * columns)
-    for (int column = 0; column < columns; ++column)
-      for (int row = 0; row < rows; ++row)
-        result.push_back(values[matrix + row * columns + column]);
-  return result;
-}
 
 TEST_P(Bind, RefusesTensorsThatDoNotMatch) {
   ASSERT_OK(createContext());

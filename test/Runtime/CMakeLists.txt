@@ -22,8 +22,8 @@ function(moe_add_google_test name)
 endfunction()
 
 moe_add_google_test(moe-test-runtime
-  ArtifactTest.cpp BindTest.cpp CpuTest.cpp CudaHeaderTest.cpp CudaTest.cpp
-  RunTest.cpp Toy.cpp Version1Test.cpp
+  ArtifactTest.cpp BindTest.cpp ChoiceTest.cpp CpuTest.cpp CudaHeaderTest.cpp
+  GpuTest.cpp PackTest.cpp RunTest.cpp Toy.cpp Version1Test.cpp
   LINK moert MoeArtifact MoeGpuDrivers MoeFakeCuda ZLIB::ZLIB)
 add_dependencies(moe-test-runtime MoeToyKernels)
 target_compile_definitions(moe-test-runtime PRIVATE
@@ -32,6 +32,17 @@ target_compile_definitions(moe-test-runtime PRIVATE
 if(MOE_CUDA_INCLUDE_DIR)
   target_include_directories(moe-test-runtime SYSTEM PRIVATE
     ${MOE_CUDA_INCLUDE_DIR})
+endif()
+
+if(TARGET MoeHipHeaders)
+  add_library(MoeFakeHip SHARED FakeHip.cpp)
+  target_link_libraries(MoeFakeHip PRIVATE MoeFakeCuda MoeGpuDrivers MoeHipHeaders)
+  set_target_properties(MoeFakeHip PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 7
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  # Nothing names its symbols: the runtime finds it because it is loaded.
+  target_link_options(moe-test-runtime PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(moe-test-runtime PRIVATE MoeFakeHip)
+  target_compile_definitions(moe-test-runtime PRIVATE MOE_HAS_FAKE_HIP)
 endif()
 
 if(MOE_BUILD_COMPILER)

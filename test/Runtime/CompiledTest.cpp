@@ -3,7 +3,6 @@
 #include "Fixture.h"
 #include "RandomWeights.h"
 #include "gpu/Graph.h"
-#include "moe/Runtime/GpuTarget.h"
 
 #include <cmath>
 #include <filesystem>
@@ -83,15 +82,17 @@ const std::string &compile(const std::string &target) {
 
 class Compiled : public test::LayerTest {
 protected:
+  moe_device kind() const {
+    if (GetParam() == "cpu")
+      return MOE_CPU;
+    return GetParam() == "cuda" ? MOE_CUDA : MOE_HIP;
+  }
+
   void SetUp() override {
-    if (GetParam() != "cpu") {
-      Result<std::string> gpu = detectGpuTarget();
-      if (!gpu)
-        GTEST_SKIP() << gpu.error().message;
-      if (*gpu != GetParam())
-        GTEST_SKIP() << "this machine's GPU is " << *gpu;
-    }
-    const std::string &file = compile(GetParam());
+    const char *target = nullptr;
+    if (moe_device_target(kind(), 0, &target) != MOE_OK)
+      GTEST_SKIP() << moe_last_error();
+    const std::string &file = compile(target);
     ASSERT_OK(
         moe_artifact_open_memory(file.data(), file.size(), artifact.out()));
     ASSERT_OK(moe_context_create(artifact, nullptr, context.out()));
@@ -137,11 +138,9 @@ protected:
     float *x = upload(randomRows(tokens));
     float *y = unwritten(tokens);
     int32_t *ids = upload(std::vector<int32_t>(tokens * used));
-    auto graph = gpu::Graph::capture(
-        GetParam().starts_with("gfx") ? MOE_HIP : MOE_CUDA, 0,
-        [&](void *stream) {
-          return toStatus(run(tokens, x, y, ids, {.stream = stream}));
-        });
+    auto graph = gpu::Graph::capture(kind(), 0, [&](void *stream) {
+      return toStatus(run(tokens, x, y, ids, {.stream = stream}));
+    });
     ASSERT_TRUE(graph) << graph.error().message;
 
     std::set<std::vector<int32_t>> routings;
@@ -160,7 +159,7 @@ protected:
   std::mt19937_64 random{hidden};
   std::vector<std::vector<uint8_t>> weights;
 };
-INSTANTIATE_TEST_SUITE_P(Layer, Compiled, testing::Values("cpu", "sm_90a"),
+INSTANTIATE_TEST_SUITE_P(Layer, Compiled, testing::Values("cpu", "cuda", "hip"),
                          test::nameOf);
 
 TEST_P(Compiled, TakesNoTokensAndNullPointers) {
@@ -194,7 +193,7 @@ TEST_P(Compiled, GivesTheSameBitsInAnExactWorkspaceOfGarbage) {
 }
 
 class Captured : public Compiled {};
-INSTANTIATE_TEST_SUITE_P(Layer, Captured, testing::Values("sm_90a"),
+INSTANTIATE_TEST_SUITE_P(Layer, Captured, testing::Values("cuda", "hip"),
                          test::nameOf);
 
 TEST_P(Captured, ReplaysOneTokenWithNewRouting) { expectReplaysLikeEager(1); }

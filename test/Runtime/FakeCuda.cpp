@@ -78,7 +78,7 @@ int cuGetErrorString(int code, const char **reason) {
 }
 
 int cuDeviceGet(int *device, int ordinal) { return give(device, ordinal); }
-int cuDeviceGetCount(int *count) { return give(count, 1); }
+int cuDeviceGetCount(int *count) { return give(count, driver().nvidiaCount); }
 int cuDeviceGetName(char *name, int size, int) {
   std::strncpy(name, "Fake GPU", size);
   return Success;
@@ -87,8 +87,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int) {
   if (attribute == multiprocessorCountAttribute)
     return give(value, fake::multiprocessors);
   return give(value, attribute == capabilityMajorAttribute
-                         ? driver().capabilityMajor
-                         : 0);
+                         ? driver().capability / 10
+                         : driver().capability % 10);
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int) {

@@ -23,7 +23,15 @@ struct Launch {
 };
 
 struct Driver {
-  int capabilityMajor = 9;
+  int nvidiaCount = 1;
+  int capability = 90;
+  /// The fake libamdhip64's part. Only its last card works.
+  struct {
+    int count = 0;
+    const char *architecture = "gfx1100";
+    int current = 0;
+    int lastError = 0;
+  } amd;
   size_t memoryLimit = ~size_t(0);
 
   int contextReferences = 0;

@@ -1,6 +1,5 @@
-// How the CUDA driver uses libcuda, as the fake one sees it.
+// How the runtime uses CUDA and HIP, as the fake libraries see it.
 
-#include "FakeCuda.h"
 #include "Toy.h"
 #include "gpu/Graph.h"
 
@@ -9,28 +8,18 @@ using fake::driver;
 
 namespace {
 
-class Cuda : public ToyTest {
-  void SetUp() override { driver() = {}; }
-
-  void TearDown() override {
-    freeMemory();
-    layer.out();
-    context.out();
-    EXPECT_EQ(driver().bytesInUse, 0U);
-    EXPECT_EQ(driver().modules, 0);
-    EXPECT_EQ(driver().contextReferences, 0);
-    EXPECT_EQ(driver().contextDepth, 0);
-    driver() = {};
-  }
+class Gpu : public ToyTest {
+protected:
+  bool isAmd() const { return GetParam().starts_with("gfx"); }
 };
-INSTANTIATE_TEST_SUITE_P(Toy, Cuda, testing::Values("sm_90a"),
+INSTANTIATE_TEST_SUITE_P(Toy, Gpu, testing::Values("sm_90a", "gfx1100"),
                          moe::test::nameOf);
 
-TEST_P(Cuda, LaunchesAsEachKernelAsks) {
+TEST_P(Gpu, LaunchesAsEachKernelAsks) {
   auto &kernels = executable(description).kernels;
   kernels[Project]->persistent = true;
   kernels[Mark]->awaits_predecessor = true;
-  kernels[Finish]->shared_bytes = 200 << 10;
+  kernels[Finish]->shared_bytes = (isAmd() ? 64 : 200) << 10;
   ASSERT_OK(start());
   char stream = 0;
   expectRight(15, {.stream = &stream});
@@ -39,20 +28,21 @@ TEST_P(Cuda, LaunchesAsEachKernelAsks) {
   for (int i : {Project, Mark, Finish}) {
     const fake::Launch &launch = driver().launches[i];
     EXPECT_EQ(launch.blocks, i == Project ? fake::multiprocessors : 8);
-    EXPECT_EQ(launch.startsEarly, i == Mark);
+    EXPECT_EQ(launch.startsEarly, i == Mark && !isAmd());
     EXPECT_EQ(launch.sharedBytes, kernels[i]->shared_bytes);
     EXPECT_EQ(launch.stream, &stream);
   }
 }
 
-TEST_P(Cuda, OnlyEnqueuesSoAGraphCanCaptureIt) {
+TEST_P(Gpu, OnlyEnqueuesSoAGraphCanCaptureIt) {
   ASSERT_OK(start());
   constexpr uint32_t tokens = chunkTokens + 2;
   float *x = upload(Floats(tokens * columns));
   float *y = upload(Floats(tokens * width));
-  auto graph = moe::gpu::Graph::capture(MOE_CUDA, 0, [&](void *stream) {
-    return moe::toStatus(run(tokens, x, y, nullptr, {.stream = stream}));
-  });
+  auto graph = moe::gpu::Graph::capture(
+      isAmd() ? MOE_HIP : MOE_CUDA, options.gpu, [&](void *stream) {
+        return moe::toStatus(run(tokens, x, y, nullptr, {.stream = stream}));
+      });
   ASSERT_TRUE(graph) << graph.error().message;
   Floats later = pattern(tokens * columns);
   overwrite(x, later);
@@ -60,7 +50,7 @@ TEST_P(Cuda, OnlyEnqueuesSoAGraphCanCaptureIt) {
   EXPECT_EQ(download(y, tokens * width), expected(weight, later));
 }
 
-TEST_P(Cuda, StagesOnlyAPieceOfAWeight) {
+TEST_P(Gpu, StagesOnlyAPieceOfAWeight) {
   Floats stored = storeInLongRows();
   ASSERT_OK(createContext());
   ASSERT_OK(bind(tensorOf(stored)));
@@ -68,7 +58,7 @@ TEST_P(Cuda, StagesOnlyAPieceOfAWeight) {
   EXPECT_LT(driver().bytesInUse, 4096U);
 }
 
-TEST_P(Cuda, AllocatesNoWorkspaceIfTheCallerHasOne) {
+TEST_P(Gpu, AllocatesNoWorkspaceIfTheCallerHasOne) {
   ASSERT_OK(createContext());
   size_t withWorkspace = driver().bytesInUse;
   options.caller_workspace = 1;
@@ -77,7 +67,7 @@ TEST_P(Cuda, AllocatesNoWorkspaceIfTheCallerHasOne) {
             256 + chunkTokens * (16 + rowBytes));
 }
 
-TEST_P(Cuda, ReportsAFullCard) {
+TEST_P(Gpu, ReportsAFullCard) {
   ASSERT_OK(createContext());
   driver().memoryLimit = 0;
   EXPECT_REFUSED(bind(tensorOf(weight)), MOE_DEVICE_ERROR,
@@ -85,23 +75,30 @@ TEST_P(Cuda, ReportsAFullCard) {
   EXPECT_REFUSED(createContext(), MOE_DEVICE_ERROR, "out of memory");
 }
 
-TEST_P(Cuda, RefusesAnotherCard) {
-  driver().capabilityMajor = 8;
+TEST_P(Gpu, RefusesAnotherCard) {
+  driver().capability = 80;
+  driver().amd.architecture = "gfx942:sramecc+:xnack-";
   EXPECT_REFUSED(createContext(), MOE_DEVICE_ERROR,
-                 "is for sm_90a and the GPU is sm_80");
-  options.gpu = 1;
-  EXPECT_REFUSED(createContext(), MOE_DEVICE_ERROR, "there is no GPU 1");
+                 isAmd() ? "is for gfx1100 and the GPU is gfx942;"
+                         : "is for sm_90a and the GPU is sm_80;");
+  options.gpu = 2;
+  EXPECT_REFUSED(createContext(), MOE_DEVICE_ERROR, "there is no GPU 2");
 }
 
-TEST_P(Cuda, FallsBackToTheNextExecutable) {
-  driver().capabilityMajor = 8;
-  description.executables.push_back(std::move(describe("cpu").executables[0]));
+TEST_P(Gpu, ReportsALaunchThatFails) {
   ASSERT_OK(start());
-  expectRight(2);
-  EXPECT_TRUE(driver().launches.empty());
+  float *x = upload(Floats(columns));
+  float *y = upload(Floats(width));
+  // The default stream cannot be captured.
+  auto graph = moe::gpu::Graph::capture(
+      isAmd() ? MOE_HIP : MOE_CUDA, options.gpu,
+      [&](void *) { return moe::toStatus(run(1, x, y)); });
+  ASSERT_FALSE(graph);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "cannot launch project: misuse",
+                      graph.error().message);
 }
 
-TEST_P(Cuda, RefusesCodeThatDoesNotLoad) {
+TEST_P(Gpu, RefusesCodeThatDoesNotLoad) {
   executable(description).kernels[Mark]->name = "absent";
   EXPECT_REFUSED(createContext(), MOE_DEVICE_ERROR,
                  "cannot find kernel absent");

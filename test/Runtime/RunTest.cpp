@@ -7,7 +7,8 @@ using namespace toy;
 namespace {
 
 using Running = ToyTest;
-INSTANTIATE_TEST_SUITE_P(Toy, Running, testing::Values("cpu", "sm_90a"),
+INSTANTIATE_TEST_SUITE_P(Toy, Running,
+                         testing::Values("cpu", "sm_90a", "gfx1100"),
                          moe::test::nameOf);
 
 TEST_P(Running, ServesEveryTokenCountThroughVariantsAndChunks) {

@@ -47,15 +47,20 @@ static void addVariant(ProgramT &program, uint32_t minTokens,
 
 static void addCode(ExecutableT &executable) {
   const std::string path = MOE_TOY_KERNELS;
-  if (executable.target == "cpu") {
+  if (executable.target.starts_with("cpu")) {
     std::ifstream file(path, std::ios::binary);
     executable.code.assign(std::istreambuf_iterator<char>(file), {});
   } else {
-    executable.code_kind = CodeKind::Ptx;
+    executable.code_kind = executable.target.starts_with("gfx")
+                               ? CodeKind::CodeObject
+                               : CodeKind::Ptx;
     executable.code.assign(path.begin(), path.end());
   }
-  for (auto [name, operands] :
-       {std::pair{"project", 3}, {"mark", 2}, {"finish", 3}, {"shorten", 2}}) {
+  for (auto [name, operands] : {std::pair{"project", 3},
+                                {"mark", 2},
+                                {"finish", 3},
+                                {"shorten", 2},
+                                {"lengthen", 2}}) {
     KernelT &kernel = append(executable.kernels);
     kernel.name = name;
     kernel.threads = kernel.operand_count = operands;
@@ -102,6 +107,38 @@ toy::Floats toy::expected(const Floats &weight, const Floats &x) {
       y.push_back(std::inner_product(&x[token], &x[token] + columns,
                                      &weight[row * columns], x[token]));
   return y;
+}
+
+toy::Floats toy::columnMajor(const Floats &values) {
+  Floats result;
+  for (size_t matrix = 0; matrix < values.size(); matrix += rows * columns)
+    for (int column = 0; column < columns; ++column)
+      for (int row = 0; row < rows; ++row)
+        result.push_back(values[matrix + row * columns + column]);
+  return result;
+}
+
+void toy::ToyTest::SetUp() {
+  fake::driver() = {};
+  fake::driver().nvidiaCount = GetParam().starts_with("sm_");
+  if (GetParam().starts_with("gfx")) {
+    MOE_NEEDS_FAKE_HIP();
+    // The thread's current device is another, which the runtime must restore.
+    fake::driver().amd.count = 2;
+    options.gpu = 1;
+  }
+}
+
+void toy::ToyTest::TearDown() {
+  freeMemory();
+  layer.out();
+  context.out();
+  EXPECT_EQ(fake::driver().bytesInUse, 0U);
+  EXPECT_EQ(fake::driver().modules, 0);
+  EXPECT_EQ(fake::driver().contextReferences, 0);
+  EXPECT_EQ(fake::driver().contextDepth, 0);
+  EXPECT_EQ(fake::driver().amd.current, 0);
+  EXPECT_EQ(fake::driver().amd.lastError, 0);
 }
 
 moe_status toy::ToyTest::open() {

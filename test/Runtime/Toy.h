@@ -3,9 +3,16 @@
 #ifndef MOE_TEST_RUNTIME_TOY_H
 #define MOE_TEST_RUNTIME_TOY_H
 
+#include "FakeCuda.h"
 #include "Fixture.h"
 #include "ToyShape.h"
 #include "moe/Artifact/Artifact.h"
+
+#ifdef MOE_HAS_FAKE_HIP
+#define MOE_NEEDS_FAKE_HIP()
+#else
+#define MOE_NEEDS_FAKE_HIP() GTEST_SKIP() << "HIP's headers are not installed"
+#endif
 
 namespace toy {
 
@@ -15,9 +22,9 @@ constexpr uint32_t layerIndex = 3;
 constexpr uint32_t maxTokens = 100;
 constexpr uint32_t chunkTokens = 16;
 constexpr uint64_t rowBytes = width * sizeof(float);
-enum KernelIndex : uint8_t { Project, Mark, Finish, Shorten };
+enum KernelIndex : uint8_t { Project, Mark, Finish, Shorten, Lengthen };
 
-/// "sm_90a" is for the fake driver.
+/// A GPU's target is for the fake drivers.
 moe::schema::ArtifactT describe(const std::string &target);
 
 inline moe::schema::ExecutableT &executable(moe::schema::ArtifactT &artifact) {
@@ -29,11 +36,18 @@ inline moe::schema::ProgramT &program(moe::schema::ArtifactT &artifact) {
 
 /// Small whole numbers, so that every sum is exact.
 Floats pattern(size_t count, int seed = 0);
+/// [experts, rows, columns] as [experts, columns, rows].
+Floats columnMajor(const Floats &values);
 Floats expected(const Floats &weight, const Floats &x);
 
 /// A test changes `description` and `options` as it needs, then calls `start`.
 class ToyTest : public moe::test::LayerTest {
 protected:
+  /// The fake machine has the one kind of GPU that the parameter names.
+  void SetUp() override;
+  /// Checks that the drivers are left as they were found.
+  void TearDown() override;
+
   moe_status open();
   moe_status createContext();
   moe_status bind(const moe_tensor &tensor);

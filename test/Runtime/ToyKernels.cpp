@@ -4,6 +4,7 @@
 #include "ToyShape.h"
 
 #include <cstdint>
+#include <cstring>
 
 using namespace toy;
 
@@ -48,4 +49,14 @@ TOY_KERNEL(shorten) {
   for (int row = block; row < tokens; row += blocks)
     for (int column = 0; column < columns; ++column)
       packed[row][column] = source[row][column];
+}
+
+/// (source, packed): pads each long row with zeros.
+TOY_KERNEL(lengthen) {
+  const auto *source = static_cast<const float (*)[longRow]>(operands[0]);
+  auto *packed = static_cast<float (*)[longerRow]>(operands[1]);
+  for (int row = block; row < tokens; row += blocks) {
+    std::memset(packed[row], 0, sizeof packed[row]);
+    std::memcpy(packed[row], source[row], sizeof source[row]);
+  }
 }

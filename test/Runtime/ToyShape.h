@@ -9,6 +9,7 @@ constexpr int columns = 4;
 constexpr int width = experts * rows;
 /// `width` such rows are more than the runtime stages at once.
 constexpr int longRow = 1 << 20;
+constexpr int longerRow = longRow + 16;
 
 } // namespace toy
 
