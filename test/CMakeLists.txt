@@ -26,6 +26,8 @@ endfunction()
 
 add_executable(moe-test-decode Format/Decode.cpp)
 target_link_libraries(moe-test-decode PRIVATE MoeFormat MoeSupport)
+add_executable(moe-test-extract Kernels/Extract.cpp)
+target_link_libraries(moe-test-extract PRIVATE MoeArtifact MoeSupport)
 moe_add_mlir_tool(moe-test-support-page Import/SupportPage.cpp
   LINK MoeImport MoeTarget)
 
@@ -46,6 +48,7 @@ moe_add_python_tests(capture Capture)
 moe_add_python_tests(execution-cpu Execution --target cpu)
 moe_add_python_tests(execution-sm_90a Execution --target sm_90a)
 moe_add_python_tests(fusion Fusion)
+moe_add_python_tests(kernels Kernels)
 moe_add_python_tests(memory Memory)
 moe_add_python_tests(tools Tools)
 if(MOE_GGML_LIBRARY)

@@ -1,0 +1,69 @@
+"""Each target's limits and instructions, from the vendors' manuals.
+
+This table is apart from the compiler's on purpose: it is what checks that one.
+"""
+
+from dataclasses import dataclass
+
+K = 1024
+
+
+@dataclass(frozen=True)
+class Card:
+    warp_size: int
+    shared_bytes: int
+    """For one block."""
+    registers: int
+    """For one thread."""
+    register_file: int
+    """The registers in one of a multiprocessor's four schedulers or SIMDs."""
+    register_step: int
+    """A thread's registers are allotted in multiples of this."""
+    matvec: str
+    """A pattern of the opcode that multiplies; so are the next two."""
+    gemm: str
+    wide_load: str
+    async_copy: bool = False
+    dependent_launch: bool = False
+
+
+def _nvidia(shared_kib, matvec="HMMA.16816.F32.BF16", gemm=None, **features):
+    wide = r"(LDG|LDGSTS)\..*128.*|UBLKCP.*"
+    return Card(
+        32, shared_kib * K, 255, 16 * K, 8, matvec, gemm or matvec, wide, **features
+    )
+
+
+def _amd(warp_size, registers, per_lane, step, product):
+    wide = "global_load_(dwordx4|b128)"
+    return Card(
+        warp_size, 64 * K, registers, per_lane * warp_size, step, product, product, wide
+    )
+
+
+_AMPERE = {"async_copy": True}
+_HOPPER = {"async_copy": True, "dependent_launch": True}
+_DOT = r"v_dot2c?_f32_f16(_e32|_dpp)?"
+_MFMA = "v_mfma_f32_16x16x16_?b?f16(_1k)?"
+_WMMA = "v_wmma_f32_16x16x16_b?f16"
+
+NVIDIA = {
+    "sm_75": _nvidia(64, "HMMA.1688.F32"),
+    "sm_80": _nvidia(163, **_AMPERE),
+    "sm_86": _nvidia(99, **_AMPERE),
+    "sm_89": _nvidia(99, **_AMPERE),
+    "sm_90": _nvidia(227, **_HOPPER),
+    "sm_90a": _nvidia(227, gemm=r"HGMMA.64x\d+x16.F32.BF16", **_HOPPER),
+    "sm_100": _nvidia(227, **_HOPPER),
+    "sm_120": _nvidia(99, **_HOPPER),
+}
+AMD = {
+    "gfx906": _amd(64, 256, 256, 4, _DOT),
+    "gfx90a": _amd(64, 512, 512, 8, _MFMA),
+    "gfx942": _amd(64, 512, 512, 8, _MFMA),
+    "gfx1030": _amd(32, 256, 1024, 16, _DOT),
+    "gfx1100": _amd(32, 256, 1536, 24, _WMMA),
+    "gfx1151": _amd(32, 256, 1536, 24, _WMMA),
+    "gfx1201": _amd(32, 256, 1536, 24, _WMMA),
+}
+CARDS = NVIDIA | AMD
