@@ -42,6 +42,10 @@ def MergeLaunchesPass : Pass<"merge-launches", "::mlir::ModuleOp"> {
     token count, launches that do not depend on each other become ranges of the
     blocks of one kernel.
   }];
+  let options = [
+    Option<"residentThreads", "resident-threads", "int", "1024",
+           "The threads of a merged kernel that share a multiprocessor">,
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
     "::mlir::scf::SCFDialect", "::moe::kern::KernDialect"];

@@ -24,7 +24,6 @@ using Wave = SmallVector<LaunchOp>;
 
 /// Keeps a merged kernel's code and parameters small.
 constexpr size_t mostLaunchesInWave = 4;
-constexpr int residentThreads = 1024;
 
 int64_t blocksOf(LaunchOp launch, int64_t tokens) {
   plan::Grid grid = launch.getGrid().getValue();
@@ -55,9 +54,9 @@ void inlineKernel(func::FuncOp kernel, ArrayRef<Val> pointers, Val tokens,
 
 class Merger {
 public:
-  explicit Merger(ModuleOp module)
+  Merger(ModuleOp module, int residentThreads)
       : kernels(module.lookupSymbol<ModuleOp>(plan::kernelsModuleName)),
-        symbols(kernels) {}
+        symbols(kernels), residentThreads(residentThreads) {}
 
   void mergeIn(plan::VariantOp variant) {
     OpBuilder builder = OpBuilder::atBlockEnd(variant.getBody());
@@ -186,15 +185,18 @@ private:
 
   ModuleOp kernels;
   SymbolTable symbols;
+  int residentThreads;
   DenseSet<Operation *> merged;
 };
 
 struct MergeLaunches : impl::MergeLaunchesPassBase<MergeLaunches> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (!module.lookupSymbol<ModuleOp>(plan::kernelsModuleName))
       return;
-    Merger merger(module);
+    Merger merger(module, residentThreads);
     for (auto program : module.getOps<plan::ProgramOp>()) {
       if (program.getWorkspaceAttr()) {
         program.emitOpError("has its workspace; merge before --plan-workspace");
