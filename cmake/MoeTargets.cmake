@@ -5,3 +5,10 @@ function(moe_add_library name)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
 endfunction()
+
+# Installs tools and plug-ins. They keep finding the libraries that they were
+# linked with, such as an LLVM outside the system's library path.
+function(moe_install)
+  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${ARGN})
+endfunction()

@@ -28,8 +28,10 @@ moe_add_library(MoeRuntime
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 add_library(moert SHARED $<TARGET_OBJECTS:MoeRuntime>)
+add_library(moec::moert ALIAS moert)
 target_link_libraries(moert PRIVATE MoeRuntime)
-target_include_directories(moert INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(moert INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_options(moert PRIVATE
   LINKER:--version-script=${exports} LINKER:--gc-sections)
 set_target_properties(moert PROPERTIES

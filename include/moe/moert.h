@@ -194,7 +194,7 @@ typedef struct moe_pack_args {
 moe_status moe_weight_pack(moe_context *context, const moe_pack_args *args);
 
 /* Copies nothing: `weights` has the device's address for each position, and the
- * memory must outlive the layer's runs. Packed weights are aligned to 64 bytes,
+ * memory must outlive the layer's runs. Packed weights are aligned to 32 bytes,
  * and others as inputs are. */
 moe_status moe_layer_bind_packed(moe_context *context, uint32_t index,
                                  const void *const *weights, size_t count,

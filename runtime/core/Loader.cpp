@@ -9,7 +9,8 @@ using namespace moe::runtime;
 /// Bounds what a weight takes beside its final form, on the host and the
 /// device.
 constexpr uint64_t stagingBytes = 32 << 20;
-constexpr uint64_t packedAlignment = 64;
+/// What ggml gives its tensors.
+constexpr uint64_t packedAlignment = 32;
 
 uint64_t runtime::loadedBytes(const schema::Weight &weight) {
   const schema::Packing *packing = weight.packing();

@@ -97,14 +97,14 @@ TEST_P(Pack, RefusesBadMemory) {
   float *packed = upload(Floats(2 * weight.size()));
   auto *inside = static_cast<char *>(const_cast<void *>(source.data)) + 64;
   EXPECT_REFUSED(pack(source, true, packed, weightBytes - 1), MOE_BAD_ARGUMENT, "takes 192 bytes, and there is room for 191");
-  EXPECT_REFUSED(pack(source, true, packed + 4, weightBytes), MOE_BAD_ARGUMENT, "not aligned to 64");
+  EXPECT_REFUSED(pack(source, true, packed + 4, weightBytes), MOE_BAD_ARGUMENT, "not aligned to 32");
   EXPECT_REFUSED(pack(source, true, inside, weightBytes), MOE_BAD_ARGUMENT, "overlaps its source");
   source.type = "f16";
   EXPECT_REFUSED(pack(source, true, packed, weightBytes), MOE_BAD_WEIGHTS, "but the artifact expects f32");
   EXPECT_EQ(download(packed, weight.size()), Floats(weight.size()));
 
   EXPECT_REFUSED(bindPacked(nullptr), MOE_BAD_ARGUMENT, "weight w is null");
-  EXPECT_REFUSED(bindPacked(packed + 4), MOE_BAD_ARGUMENT, "not aligned to 64");
+  EXPECT_REFUSED(bindPacked(packed + 4), MOE_BAD_ARGUMENT, "not aligned to 32");
   EXPECT_REFUSED(moe_layer_bind_packed(context, layerIndex, nullptr, 0, layer.out()), MOE_BAD_ARGUMENT, "has 1 weights, not 0");
   uint64_t bytes = 0;
   EXPECT_REFUSED(moe_weight_packed_bytes(context, layerIndex, 1, &bytes), MOE_BAD_ARGUMENT, "none at position 1");

@@ -9,6 +9,7 @@ if(MOE_LLAMA_INCLUDE_DIR AND MOE_LLAMA_LIBRARY AND MOE_GGML_LIBRARY)
   moe_add_mlir_tool(moe-capture moe-capture.cpp Llama.cpp
     LINK MoeImport ${MOE_LLAMA_LIBRARY} ${MOE_GGML_LIBRARY})
   target_include_directories(moe-capture SYSTEM PRIVATE ${MOE_LLAMA_INCLUDE_DIR})
+  moe_install(moe-capture)
 elseif(MOE_LLAMA_ROOT)
   message(FATAL_ERROR "MOE_LLAMA_ROOT is ${MOE_LLAMA_ROOT}, which lacks "
                       "llama.cpp's headers or libraries")
