@@ -50,6 +50,7 @@ moe_add_python_tests(execution-sm_90a Execution --target sm_90a)
 moe_add_python_tests(fusion Fusion)
 moe_add_python_tests(kernels Kernels)
 moe_add_python_tests(memory Memory)
+moe_add_python_tests(python Python --jobs 1)
 moe_add_python_tests(tools Tools)
 if(MOE_GGML_LIBRARY)
   set_property(TEST tools PROPERTY

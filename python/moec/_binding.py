@@ -1,0 +1,105 @@
+"""Binds a layer's program to a model's weights, or to arrays."""
+
+import ctypes
+import math
+import os
+from collections.abc import Mapping
+from ctypes import byref, c_uint64, c_void_p
+from typing import Any
+
+from . import _native
+from ._context import Context
+from ._devices import HOST
+from ._native import Error, Handle, TensorInfo
+from ._views import DTYPE_NAMES, View, is_torch, view
+
+Bound = tuple[Handle, list[object]]
+"""A layer, and the owners of the memory that it reads."""
+
+
+def bind_model(context: Context, index: int, path: str | os.PathLike[str]) -> Bound:
+    model = _native.create("model", "open", _native.encode_path(path))
+    return _native.create("layer", "bind_model", context.handle, index, model), []
+
+
+def _describe(info: TensorInfo, given: View) -> _native.Tensor:
+    """libmoert compares the shape and the size with the artifact's."""
+    dtype = DTYPE_NAMES.get(info.type, "uint8")
+    if given.dtype not in (dtype, "uint8"):
+        raise Error(
+            f"weight {info.name} is {given.dtype}, but must be {dtype} for {info.type}"
+        )
+    if not given.is_dense:
+        raise Error(f"weight {info.name} is not contiguous")
+    shape, size = given.shape, math.prod(given.shape)
+    if given.dtype == "uint8":
+        shape = (*shape[:-1], info.shape[-1])
+    else:
+        size *= info.bytes // math.prod(info.shape)
+    return _native.Tensor(
+        name=info.name.encode(),
+        type=info.type.encode(),
+        shape=(ctypes.c_int64 * len(shape))(*shape),
+        rank=len(shape),
+        bytes=size,
+        first_expert=info.first_expert if shape == info.shape else 0,
+        data=given.address,
+    )
+
+
+def _allocate(context: Context, size: int, source: Any) -> tuple[int, object]:
+    """Prefers torch's allocator, which can then reuse the memory of the source."""
+    if not is_torch(source) or not source.is_cuda:
+        memory = context.allocate(size)
+        return memory.address, memory
+    from .torch import allocate_idle
+
+    tensor = allocate_idle(size, source)
+    return tensor.data_ptr(), tensor
+
+
+def _pack(
+    context: Context, index: int, position: int, info: TensorInfo, array: Any
+) -> tuple[int, object]:
+    given = view(array)
+    tensor = _describe(info, given)
+    size = _native.query(
+        c_uint64, "weight_packed_bytes", context.handle, index, position
+    ).value
+    address, owner = _allocate(context, size or info.bytes, array)
+    arguments = _native.PackArgs(
+        layer=index,
+        source_on_device=given.device != HOST,
+        position=position,
+        source=ctypes.pointer(tensor),
+        packed=address,
+        packed_bytes=size or info.bytes,
+    )
+    _native.call("weight_pack", context.handle, byref(arguments))
+    return address, owner
+
+
+def bind_arrays(context: Context, index: int, arrays: Mapping[str, Any]) -> Bound:
+    infos = _native.list_tensors(context.artifact, index, _native.WEIGHT)
+    if missing := sorted({info.name for info in infos} - set(arrays)):
+        raise Error(f"the weights lack {', '.join(missing)}")
+    views = [view(arrays[info.name]) for info in infos]
+    for info, given in zip(infos, views, strict=True):
+        if given.device not in (HOST, context.device):
+            raise Error(
+                f"weight {info.name} is on {given.device}, and the layer on "
+                f"{context.device}"
+            )
+    common = (context.handle, index)
+    if context.device == HOST:
+        tensors = list(map(_describe, infos, views))
+        pointers = (c_void_p * len(infos))(*map(ctypes.addressof, tensors))
+        layer = _native.create("layer", "bind_memory", *common, pointers, len(infos))
+        return layer, [given.owner for given in views]
+    packed = [
+        _pack(context, index, position, info, arrays[info.name])
+        for position, info in enumerate(infos)
+    ]
+    pointers = (c_void_p * len(infos))(*(address for address, _ in packed))
+    layer = _native.create("layer", "bind_packed", *common, pointers, len(infos))
+    return layer, [owner for _, owner in packed]

@@ -1,0 +1,70 @@
+"""Runs moe-compile."""
+
+import os
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from . import _install
+from ._artifact import Artifact, load
+from ._native import Error
+
+
+def compiler_path() -> Path:
+    path = _install.prefix() / "bin/moe-compile"
+    if not path.is_file():
+        raise Error(f"{path} is missing; install moec with its compiler")
+    return path
+
+
+def _run_compiler(arguments: list[str]) -> None:
+    done = subprocess.run(
+        [compiler_path(), *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise Error(done.stderr.strip() or f"moe-compile ended with {done.returncode}")
+    if done.stderr:
+        warnings.warn(done.stderr.strip(), stacklevel=3)
+
+
+def compile(
+    model: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    target: str | None = None,
+    max_tokens: int = 2048,
+    layer: int | None = None,
+    routing: Literal["external"] | None = None,
+    experts: range | None = None,
+    activations: Literal["f32", "f16", "bf16"] = "f32",
+    flags: Sequence[str] = (),
+) -> Artifact:
+    """Compiles a GGUF file, a Hugging Face folder or a `.mlir` file.
+
+    The artifact is also written to `output`, if given. The keywords are
+    moe-compile's options, and `flags` takes its others: `["--batch-invariant"]`.
+    """
+    if experts is not None and experts.step != 1:
+        raise Error(f"experts must have a step of 1, but is {experts}")
+    if isinstance(flags, str):
+        raise Error(f"flags must be a list, such as [{flags!r}]")
+    options = {
+        "target": target,
+        "max-tokens": max_tokens,
+        "layer": layer,
+        "routing": routing,
+        "experts": None if experts is None else f"{experts.start}:{experts.stop}",
+        "activations": activations,
+    }
+    given = [f"--{key}={value}" for key, value in options.items() if value is not None]
+    with tempfile.TemporaryDirectory(prefix="moec-") as folder:
+        path = os.fspath(Path(folder, "model.moe") if output is None else output)
+        _run_compiler([*given, *flags, "-o", path, "--", os.fspath(model)])
+        return load(path)

@@ -1,0 +1,49 @@
+"""An artifact's code on one device."""
+
+import functools
+import threading
+from ctypes import byref, c_uint64, c_void_p
+
+from . import _native
+from ._devices import Device, device_of_target
+from ._native import Handle
+
+
+def workspace_bytes(artifact: Handle, tokens: int) -> int:
+    size: int = _native.query(
+        c_uint64, "artifact_workspace_bytes", artifact, tokens
+    ).value
+    return size
+
+
+class Context:
+    def __init__(self, artifact: Handle, device: Device, threads: int) -> None:
+        options = _native.ContextOptions(
+            device=device.kind, gpu=device.ordinal, threads=threads, caller_workspace=1
+        )
+        self.handle = _native.create("context", "create", artifact, byref(options))
+        part = _native.query(c_void_p, "context_artifact", self.handle)
+        self.artifact = Handle(part, "artifact_release")
+        """Only the part for this device."""
+        info = _native.query(_native.ArtifactInfo, "artifact_describe", self.artifact)
+        self.device = device_of_target(info.target.decode(), device.ordinal)
+        self.max_tokens: int = info.max_tokens
+        self.workspace_bytes = functools.lru_cache(maxsize=256)(
+            functools.partial(workspace_bytes, self.artifact)
+        )
+        self.lock = threading.RLock()
+        """libmoert allows one thread at a time, and ctypes releases the GIL."""
+        self._workspace: tuple[Handle, int] | None = None
+
+    def allocate(self, size: int) -> Handle:
+        with self.lock:
+            memory = _native.query(c_void_p, "memory_allocate", self.handle, size)
+        return Handle(memory, "memory_free", self.handle)
+
+    def shared_workspace(self) -> tuple[int, int]:
+        """The address and size, for callers who have no allocator."""
+        with self.lock:
+            if not self._workspace:
+                size = self.workspace_bytes(self.max_tokens)
+                self._workspace = (self.allocate(size), size)
+        return self._workspace[0].address, self._workspace[1]
