@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ggml_library import Ggml
 from moec_testing.formats import Bytes, Format
-from workload import FP8, Activations, Call, Floats, Weights, as_floats
+from workload import FP8, MXFP4, Activations, Call, Floats, Weights, as_floats
 
 Doubles = NDArray[np.float64]
 
@@ -16,6 +16,7 @@ PEER_ERROR_LIMIT = 1e-1
 """It only shows that a peer did the work: FP8 activations alone cost 4e-2."""
 _THREADS = 8
 _ELEMENTS_AT_ONCE = 1 << 18
+_E2M1 = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
 
 
 def error_limit(form: Format) -> float:
@@ -29,12 +30,14 @@ def relative_error(actual: Activations, expected: Doubles) -> float:
 
 
 def choose_tokens(results: list[Activations]) -> list[int]:
-    """One is the token on which the first and the last result differ most, so a
-    fault in any row of either shows."""
-    count = len(results[0])
-    apart = as_floats(results[0]) - as_floats(results[-1])
-    worst = int(np.argmax(np.einsum("th,th->t", apart, apart)))
-    return sorted({0, count // 2, count - 1, worst})
+    """Among them are those on which the first result differs most from each other
+    one, so a fault in any row of any shows."""
+    first, count = as_floats(results[0]), len(results[0])
+    tokens = {0, count // 2, count - 1}
+    for other in results[1:]:
+        apart = first - as_floats(other)
+        tokens.add(int(np.argmax(np.einsum("th,th->t", apart, apart))))
+    return sorted(tokens)
 
 
 def _e4m3_values() -> Floats:
@@ -44,7 +47,7 @@ def _e4m3_values() -> Floats:
 
 
 class Reference:
-    """ggml is needed only for its own formats."""
+    """ggml is needed only for its own formats, MXFP4 apart."""
 
     def __init__(self, form: Format, weights: Weights, ggml: Ggml | None) -> None:
         self._format = form
@@ -59,6 +62,11 @@ class Reference:
             return (self._e4m3.take(blocks[..., 4:]) * scales).reshape(len(rows), -1)
         if self._format.name == "bf16":
             return as_floats(rows.view(np.uint16)).astype(np.float64)
+        if self._format == MXFP4 and not self._ggml:
+            blocks = rows.reshape(len(rows), -1, MXFP4.block_bytes)
+            codes = np.concatenate([blocks[..., 1:] & 15, blocks[..., 1:] >> 4], -1)
+            values: Doubles = _E2M1.take(codes) * np.exp2(blocks[..., :1] - 127.0)
+            return values.reshape(len(rows), -1)
         assert self._ggml
         return self._ggml.dequantize(self._format, rows).astype(np.float64)
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Times moec beside ggml, vLLM's Triton kernel and PyTorch, on the same device,
-weights, inputs and routings, and checks every result against float64."""
+"""Times moec beside its peers, on the same device, weights, inputs and routings, and
+checks every result against float64."""
 
 import argparse
 import os
@@ -8,7 +8,9 @@ import shlex
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,13 @@ from gpu import has_gpu
 from layer_job import LayerJob
 from machine import Setup
 from native import BenchError
+from peers import PEERS
 from presets import PRESETS, Job, layers
 from results import HEADER, Report
 from schedule import Found, compile_artifacts, run_jobs
 from summarize import markdown, write_plot
 from vllm_kernel import find_sources
-from workload import FP8, ROUTINGS
+from workload import ROUTINGS
 
 ALL = ("table", "parts", "types", "sweep")
 DEFAULTS: dict[str, list[Any]] = {
@@ -39,13 +42,20 @@ def narrow(job: Job, args: argparse.Namespace) -> list[Job]:
     """What the options leave of a preset's job."""
     if not isinstance(job, LayerJob):
         return [job]
-    shape, weights = job.experts.shape_name, job.experts.format.name
+    shape, weights = job.experts.shape_name, job.experts.type_name
     if shape not in (args.shapes or [shape]) or weights not in (
         args.types or [weights]
     ):
         return []
     tokens, routings = args.tokens or job.tokens, args.routing or job.routings
     return layers(job.preset, [shape], [weights], tokens, routings)
+
+
+def keep_peers(job: Job, wanted: list[str]) -> list[Job]:
+    if not isinstance(job, LayerJob):
+        return [job]
+    kept = tuple(peer for peer in job.peers if peer in wanted)
+    return [replace(job, peers=kept)] if kept else []
 
 
 def choose_jobs(args: argparse.Namespace, notes: list[str]) -> list[Job]:
@@ -55,24 +65,24 @@ def choose_jobs(args: argparse.Namespace, notes: list[str]) -> list[Job]:
     else:
         axes = (getattr(args, axis) or usual for axis, usual in DEFAULTS.items())
         jobs = layers("table", *axes)
+    jobs = [kept for job in jobs for kept in keep_peers(job, args.peers)]
     skipped = []
     for job in list(jobs):
         if isinstance(job, LayerJob) and not job.experts.has_whole_blocks:
-            shape, weights = job.experts.shape_name, job.experts.format.name
+            shape, weights = job.experts.shape_name, job.experts.type_name
             skipped.append(f"the rows of {shape} are not whole {weights} blocks")
             jobs.remove(job)
     if not jobs:
-        raise BenchError(
-            "; ".join(skipped) or "the options leave nothing of the preset"
-        )
+        raise BenchError("; ".join(skipped) or "the options leave nothing to measure")
 
-    all_experts = [job.experts for job in jobs if isinstance(job, LayerJob)]
-    if all_experts:
+    peers = {peer for job in jobs if isinstance(job, LayerJob) for peer in job.peers}
+    if peers:
         notes.append("Routed experts use SwiGLU without biases in every shape.")
-    if any("vllm" in experts.peers for experts in all_experts):
-        notes.append("vLLM's sort is not timed, which favours it. moec's is.")
-    if any(experts.format == FP8 for experts in all_experts):
-        notes.append(f"With {FP8.name}, vLLM also rounds activations to FP8.")
+    if "vllm" in peers:
+        notes.append("vllm's sort is not timed, which favours it. All others' are.")
+    if rounding := sorted(peers & {"vllm", "deep_gemm", "mega_moe"}):
+        who = ", ".join(rounding)
+        notes.append(f"With FP8 or MXFP4 weights, activations are FP8 too in: {who}.")
     notes += [f"Skipped: {reason}." for reason in skipped]
     return jobs
 
@@ -125,10 +135,13 @@ def presets(text: str) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def routings(text: str) -> list[str]:
-    if not set(names(text)) <= set(ROUTINGS):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(ROUTINGS)}")
-    return names(text)
+def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if not set(names(text)) <= set(choices):
+            raise argparse.ArgumentTypeError(f"choose from {', '.join(choices)}")
+        return names(text)
+
+    return parse
 
 
 def counts(text: str) -> list[int]:
@@ -150,7 +163,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--shapes", type=names, help="models' names, or HxExKxF")
     add("--types", type=names, help="the weights' formats")
     add("--tokens", type=counts, help="token counts")
-    add("--routing", type=routings, help="uniform, skewed or both")
+    add("--routing", type=some_of(ROUTINGS), help="uniform, skewed or both")
+    add("--peers", type=some_of(PEERS), default=list(PEERS), help=", ".join(PEERS))
     add("--json", type=Path, help="write the results here, as they come")
     add("--summary", type=Path, help="write a Markdown summary here")
     add("--plot", type=Path, help="write an SVG plot here")

@@ -4,8 +4,9 @@ import importlib
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import product
+from typing import Any
 
 from accuracy import (
     PEER_ERROR_LIMIT,
@@ -19,6 +20,7 @@ from graphs import Source, routed_experts
 from machine import Machine, Setup
 from moec_side import Moec
 from native import BenchError
+from peers import PEERS
 from results import Cell, Side
 from timing import Measurement
 from workers import Steps
@@ -27,8 +29,9 @@ from workload import MAX_CALLS, Call, Experts, Weights, random_activations
 Outcome = Measurement | BenchError
 Measure = Callable[[list[Call]], Measurement]
 
-_PATIENCE_SECONDS = {"moec": 20, "ggml": 20, "torch": 60, "vllm": 120}
-"""Triton may have to compile."""
+_PATIENCE_SECONDS = {"moec": 20, "ggml": 20}
+_COMPILING_SECONDS = 120
+"""The patience with the other sides, which may have to compile."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class LayerJob:
     experts: Experts
     tokens: tuple[int, ...]
     routings: tuple[str, ...]
+    peers: tuple[str, ...]
 
     @property
     def uses_torch(self) -> bool:
@@ -58,10 +62,16 @@ class LayerJob:
         if self.uses_torch:
             with suppress(Exception):  # It is slow, so it comes before the turn.
                 importlib.import_module("vllm_side")
-        with steps.turn():
+        with steps.turn(), ExitStack() as cleanup:
+            upload = cache(partial(self._upload, setup, weights, cleanup))
             outcomes = {
-                side: self._measure(side, setup, steps, weights, batches)
-                for side in ("moec", *experts.peers)
+                side: _measure(
+                    side,
+                    partial(self._load, side, setup, weights, upload),
+                    steps,
+                    batches,
+                )
+                for side in ("moec", *self.peers)
             }
         of_cells = [
             dict(zip(outcomes, of_cell, strict=True))
@@ -69,17 +79,30 @@ class LayerJob:
         ]
         cells = [
             Cell(
-                *(self.preset, experts.shape_name, experts.format.name, *key),
+                *(self.preset, experts.shape_name, experts.type_name, *key),
                 floor_us=machine.floor_us(experts, calls),
                 sides={name: _record(outcome) for name, outcome in of_cell.items()},
+                error_limit=error_limit(experts.format),
             )
             for key, calls, of_cell in zip(keys, batches, of_cells, strict=True)
         ]
         self._check(setup, weights, batches, of_cells, cells)
         return cells
 
+    def _upload(self, setup: Setup, weights: Weights, cleanup: ExitStack) -> Any:
+        """The device and the layers, which the peers in PyTorch share."""
+        from torch_device import TorchDevice
+
+        device = TorchDevice(setup.on_gpu, cleanup)
+        return device, device.upload_layers(self.experts, weights, cleanup)
+
     def _load(
-        self, side: str, setup: Setup, weights: Weights, cleanup: ExitStack
+        self,
+        side: str,
+        setup: Setup,
+        weights: Weights,
+        upload: Callable[[], tuple[Any, Any]],
+        cleanup: ExitStack,
     ) -> Measure:
         experts = self.experts
         if side == "moec":
@@ -91,34 +114,17 @@ class LayerJob:
         if side == "ggml":
             ggml, backends = setup.ggml(), setup.ggml_backends()
             return GgmlExperts(ggml, backends, experts, weights, cleanup).measure
-        if side == "torch":
-            from torch_side import TorchExperts
+        if side == "vllm":
+            from vllm_side import VllmExperts
 
-            return TorchExperts(setup, experts, weights, cleanup).measure
-        from vllm_side import VllmExperts
+            return VllmExperts(setup, experts, *upload()).measure
+        if not setup.on_gpu and not PEERS[side].is_baseline:
+            raise BenchError("it needs a GPU")
+        from torch_method import MethodExperts, find_method
 
-        return VllmExperts(setup, experts, weights, cleanup).measure
-
-    def _measure(
-        self,
-        side: str,
-        setup: Setup,
-        steps: Steps,
-        weights: Weights,
-        batches: list[list[Call]],
-    ) -> list[Outcome]:
-        attempt = partial(steps.attempt, patience=_PATIENCE_SECONDS[side])
-        outcomes: list[Outcome] = []
-        with ExitStack() as cleanup:
-            measure = attempt(side, partial(self._load, side, setup, weights, cleanup))
-            for index, calls in enumerate(batches):
-                if isinstance(measure, BenchError):
-                    outcomes.append(measure)
-                    continue
-                outcomes.append(attempt(f"{side} {index}", partial(measure, calls)))
-                if f"{side} {index}" in steps.fatal:
-                    measure = BenchError("not run, after a crash at fewer tokens")
-        return outcomes
+        device, layers = upload()
+        method = find_method(side)(setup, experts, max(self.tokens))
+        return MethodExperts(method, device, layers, cleanup).measure
 
     def _check(
         self,
@@ -147,8 +153,29 @@ class LayerJob:
             for name, y in results.items():
                 error = relative_error(y, exact)
                 cell.sides[name].error = min(error, 1e9)  # JSON has no infinity.
-                if error > (error_limit(form) if name == "moec" else PEER_ERROR_LIMIT):
+                if error > (cell.error_limit if name == "moec" else PEER_ERROR_LIMIT):
                     cell.sides[name].failure = f"WRONG: the error is {error:.1e}"
+
+
+def _measure(
+    side: str,
+    load: Callable[[ExitStack], Measure],
+    steps: Steps,
+    batches: list[list[Call]],
+) -> list[Outcome]:
+    patience = _PATIENCE_SECONDS.get(side, _COMPILING_SECONDS)
+    attempt = partial(steps.attempt, patience=patience)
+    outcomes: list[Outcome] = []
+    with ExitStack() as cleanup:
+        measure = attempt(side, partial(load, cleanup))
+        for index, calls in enumerate(batches):
+            if isinstance(measure, BenchError):
+                outcomes.append(measure)
+                continue
+            outcomes.append(attempt(f"{side} {index}", partial(measure, calls)))
+            if f"{side} {index}" in steps.fatal:
+                measure = BenchError("not run, after a crash at fewer tokens")
+    return outcomes
 
 
 def _record(outcome: Outcome) -> Side:

@@ -6,12 +6,13 @@ from itertools import product
 from layer_job import LayerJob
 from moec_testing.models import REAL_SHAPES
 from parts import SORTED_PAIRS, BlockJob, GemmJob, ReductionJob, SortJob
+from peers import peers_of
 from workload import FP8, ROUTINGS, SHAPES, TYPES, Experts
 
 Job = LayerJob | BlockJob | SortJob | ReductionJob | GemmJob
 
 MAIN_GGUF_TYPES = ("q4_k", "q6_k", "q8_0", "mxfp4")
-FLOAT_TYPES = ("bf16", FP8.name)
+TORCH_TYPES = ("bf16", FP8.name, "mxfp4_a16")
 TOKENS = (1, 4, 16, 64, 512, 2048, 8192)
 _FEWER_TOKENS = (1, 16, 64, 512, 2048)
 _NEIGHBOURS = (
@@ -30,13 +31,13 @@ def layers(
 ) -> list[Job]:
     counts, kinds = tuple(sorted(set(tokens))), tuple(dict.fromkeys(routings))
     return [
-        LayerJob(preset, Experts.parse(shape, weights), counts, kinds)
-        for weights, shape in product(dict.fromkeys(types), dict.fromkeys(shapes))
+        LayerJob(preset, Experts.parse(shape, name), counts, kinds, peers_of(name))
+        for name, shape in product(dict.fromkeys(types), dict.fromkeys(shapes))
     ]
 
 
 def _table() -> list[Job]:
-    return layers("table", REAL_SHAPES, MAIN_GGUF_TYPES + FLOAT_TYPES, TOKENS, ROUTINGS)
+    return layers("table", REAL_SHAPES, MAIN_GGUF_TYPES + TORCH_TYPES, TOKENS, ROUTINGS)
 
 
 def _parts() -> list[Job]:
@@ -49,7 +50,7 @@ def _parts() -> list[Job]:
 
 
 def _types() -> list[Job]:
-    others = (name for name in TYPES if name not in MAIN_GGUF_TYPES + FLOAT_TYPES)
+    others = (name for name in TYPES if name not in MAIN_GGUF_TYPES + TORCH_TYPES)
     return layers("types", [_QWEN], others, _FEWER_TOKENS)
 
 
@@ -70,7 +71,7 @@ def _smoke() -> list[Job]:
         SortJob(tokens=512),
         ReductionJob(tokens=64),
         GemmJob(experts=4, rows=64, columns=512, depth=256),
-        *layers("smoke", [shape], FLOAT_TYPES, (1, 64)),
+        *layers("smoke", [shape], TORCH_TYPES, (1, 64)),
     ]
 
 

@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 HEADER = (
-    "shape           type      tokens routing   moec us   peer us peer  speed-up"
-    " x floor   error peer err    MiB"
+    "shape           type      tokens routing   moec us   peer us peer"
+    "           speed-up x floor   error peer err    MiB"
 )
 
 
@@ -35,6 +36,8 @@ class Cell:
     routing: str
     floor_us: float | None
     sides: dict[str, Side]
+    error_limit: float = 3e-2
+    """moec's."""
 
     @property
     def name(self) -> str:
@@ -49,14 +52,22 @@ class Cell:
         return side.us if side and not side.failure else None
 
     @property
+    def peers(self) -> list[str]:
+        """Those with a time that counts."""
+        return [name for name in self.sides if name != "moec" and self.time(name)]
+
+    @property
     def best_peer(self) -> str | None:
-        peers = [name for name in self.sides if name != "moec" and self.time(name)]
-        return min(peers, key=lambda name: self.time(name) or 0, default=None)
+        return min(self.peers, key=lambda name: self.time(name) or 0, default=None)
+
+    def speed_up_over(self, peers: Iterable[str]) -> float | None:
+        ours = self.time("moec")
+        theirs = min(filter(None, map(self.time, peers)), default=None)
+        return theirs / ours if ours and theirs else None
 
     @property
     def speed_up(self) -> float | None:
-        ours, theirs = self.time("moec"), self.time(self.best_peer or "")
-        return theirs / ours if ours and theirs else None
+        return self.speed_up_over(self.peers)
 
     @property
     def over_floor(self) -> float | None:
@@ -68,7 +79,7 @@ class Cell:
         size = moec.workspace_bytes
         return (
             f"{self.shape:15} {self.weights:9}{self.tokens:7} {self.routing:7}"
-            f"{show(moec.us):>10}{show(peer.us):>10} {self.best_peer or '-':5}"
+            f"{show(moec.us):>10}{show(peer.us):>10} {self.best_peer or '-':14}"
             f"{show(self.speed_up, '.2f'):>9}{show(self.over_floor, '.2f'):>8}"
             f"{show(moec.error, '.1e'):>8}{show(peer.error, '.1e'):>9}"
             f"{show(None if size is None else size / 2**20):>7}"

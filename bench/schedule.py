@@ -1,6 +1,7 @@
 """Runs jobs in order, while the later ones are compiled in the background."""
 
 import os
+import signal
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,6 +13,7 @@ from queue import SimpleQueue
 from layer_job import LayerJob
 from machine import Machine, Setup, probe
 from native import BenchError
+from peers import BASELINES
 from presets import Job
 from results import Cell, Part, Report
 from vllm_kernel import Config, candidates, find_sources
@@ -21,6 +23,7 @@ from workload import Experts
 _CORES = len(os.sched_getaffinity(0))
 _COMPILERS = max(_CORES // 2 - 1, 1)
 _GPU_WORKERS = 4
+_REHEARSAL_SECONDS = 300
 
 Preparation = list[Future[None]]
 Found = Sequence[Cell | Part]
@@ -35,6 +38,18 @@ def _precompile(sources: Path, experts: Experts, tokens: int, config: Config) ->
         precompile(sources, experts, tokens, config)
 
 
+def _rehearse(setup: Setup, job: LayerJob, peer: str) -> None:
+    """As with _precompile, a failure recurs when the peer is timed."""
+    os.nice(1)
+    signal.alarm(_REHEARSAL_SECONDS)
+    with suppress(Exception):
+        from torch_method import rehearse
+
+        steps = Steps(setup, Path(os.devnull))
+        rehearse(setup, steps, peer, job.experts, job.tokens)
+    signal.alarm(0)
+
+
 def compile_artifacts(
     jobs: list[Job], setup: Setup, flags: list[str], cleanup: ExitStack
 ) -> dict[str, Future[None]]:
@@ -47,7 +62,7 @@ def compile_artifacts(
     }
 
 
-def _compile_triton(
+def _compile_peers(
     jobs: list[Job], setup: Setup, cleanup: ExitStack
 ) -> dict[int, Preparation]:
     """By the job's position."""
@@ -55,17 +70,23 @@ def _compile_triton(
         sources = find_sources(setup.vllm_folder)
     except BenchError:
         return {}
-    pool = new_processes(_COMPILERS)
-    cleanup.callback(pool.shutdown, cancel_futures=True)
-    return {
-        position: [
-            pool.submit(_precompile, sources, job.experts, tokens, config)
-            for tokens in job.tokens
+    # A process that has precompiled cannot rehearse.
+    precompilers, rehearsers = (new_processes(_COMPILERS) for _ in range(2))
+    for pool in (precompilers, rehearsers):
+        cleanup.callback(pool.shutdown, cancel_futures=True)
+
+    def start(job: LayerJob) -> Preparation:
+        return [
+            precompilers.submit(_precompile, sources, job.experts, tokens, config)
+            for tokens in (job.tokens if "vllm" in job.peers else ())
             for config in candidates(sources, job.experts, tokens)
+        ] + [
+            rehearsers.submit(_rehearse, setup, job, peer)
+            for peer in job.peers
+            if peer not in BASELINES
         ]
-        for position, job in enumerate(jobs)
-        if setup.on_gpu and isinstance(job, LayerJob) and "vllm" in job.experts.peers
-    }
+
+    return {at: start(job) for at, job in enumerate(jobs) if isinstance(job, LayerJob)}
 
 
 def run_jobs(
@@ -76,9 +97,11 @@ def run_jobs(
     on_progress: Callable[[Found], None],
 ) -> None:
     """Fills `report`. `artifacts` are those that are still being compiled."""
+    # The peers in PyTorch come last, since they are slow to compile.
+    jobs = sorted(jobs, key=lambda job: job.uses_torch)
     with ExitStack() as cleanup:
-        kernels = _compile_triton(jobs, setup, cleanup)
-        with new_processes(1) as process:
+        with Steps(setup, Path(os.devnull)).turn(), new_processes(1) as process:
+            kernels = _compile_peers(jobs, setup, cleanup) if setup.on_gpu else {}
             machine: Machine = process.submit(probe, setup).result()
         report.machine = str(machine)
         on_progress([])

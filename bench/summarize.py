@@ -6,10 +6,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean
 
+from peers import BASELINES
 from plot import draw
 from results import Cell, Report, show
 
@@ -18,6 +20,26 @@ CLIFF = 1.2
 """A step between token counts that is this much beyond what the work explains."""
 ERROR_OVER_PEER = 1.25
 
+Ratio = Callable[[Cell], float | None]
+
+
+def _over_best(cell: Cell) -> float | None:
+    return cell.speed_up
+
+
+def _over_baselines(cell: Cell) -> float | None:
+    return cell.speed_up_over(BASELINES)
+
+
+def _over_accurate(cell: Cell) -> float | None:
+    limit = cell.error_limit
+    errors = {peer: cell.sides[peer].error for peer in cell.peers}
+    return cell.speed_up_over(p for p, error in errors.items() if (error or 0) <= limit)
+
+
+_ALL: dict[str, Ratio] = {"all peers": _over_best}
+_ACCURATE: dict[str, Ratio] = {"peers inside moec's error bound": _over_accurate}
+
 
 @dataclass(frozen=True)
 class Target:
@@ -25,18 +47,28 @@ class Target:
 
     title: str
     types: tuple[str, ...]
-    mean: tuple[float, float, float]
-    worst: tuple[float, float, float]
+    ratios: dict[str, Ratio]
+    """By the peers that they consider."""
+    mean: tuple[float, float, float] | None = None
+    worst: tuple[float, float, float] | None = None
 
 
 TARGETS = (
     Target(
         "Q4_K, Q6_K, Q8_0, MXFP4",
         ("q4_k", "q6_k", "q8_0", "mxfp4"),
+        {"ggml": _over_best},
         mean=(1.5, 2, 4),
         worst=(1.15, 1.3, 2.5),
     ),
-    Target("bf16, FP8", ("bf16", "e4m3_g128"), (1.1, 1, 1.2), (0.97, 0.97, 1)),
+    Target(
+        "bf16, FP8",
+        ("bf16", "e4m3_g128"),
+        {"vllm and torch": _over_baselines, **_ALL, **_ACCURATE},
+        mean=(1.1, 1, 1.2),
+        worst=(0.97, 0.97, 1),
+    ),
+    Target("MXFP4 with x and y in bf16", ("mxfp4_a16",), {**_ALL, **_ACCURATE}),
 )
 OTHER_TYPES_TARGET = (1, 1.2, 2)
 
@@ -63,43 +95,62 @@ def _layer(cell: Cell) -> str:
     return f"{cell.shape} {cell.weights}"
 
 
+def _by_band(cells: list[Cell]) -> list[list[Cell]]:
+    return [
+        [c for c in cells if low <= c.tokens <= high] for low, high in BANDS.values()
+    ]
+
+
 def _against(
-    title: str,
     cells: list[Cell],
+    ratio: Ratio,
     reduce: Callable[[list[float]], float],
-    targets: tuple[float, ...],
-) -> list[str]:
+    targets: tuple[float, ...] | None = None,
+) -> Iterable[str]:
     """A band with a cell that has no speed-up does not meet its target."""
-    row = [title]
-    for (low, high), target in zip(BANDS.values(), targets, strict=True):
-        band = [cell for cell in cells if low <= cell.tokens <= high]
-        if not (ratios := [cell.speed_up for cell in band if cell.speed_up]):
-            row.append("-")
+    for band, target in zip(_by_band(cells), targets or (0, 0, 0), strict=True):
+        if not (ratios := list(filter(None, map(ratio, band)))):
+            yield "-"
             continue
         value, absent = reduce(ratios), len(band) - len(ratios)
-        text = f"{value:.2f}x of {target:g}x"
+        text = f"{value:.2f}x" + (f" of {target:g}x" if target else "")
         text += f", {absent} of {len(band)} cells absent" if absent else ""
-        row.append(text if value >= target and not absent else f"**{text}**")
-    return row
+        yield f"**{text}**" if target and (value < target or absent) else text
 
 
 def _targets(cells: list[Cell]) -> Iterable[list[str]]:
     for target in TARGETS:
         own = [c for c in cells if c.preset == "table" and c.weights in target.types]
-        if own:
-            title = f"{target.title}: geometric mean"
-            yield _against(title, own, geometric_mean, target.mean)
-            yield _against("the same: worst cell", own, min, target.worst)
+        for peers, ratio in target.ratios.items() if own else ():
+            title = f"{target.title}, over {peers}: geometric mean"
+            yield [title, *_against(own, ratio, geometric_mean, target.mean)]
+            yield ["the same: worst cell", *_against(own, ratio, min, target.worst)]
     others = (cell for cell in cells if cell.preset == "types")
     for name, own in _group(others, lambda cell: cell.weights).items():
-        yield _against(f"{name}: worst cell", own, min, OTHER_TYPES_TARGET)
+        worst = _against(own, _over_best, min, OTHER_TYPES_TARGET)
+        yield [f"{name}: worst cell", *worst]
+
+
+def _peers(cells: list[Cell]) -> Iterable[list[str]]:
+    table = (cell for cell in cells if cell.preset == "table")
+    for weights, own in _group(table, lambda cell: cell.weights).items():
+        for peer in dict.fromkeys(peer for cell in own for peer in cell.peers):
+            errors = (cell.sides[peer].error for cell in own if peer in cell.peers)
+            worst = max(filter(None, errors), default=None)
+            mark = "**" if worst and worst > own[0].error_limit else ""
+            ratio = partial(Cell.speed_up_over, peers=[peer])
+            yield [
+                *(weights, peer, *_against(own, ratio, geometric_mean)),
+                f"{sum(cell.best_peer == peer for cell in own)} of {len(own)}",
+                f"{mark}{show(worst, '.1e')}{mark}",
+            ]
 
 
 def _lost(cells: list[Cell]) -> Iterable[list[str]]:
     lost = (cell for cell in cells if cell.speed_up and cell.speed_up < 1)
-    for name, own in _group(lost, _layer).items():
+    for own in _group(lost, lambda c: f"{_layer(c)} {c.best_peer}").values():
         each = (f"{c.tokens} {c.routing}: {c.speed_up:.2f}x" for c in own)
-        yield [name, ", ".join(dict.fromkeys(each))]
+        yield [_layer(own[0]), str(own[0].best_peer), ", ".join(dict.fromkeys(each))]
 
 
 def _cliffs(cells: list[Cell]) -> list[str]:
@@ -162,7 +213,14 @@ def markdown(report: Report) -> str:
             ["Weights", *BANDS],
             _targets(cells),
         ),
-        *_table("Cells lost", ["Layer", "Tokens, routing and speed-up"], _lost(cells)),
+        *_table(
+            "Mean speed-up over each peer, and its error (bold above moec's bound)",
+            ["Weights", "Peer", *BANDS, "Best peer in", "Worst error"],
+            _peers(cells),
+        ),
+        *_table(
+            "Cells lost", ["Layer", "To", "Tokens, routing and speed-up"], _lost(cells)
+        ),
         *_list("Failures", report.failures()),
         *_list("Cliffs", _cliffs(cells)),
         *_table("Parts", ["Part", "Result", "Target", "Detail (us)"], parts),

@@ -10,16 +10,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from moec_testing.formats import Format
 from timing import Action
-from workload import FP8, Activations, Call, Experts, Weights
+from workload import FP8, MXFP4, Activations, Call, Experts, Weights
 
 
 @dataclass(frozen=True)
 class Matrices:
     values: torch.Tensor
-    """[experts, rows, columns]."""
+    """[experts, rows, columns]. MXFP4 has two in a byte, the first in the low half."""
     scales: torch.Tensor | None = None
-    """Of FP8: one for each 128x128."""
+    """Of FP8: one for each 128x128. Of MXFP4: an exponent for each 32 columns."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,23 @@ class DeviceCall:
     ids: torch.Tensor
     route_weights: torch.Tensor
     y: torch.Tensor
+
+
+def unpack_nibbles(data: torch.Tensor) -> torch.Tensor:
+    return torch.stack([data & 15, data >> 4], dim=-1)
+
+
+def _split_blocks(form: Format, data: torch.Tensor) -> Matrices:
+    if not form.is_quantized:
+        return Matrices(data.view(torch.bfloat16))
+    blocks = data.view(*data.shape[:2], -1, form.block_bytes)
+    if form == MXFP4:  # In a GGUF, a byte holds columns that are 16 apart.
+        halves = unpack_nibbles(blocks[..., 1:]).mT
+        codes = halves[..., 0::2] | halves[..., 1::2] << 4
+        return Matrices(codes.flatten(2), blocks[..., 0].contiguous())
+    codes = blocks[..., 4:].contiguous().flatten(2)
+    scales = blocks.view(torch.float32)[:, :: FP8.block_size, :, 0]
+    return Matrices(codes.view(torch.float8_e4m3fn), scales.contiguous())
 
 
 @cache
@@ -64,8 +82,14 @@ class TorchDevice:
         bits: Activations = values.view(torch.int16).cpu().numpy()
         return bits.view(np.uint16)
 
-    def upload_call(self, call: Call) -> DeviceCall:
+    def empty(self, *shape: int, dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty(shape, dtype=dtype, device=self._device)
+
+    def upload_call(self, call: Call, hidden: int = 0) -> DeviceCall:
+        """Pads x and y with zeros, if they are narrower than `hidden`."""
         x, ids, weights = map(self.upload, (call.x, call.ids, call.route_weights))
+        if hidden > x.shape[1]:
+            x = torch.nn.functional.pad(x, (0, hidden - x.shape[1]))
         return DeviceCall(x, ids, weights, torch.full_like(x, torch.nan))
 
     def upload_layers(
@@ -73,12 +97,7 @@ class TorchDevice:
     ) -> list[Layer]:
         def matrices(*parts: str) -> Matrices:
             data = torch.cat([self.upload(weights[part]) for part in parts], dim=1)
-            if experts.format != FP8:
-                return Matrices(data.view(torch.bfloat16))
-            blocks = data.view(*data.shape[:2], -1, FP8.block_bytes)
-            codes = blocks[..., 4:].contiguous().flatten(2)
-            scales = blocks.view(torch.float32)[:, :: FP8.block_size, :, 0]
-            return Matrices(codes.view(torch.float8_e4m3fn), scales.contiguous())
+            return _split_blocks(experts.format, data)
 
         layers = [
             Layer(matrices("gate", "up"), matrices("down"))
@@ -87,12 +106,27 @@ class TorchDevice:
         cleanup.callback(layers.clear)
         return layers
 
+    def zero_layer(self, experts: Experts) -> Layer:
+        form, model = experts.format, experts.model
+
+        def matrices(rows: int, columns: int) -> Matrices:
+            size = columns // form.block_size * form.block_bytes
+            data = self.empty(model.experts, rows, size, dtype=torch.uint8)
+            return _split_blocks(form, data.zero_())
+
+        hidden, width = model.hidden, model.width
+        return Layer(matrices(2 * width, hidden), matrices(hidden, width))
+
     def capture(self, enqueue: Callable[[], None]) -> Action:
         """Runs `enqueue`, which may compile, and returns what replays it."""
         enqueue()
         if not self.on_gpu:
             return enqueue
         self.wait()
+        return self.record(enqueue)
+
+    @staticmethod
+    def record(enqueue: Callable[[], None]) -> Action:
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(capture_error_mode="relaxed")
         try:

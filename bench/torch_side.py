@@ -2,7 +2,7 @@
 between them, and the weighted sum."""
 
 from contextlib import ExitStack
-from itertools import cycle
+from functools import cache
 
 import torch
 
@@ -10,8 +10,9 @@ from machine import Setup
 from moec_testing.formats import Bytes
 from timing import Measurement, median_seconds
 from torch_device import DeviceCall, Layer, TorchDevice
+from torch_method import Method
 from triton_steps import stage, sum_slots
-from workload import Activations, Call, Experts, Weights
+from workload import Activations
 
 
 def _grouped_mm(
@@ -20,41 +21,25 @@ def _grouped_mm(
     return torch._grouped_mm(rows, weights.transpose(1, 2), offs=ends)
 
 
-class TorchExperts:
-    def __init__(
-        self, setup: Setup, experts: Experts, weights: Weights, cleanup: ExitStack
-    ) -> None:
-        self._device = TorchDevice(setup.on_gpu, cleanup)
-        self._model = experts.model
-        self._layers = self._device.upload_layers(experts, weights, cleanup)
+@cache
+def _count(end: int, device: torch.device, repeats: int = 1) -> torch.Tensor:
+    """It is made in the first call, which is not timed."""
+    return torch.arange(end, dtype=torch.int32, device=device) // repeats
 
-    def measure(self, calls: list[Call]) -> Measurement:
-        model, device = self._model, self._device
-        uploaded = [device.upload_call(call) for call in calls]
-        where = uploaded[0].x.device
-        experts = torch.arange(model.experts, dtype=torch.int32, device=where)
-        rows = torch.arange(calls[0].ids.size, device=where)
-        token_of_pair = rows // model.used
 
-        def run(layer: Layer, call: DeviceCall) -> None:
-            ids, order = call.ids.flatten().sort()
-            ends = torch.searchsorted(ids, experts, right=True, out_int32=True)
-            positions = torch.empty_like(order).scatter_(0, order, rows)
-            gathered = call.x.index_select(0, token_of_pair[order])
-            inner = _grouped_mm(gathered, layer.gate_up.values, ends)
-            hidden = inner.new_empty(len(inner), model.width)
-            stage(inner, hidden)
-            products = _grouped_mm(hidden, layer.down.values, ends)
-            sum_slots(products, call.y, positions, call.route_weights)
-
-        def enqueue() -> None:
-            for layer, call in zip(cycle(self._layers), uploaded):
-                run(layer, call)
-
-        replay = device.capture(enqueue)
-        uploaded[-1].y.fill_(torch.nan)
-        seconds = median_seconds(replay, device.wait)
-        return Measurement(seconds / len(calls), device.download(uploaded[-1].y))
+class GroupedMm(Method):
+    def run(self, prepared: Layer, call: DeviceCall) -> None:
+        model, pairs, where = self.model, call.ids.numel(), call.x.device
+        ids, order = call.ids.flatten().sort()
+        experts = _count(model.experts, where)
+        ends = torch.searchsorted(ids, experts, right=True, out_int32=True)
+        positions = torch.empty_like(ids).scatter_(0, order, _count(pairs, where))
+        gathered = call.x.index_select(0, _count(pairs, where, model.used)[order])
+        inner = _grouped_mm(gathered, prepared.gate_up.values, ends)
+        hidden = inner.new_empty(len(inner), model.width)
+        stage(inner, hidden)
+        products = _grouped_mm(hidden, prepared.down.values, ends)
+        sum_slots(products, call.y, positions, call.route_weights)
 
 
 def time_grouped_mm(

@@ -23,19 +23,34 @@ def compile_only(kernel: Any, blocks: int, arguments: dict[str, Any]) -> None:
 
 
 @triton.jit
+def swiglu(gate, up):
+    gate = gate.to(tl.float32)
+    return gate * tl.sigmoid(gate) * up.to(tl.float32)
+
+
+@triton.jit
+def interleaved_swiglu(tile):
+    gate, up = tl.split(tl.reshape(tile, (tile.shape[0], tile.shape[1] // 2, 2)))
+    return swiglu(gate, up)
+
+
+@triton.jit
+def fp8_scales(groups):
+    return tl.maximum(tl.max(tl.abs(groups), 1), 1e-10) / 448
+
+
+@triton.jit
 def _stage(source, result, scales, count, WIDTH: tl.constexpr, GATED: tl.constexpr):
     group = tl.program_id(0).to(tl.int64) * 8 + tl.arange(0, 8)
     index = group[:, None] * 128 + tl.arange(0, 128)[None, :]
     inside = index < count
     if GATED:
         at = source + index + index // WIDTH * WIDTH
-        gate = tl.load(at, inside, 0.0).to(tl.float32)
-        up = tl.load(at + WIDTH, inside, 0.0).to(tl.float32)
-        values = gate * tl.sigmoid(gate) * up
+        values = swiglu(tl.load(at, inside, 0.0), tl.load(at + WIDTH, inside, 0.0))
     else:
         values = tl.load(source + index, inside, 0.0).to(tl.float32)
     if scales is not None:
-        scale = tl.maximum(tl.max(tl.abs(values), 1), 1e-10) / 448
+        scale = fp8_scales(values)
         tl.store(scales + group, scale, group * 128 < count)
         values = values * (1 / scale)[:, None]
     tl.store(result + index, values.to(result.dtype.element_ty), inside)
@@ -51,7 +66,7 @@ def _sum(rows, y, positions, factors, WIDTH: tl.constexpr, SLOTS: tl.constexpr):
     for slot in tl.static_range(SLOTS):
         pair = token * SLOTS + slot
         if positions is not None:
-            row = rows + tl.load(positions + pair) * WIDTH
+            row = rows + tl.load(positions + pair).to(tl.int64) * WIDTH
             values = tl.load(row + column, inside, 0.0).to(tl.float32)
             total += values * tl.load(factors + pair)
         else:
@@ -83,5 +98,6 @@ def sum_slots(
     """With `positions`, it gathers sorted rows and weighs them by `factors`."""
     tokens, width = y.shape
     tensors = {"rows": rows, "y": y, "positions": positions, "factors": factors}
-    constants = {"WIDTH": width, "SLOTS": len(rows) // tokens}
+    pairs = len(rows) if positions is None else positions.numel()
+    constants = {"WIDTH": width, "SLOTS": pairs // tokens}
     launch(_sum, tokens * triton.cdiv(width, _ELEMENTS_PER_BLOCK), tensors | constants)

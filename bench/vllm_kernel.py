@@ -2,13 +2,13 @@
 installation or unpacked wheel, without importing vLLM."""
 
 import ast
-import importlib.util
 import json
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from native import BenchError
+from peers import find_in_vllm
 from workload import FP8, Experts
 
 Config = dict[str, int]
@@ -57,17 +57,7 @@ _FP8 = {
 
 
 def find_sources(named: Path | None) -> Path:
-    """The folder of fused_moe.py. `named` is the package, or the folder it is in."""
-    if not named:
-        package = importlib.util.find_spec("vllm")
-        if not package or not package.origin:
-            raise BenchError("vLLM is missing: give --vllm FOLDER, or install it")
-        named = Path(package.origin).parent
-    inside = "model_executor/layers/fused_moe"
-    for folder in (named / "vllm" / inside, named / inside):
-        if (folder / "fused_moe.py").is_file():
-            return folder
-    raise BenchError(f"{named} has no vllm/{inside}/fused_moe.py")
+    return find_in_vllm(named, "model_executor/layers/fused_moe/fused_moe.py").parent
 
 
 @cache

@@ -1,11 +1,9 @@
 """Runs bf16 or FP8 experts through vLLM's Triton kernel, launched as vLLM does.
 
-Its sort is compiled CUDA that needs vLLM's own build of PyTorch. So the host sorts
-beforehand, and that is not timed, which favours vLLM.
+The host sorts beforehand, and that is not timed, which favours vLLM.
 """
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -25,7 +23,7 @@ from timing import Action, Measurement, median_seconds, sample_seconds
 from torch_device import DeviceCall, Layer, Matrices, TorchDevice
 from triton_steps import Launch, compile_only, launch_now, stage, sum_slots
 from vllm_kernel import Config, candidates, describe, find_sources, load_kernel
-from workload import FP8, Call, Experts, Ids, Weights
+from workload import FP8, Call, Experts, Ids
 
 
 @dataclass(frozen=True)
@@ -159,13 +157,12 @@ class Pipeline:
 
 class VllmExperts:
     def __init__(
-        self, setup: Setup, experts: Experts, weights: Weights, cleanup: ExitStack
+        self, setup: Setup, experts: Experts, device: TorchDevice, layers: list[Layer]
     ) -> None:
         self._sources = find_sources(setup.vllm_folder)
         self._kernel = load_kernel(self._sources)
         self._experts = experts
-        self._device = TorchDevice(setup.on_gpu, cleanup)
-        self._layers = self._device.upload_layers(experts, weights, cleanup)
+        self._device, self._layers = device, layers
 
     def measure(self, calls: list[Call]) -> Measurement:
         """With the fastest of the candidate configurations."""

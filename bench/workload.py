@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from moec_testing.formats import FORMATS, Bytes, Format, encode_floats, random_blocks
 from moec_testing.models import REAL_SHAPES, MoeModel
+from peers import peers_of
 
 Floats = NDArray[np.float32]
 Ids = NDArray[np.int32]
@@ -19,7 +20,9 @@ Weights = dict[str, Bytes]
 
 FP8 = Format("e4m3_g128", ggml_type=-1, block_size=128, block_bytes=132)
 """An f32 scale and 128 codes. Here 128 rows share each scale, as in checkpoints."""
-TYPES = {**FORMATS, FP8.name: FP8}
+MXFP4 = FORMATS["mxfp4"]
+TYPES = {**FORMATS, FP8.name: FP8, "mxfp4_a16": MXFP4}
+"""The last has x and y in bf16, for the peers that take no f32."""
 SHAPES = {
     **REAL_SHAPES,
     "qwen3-next": MoeModel(hidden=2048, experts=512, used=10, width=512),
@@ -87,7 +90,7 @@ class Experts:
 
     shape_name: str
     model: MoeModel
-    format: Format
+    type_name: str
 
     @staticmethod
     def parse(shape: str, weights: str) -> "Experts":
@@ -95,18 +98,22 @@ class Experts:
         if weights not in TYPES:
             raise ValueError(f"unknown type '{weights}'; use {', '.join(TYPES)}")
         if shape in SHAPES:
-            return Experts(shape, SHAPES[shape], TYPES[weights])
+            return Experts(shape, SHAPES[shape], weights)
         sizes = [int(size) if size.isdecimal() else 0 for size in shape.split("x")]
         if len(sizes) != 4 or 0 in sizes or sizes[2] > sizes[1]:
             names = ", ".join(SHAPES)
             raise ValueError(f"bad shape '{shape}'; use HxExKxF or one of {names}")
         hidden, experts, used, width = sizes
         model = MoeModel(hidden=hidden, experts=experts, used=used, width=width)
-        return Experts(shape, model, TYPES[weights])
+        return Experts(shape, model, weights)
+
+    @property
+    def format(self) -> Format:
+        return TYPES[self.type_name]
 
     @property
     def name(self) -> str:
-        return f"{self.shape_name}-{self.format.name}"
+        return f"{self.shape_name}-{self.type_name}"
 
     @property
     def has_whole_blocks(self) -> bool:
@@ -115,8 +122,7 @@ class Experts:
 
     @property
     def peers(self) -> tuple[str, ...]:
-        known = {"bf16": ("vllm", "torch"), FP8.name: ("vllm",)}
-        return known.get(self.format.name, ("ggml",))
+        return peers_of(self.type_name)
 
     @property
     def activations(self) -> str:

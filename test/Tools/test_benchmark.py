@@ -7,12 +7,17 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
+
 from moec_testing.testcase import ToolTest
 
 BENCH = Path(__file__).resolve().parents[2] / "bench"
 sys.path.insert(0, str(BENCH))
 
+from accuracy import choose_tokens  # noqa: E402
 from machine import Setup  # noqa: E402
+from native import BenchError  # noqa: E402
+from peers import import_vendored  # noqa: E402
 from workers import Worker  # noqa: E402
 
 
@@ -20,6 +25,12 @@ def cell(tokens, moec, ggml, preset="table", routing="uniform", failure=""):
     sides = {"moec": {"us": moec}, "ggml": {"us": ggml, "failure": failure}}
     place = {"preset": preset, "shape": "tiny", "tokens": tokens, "routing": routing}
     return {**place, "weights": "q4_k", "floor_us": 5, "sides": sides}
+
+
+def fp8_cell(**peers):
+    sides = {name: {"us": us, "error": error} for name, (us, error) in peers.items()}
+    sides["moec"] = {"us": 10, "error": 4e-3}
+    return {**cell(1, 0, 0), "weights": "e4m3_g128", "sides": sides}
 
 
 class Summary(ToolTest):
@@ -35,7 +46,7 @@ class Summary(ToolTest):
         text = self.summarize([cell(1, 10, 80), cell(1, 10, 5, routing="skewed")])
         self.assertIn("geometric mean | 2.00x of 1.5x | - | - |", text)
         self.assertIn("worst cell | **0.50x of 1.15x** |", text)
-        self.assertIn("| tiny q4_k | 1 skewed: 0.50x |", text)
+        self.assertIn("| tiny q4_k | ggml | 1 skewed: 0.50x |", text)
         plot = ElementTree.parse(self.folder / "plot.svg")
         self.assertEqual(len(plot.findall(".//{*}circle")), 2)
 
@@ -47,12 +58,55 @@ class Summary(ToolTest):
         text = self.summarize([cell(4, 10, 30), cell(16, 10, 900, failure="WRONG")])
         self.assertIn("**3.00x of 2x, 1 of 2 cells absent**", text)
 
+    def test_tells_baselines_from_all_peers_and_from_accurate_ones(self):
+        peers = {"vllm": (20, 4e-2), "mega_moe": (5, 5e-2), "marlin": (30, 6e-3)}
+        text = self.summarize([fp8_cell(**peers)])
+        self.assertIn("vllm and torch: geometric mean | 2.00x of 1.1x |", text)
+        self.assertIn("all peers: geometric mean | **0.50x of 1.1x** |", text)
+        self.assertIn("error bound: geometric mean | 3.00x of 1.1x |", text)
+        self.assertIn("| mega_moe | 0.50x | - | - | 1 of 1 | **5.0e-02** |", text)
+        self.assertIn("| marlin | 3.00x | - | - | 0 of 1 | 6.0e-03 |", text)
+        self.assertIn("| tiny e4m3_g128 | mega_moe | 1 uniform: 0.50x |", text)
+
+    def test_a_faster_mxfp4_peer_leaves_the_ratio_to_ggml_alone(self):
+        gguf = {**cell(1, 10, 30), "weights": "mxfp4"}
+        other = {**fp8_cell(marlin=(5, 6e-3)), "weights": "mxfp4_a16"}
+        text = self.summarize([gguf, other])
+        self.assertIn("over ggml: geometric mean | 3.00x of 1.5x |", text)
+        self.assertIn("in bf16, over all peers: geometric mean | 0.50x |", text)
+
+    def test_a_missing_peer_costs_only_its_column(self):
+        found = fp8_cell(vllm=(20, 4e-2))
+        found["sides"]["deep_gemm"] = {"failure": "no nvcc"}
+        text = self.summarize([found])
+        self.assertIn("all peers: geometric mean | 2.00x of 1.1x |", text)
+        self.assertRegex(text, "deep_gemm in 1 cells.*: no nvcc")
+
     def test_finds_cliffs(self):
         times = {8: 10, 16: 19, 17: 40, 32: 20}
         text = self.summarize([cell(t, us, 99, "sweep") for t, us in times.items()])
         self.assertNotIn("at 8 tokens", text)
         self.assertIn("19.0 us at 16 tokens, 40.0 us at 17", text)
         self.assertIn("40.0 us at 17 tokens, 20.0 us at 32", text)
+
+
+class Peers(ToolTest):
+    def test_takes_a_bundled_package_and_nothing_else_of_vllm(self):
+        package = self.folder / "vllm"
+        (package / "model_executor").mkdir(parents=True)
+        (package / "__init__.py").write_text("raise SystemExit")
+        bundled = package / "third_party" / "bundled"
+        bundled.mkdir(parents=True)
+        (bundled / "__init__.py").write_text("from .part import value")
+        (bundled / "part.py").write_text("value = 7")
+        self.assertEqual(import_vendored(self.folder, "bundled").value, 7)
+        with self.assertRaisesRegex(BenchError, "has no third_party/deep_gemm"):
+            import_vendored(package, "deep_gemm")
+
+    def test_a_wrong_row_of_any_side_is_among_those_checked(self):
+        results = [np.ones((100, 8), np.float32) for _ in range(3)]
+        results[1][17, 0], results[2][33, 5] = np.nan, 2
+        self.assertLessEqual({17, 33}, set(choose_tokens(results)))
 
 
 def unruly_job(steps):
