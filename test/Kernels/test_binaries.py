@@ -5,20 +5,18 @@ MOE_EVERY_FORMAT=1 adds each weight format on each target, which takes long.
 
 import os
 import re
-import shutil
-from dataclasses import dataclass, replace
-from math import ceil
+from dataclasses import replace
 from pathlib import Path
 
-import binaries
 import comgr
-from cards import AMD, CARDS, NVIDIA
+from cards import CARDS
+from checks import BinaryTest
 
-from moec_testing import settings
 from moec_testing.formats import FORMATS
 from moec_testing.gguf_writer import write_gguf
+from moec_testing.graph import Graph, T
 from moec_testing.models import REAL_SHAPES, MoeModel
-from moec_testing.testcase import ToolTest, each
+from moec_testing.testcase import each
 
 QWEN = REAL_SHAPES["qwen3-30b-a3b"]
 Q4_K_M = replace(QWEN, weights="q4_k", formats={"ffn_down": "q6_k"})
@@ -32,130 +30,79 @@ if os.environ.get("MOE_EVERY_FORMAT"):
     }
 
 
-@dataclass
-class Launch:
-    """What the artifact tells the runtime of a kernel."""
-
-    operands: int
-    threads: int
-    shared_bytes: int
-    starts_early: int
+def router(experts):
+    g = Graph()
+    scores = g.unary("soft_max", g.input("logits", (T, experts)))
+    ids = g.top_k(scores, 2)
+    g.outputs = {"ids": ids, "y": g.get_rows(g.reshape(scores, T, experts, 1), ids)}
+    return g.text()
 
 
-@dataclass
-class Built:
-    target: str
-    code: Path
-    warnings: str
-    launches: dict[str, Launch]
-    kernels: dict[str, binaries.Kernel]
-
-
-class BinaryTest(ToolTest):
-    def build(self, target, model, *flags):
-        if target in NVIDIA and not shutil.which("ptxas"):
-            self.skipTest("ptxas is not on PATH")
-        path, artifact, code = map(self.new_path, (".gguf", ".moe", ".bin"))
-        write_gguf(path, model.metadata(), model.tensors(), sparse=True)
-        warnings = self.diagnostics(
-            "moe-compile", path, "--target", target, *flags, "-o", artifact
-        )
-        rows = map(
-            str.split, self.tool("moe-test-extract", artifact, code).splitlines()
-        )
-        launches = {name: Launch(*map(int, numbers)) for name, *numbers in rows}
-        read = binaries.read_code_object if target in AMD else binaries.read_cubin
-        return Built(target, code, warnings, launches, read(code))
-
-    def check_kernels(self, built):
-        self.assertEqual(built.kernels.keys(), built.launches.keys())
-        card = CARDS[built.target]
-        for name, kernel in built.kernels.items():
-            self.check_launch(name, kernel, built.launches[name], card)
-            self.check_limits(name, kernel, built.launches[name], card)
-        self.assertEqual(built.warnings, "")
-        if built.target in AMD:
-            self.check_descriptors(built)
-            self.check_comgr_accepts(built)
-
-    def check_launch(self, name, kernel, launch, card):
-        pointers = [(8 * i, 8) for i in range(launch.operands)]
-        self.assertEqual(kernel.parameters, [*pointers, (8 * launch.operands, 4)], name)
-        self.assertEqual(kernel.most_threads, launch.threads, name)
-        self.assertEqual(kernel.warp_size, card.warp_size, name)
-        self.assertEqual(launch.threads % card.warp_size, 0, name)
-        # ACQBULK is griddepcontrol.wait.
-        self.assertEqual(bool(kernel.count("ACQBULK")), card.dependent_launch, name)
-        self.assertEqual(bool(launch.starts_early), card.dependent_launch, name)
-
-    def check_limits(self, name, kernel, launch, card):
-        self.assertEqual(kernel.scratch_bytes, 0, f"{name} spills")
-        self.assertLessEqual(launch.threads, 1024, name)
-        # From Hopper on, a cubin counts the driver's own 1 KiB, which is extra.
-        own = max(0, kernel.static_shared_bytes - 1024 * card.dependent_launch)
-        self.assertLessEqual(own + launch.shared_bytes, card.shared_bytes, name)
-        self.assertLessEqual(kernel.registers, card.registers, name)
-        allotted = ceil(kernel.registers / card.register_step) * card.register_step
-        warps = ceil(launch.threads / card.warp_size / 4)
-        self.assertLessEqual(
-            warps * card.warp_size * allotted, card.register_file, name
-        )
-        # A flat access is one whose address space LLVM has lost.
-        self.assertEqual(kernel.count("flat_.*"), 0, name)
-
-    def check_descriptors(self, built):
-        descriptors = binaries.read_descriptors(built.code)
-        self.assertEqual(descriptors.keys(), built.launches.keys())
-        expected = {
-            # Decoding counts on subnormals, which mode 3 keeps.
-            "float_denorm_mode_32": 3,
-            "float_denorm_mode_16_64": 3,
-            "wavefront_size32": CARDS[built.target].warp_size == 32,
-            "uses_dynamic_stack": 0,
-        }
-        for name, fields in descriptors.items():
-            self.assertEqual(fields, expected, name)
-
-    def check_comgr_accepts(self, built):
-        with comgr.open_code_object(built.code.read_bytes()) as code:
-            # No suffix: it loads with xnack and sramecc on or off.
-            self.assertEqual(code.isa(), f"amdgcn-amd-amdhsa--{built.target}")
-            self.assertEqual(code.version(), ["1", "2"], "not code object version 5")
-            self.assertCountEqual(code.kernels(), built.launches)
-            for name in built.launches:
-                self.assertIn("s_endpgm", code.disassemble(name), name)
-
-    def check_instructions(self, built):
-        card = CARDS[built.target]
-
-        def expect(kind, opcode):
-            found = {n: k for n, k in built.kernels.items() if re.search(kind, n)}
-            self.assertTrue(found, f"there is no {kind} kernel")
-            for name, kernel in found.items():
-                self.assertTrue(kernel.count(opcode), f"{name} has no {opcode}")
-
-        expect("matvec", card.matvec)
-        expect("gemm", card.gemm)
-        expect("matvec|gemm|exact_product|sum_rows", card.wide_load)
-        if card.async_copy:
-            expect("gemm", r"LDGSTS\..*128.*")
+def product(experts):
+    g = Graph()
+    x, ids = g.input("x", (T, 1, 128)), g.input("ids", (T, 2), "i32")
+    matrices = g.weight("experts", (experts, 128, 128), "bf16")
+    g.outputs = {"y": g.call("mul_mat_id", (matrices, x, ids), (T, 2, 128))}
+    return g.text()
 
 
 class Binaries(BinaryTest):
+    def header_of(self, model):
+        path = self.new_path(".gguf")
+        return write_gguf(path, model.metadata(), model.tensors(), sparse=True)
+
     @each(LAYERS)
     def test_layer(self, case):
-        built = self.build(*case)
+        target, model = case
+        built = self.build(target, self.header_of(model))
         self.check_instructions(built)
         self.check_kernels(built)
 
     @each(["sm_75", "gfx906", "gfx1201"])
     def test_plain_kernels(self, target):
-        model = MoeModel(weights="iq2_xs")
+        model = self.header_of(MoeModel(weights="iq2_xs"))
         self.check_kernels(self.build(target, model, "--plain-kernels"))
 
-    def test_the_table_has_every_target(self):
-        done = self._launch(
-            [settings.tool("moe-compile"), self.save_ir(""), "--target=?", "-o", "x"]
+    @each(["sm_75", "sm_86", "gfx942"])
+    def test_the_sort_of_the_most_experts_fits(self, target):
+        built = self.build(target, self.save_ir(product(4096)))
+        self.assertIn("moe_sort_pairs", built.kernels)
+        self.check_kernels(built)
+
+    def test_every_target_has_a_card(self):
+        page = (Path(__file__).parents[2] / "docs/supported.md").read_text()
+        self.assertCountEqual(re.findall(r"`(\w+)` \| GPU", page), CARDS)
+
+
+class Faults(BinaryTest):
+    """The checks notice what they are for."""
+
+    def test_a_spill(self):
+        built = self.build("gfx1030", self.save_ir(router(4096)))
+        self.assertRegex(built.warnings, "registers are spilled in moe_choose_experts")
+        with self.assertRaisesRegex(AssertionError, "moe_choose_experts spills"):
+            self.check_kernels(built)
+
+    @each(["sm_80", "gfx1100"])
+    def test_a_launch_that_disagrees(self, target):
+        built = self.build(target, self.save_ir(router(8)))
+        name, right = built.launches.popitem()
+        for wrong in (
+            replace(right, operands=right.operands + 1),
+            replace(right, threads=2 * right.threads),
+            replace(right, shared_bytes=CARDS[target].shared_bytes + 1),
+            replace(right, starts_early=1),
+        ):
+            built.launches[name] = wrong
+            self.assertRaises(AssertionError, self.check_kernels, built)
+        built.launches[name] = right
+        self.check_kernels(built)
+
+    def test_code_that_comgr_cannot_decode(self):
+        built = self.build("gfx1100", self.save_ir(router(8)))
+        end_of_program = bytes.fromhex("0000b0bf")
+        built.code.write_bytes(
+            built.code.read_bytes().replace(end_of_program, bytes.fromhex("0000ffbf"))
         )
-        known = set(re.findall(r"sm_\w+|gfx\w+", done.stderr))
-        self.assertEqual(known, CARDS.keys())
+        with self.assertRaisesRegex(comgr.RefusedError, "disassemble"):
+            self.check_comgr_accepts(built)

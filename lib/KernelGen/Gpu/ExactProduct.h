@@ -26,7 +26,7 @@ struct ExactOperands {
                   int count) const;
 };
 
-/// On the tensor cores, for many tokens and rows.
+/// With matrix instructions for bf16, for many tokens and rows.
 Launch multiplyInParts(mlir::Location location, const ExactProduct &product,
                        int64_t typicalTokens);
 

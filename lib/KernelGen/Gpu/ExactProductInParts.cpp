@@ -1,9 +1,10 @@
 // An f32 is exactly the sum of three bf16. Of the nine products of such parts,
-// three are below f32's precision, so six tensor core instructions make an f32
+// three are below f32's precision, so six matrix instructions make an f32
 // product, and they run several times as fast as scalar ones.
 
 #include "ExactProduct.h"
 
+#include "moe/KernelGen/Gpu/MatrixAtom.h"
 #include "moe/KernelGen/Gpu/Warp.h"
 
 using namespace mlir;
@@ -12,42 +13,50 @@ namespace moe::gen {
 namespace {
 
 constexpr int parts = 3;
-/// A warp has a square of rows by tokens, as runs of eight of each.
+/// A warp has a square of rows by tokens.
 constexpr int side = 32;
-constexpr int runsPerSide = side / 8;
-constexpr int sumsPerLane = side * side / 32;
 constexpr int warpsPerBlock = 8;
-constexpr int stepDepth = 16;
 
-/// For each part, four neighbouring columns as two pairs of bf16.
+int sumsPerLane() { return side * side / warpSize(); }
+
+/// For each part, the instruction's registers.
 using Parts = std::array<Vals, parts>;
 
-Parts splitRun(Val run) {
+/// Takes a run of four columns for each of a lane's strands of a tile.
+Parts splitTile(const MatrixAtom &atom, Vals runs) {
   Parts split;
   for (Vals &part : split) {
-    Val bits = bitcast(run, vectorOf(ExactOperands::run, i32()));
-    part = {permuteBytes(bits[0], bits[1], 0x7632),
-            permuteBytes(bits[2], bits[3], 0x7632)};
-    run = run - bitcast(bits & 0xffff0000U, run.type());
+    Vals pairs(2 * runs.size());
+    for (auto [i, run] : llvm::enumerate(runs)) {
+      Val bits = bitcast(run, vectorOf(ExactOperands::run, i32()));
+      pairs[i] = permuteBytes(bits[0], bits[1], 0x7632);
+      pairs[runs.size() + i] = permuteBytes(bits[2], bits[3], 0x7632);
+      run = run - bitcast(bits & 0xffff0000U, run.type());
+    }
+    part = atom.operand(pairs);
   }
   return split;
 }
 
-/// The tensor cores truncate as they add, so each step starts from zero with
+SmallVector<Parts> splitTiles(const MatrixAtom &atom, ArrayRef<Val> runs,
+                              int runsPerTile) {
+  SmallVector<Parts> tiles;
+  for (; !runs.empty(); runs = runs.drop_front(runsPerTile))
+    tiles.push_back(splitTile(atom, Vals(runs.take_front(runsPerTile))));
+  return tiles;
+}
+
+/// The instructions truncate as they add, so each step starts from zero with
 /// its smallest terms, and joins the running sums by a rounded addition.
-Vals multiplyStep(ArrayRef<Parts> weights, ArrayRef<Parts> inputs, Vals sums) {
+Vals multiplyStep(const MatrixAtom &atom, ArrayRef<Parts> weights,
+                  ArrayRef<Parts> inputs, Vals sums) {
   Val *sum = sums.begin();
-  for (int run = 0; run < runsPerSide; run += 2) {
+  for (const Parts &weight : weights) {
     for (const Parts &input : inputs) {
-      Vals step(4, constant(f32(), 0));
-      for (int order = parts - 1; order >= 0; --order) {
-        for (int part = 0; part <= order; ++part) {
-          const Vals &upper = weights[run][part];
-          const Vals &lower = weights[run + 1][part];
-          step = mma({upper[0], lower[0], upper[1], lower[1]},
-                     input[order - part], step);
-        }
-      }
+      Vals step(atom.sumsPerLane(), constant(f32(), 0));
+      for (int order = parts - 1; order >= 0; --order)
+        for (int part = 0; part <= order; ++part)
+          step = atom.multiply(weight[part], input[order - part], step);
       for (Val term : step) {
         *sum = *sum + term;
         ++sum;
@@ -57,42 +66,60 @@ Vals multiplyStep(ArrayRef<Parts> weights, ArrayRef<Parts> inputs, Vals sums) {
   return sums;
 }
 
-Vals accumulate(const ExactOperands &operands, Val firstRow, Val firstToken,
-                Val depthWarp, int depthWarps) {
+Vals accumulate(const MatrixAtom &atom, const ExactOperands &operands,
+                Val firstRow, Val firstToken, Val depthWarp, int depthWarps) {
+  // Lanes take the rows of `a` as they take the columns of `b`.
   Vals rows;
   Vals tokens;
-  for (int run = 0; run < runsPerSide; ++run) {
-    rows.push_back(operands.weightRow(firstRow + run * 8 + laneId() / 4));
-    tokens.push_back(operands.inputRow(firstToken + run * 8 + laneId() / 4));
+  for (int first = 0; first < side; first += atom.row.count) {
+    rows.push_back(operands.weightRow(firstRow + first + atom.row.get()));
+    tokens.push_back(operands.inputRow(firstToken + first + atom.row.get()));
   }
   auto loadStep = [&](Val step) {
-    Val column = step * stepDepth + laneId() % 4 * ExactOperands::run;
+    Vals columns;
+    for (int i = 0; i < atom.quartersPerLane(); ++i)
+      columns.push_back(step * stepColumns +
+                        atom.ownQuarter(i) * ExactOperands::run);
     Vals runs;
     for (Val row : rows)
-      runs.push_back(operands.loadWeights(row, column));
+      for (Val column : columns)
+        runs.push_back(operands.loadWeights(row, column));
     for (Val token : tokens)
-      runs.push_back(operands.loadInput(token, column));
+      for (Val column : columns)
+        runs.push_back(operands.loadInput(token, column));
     return runs;
   };
   // The loop carries the sums, and the runs that were loaded a step ahead.
   auto multiply = [&](Val step, const Vals &carried) {
     Vals ahead = loadStep(step + 1);
-    auto split = llvm::map_to_vector(ArrayRef(carried).drop_front(sumsPerLane),
-                                     splitRun);
-    Vals next = multiplyStep(ArrayRef(split).take_front(runsPerSide),
-                             ArrayRef(split).drop_front(runsPerSide),
-                             Vals(ArrayRef(carried).take_front(sumsPerLane)));
+    ArrayRef<Val> runs = ArrayRef(carried).drop_front(sumsPerLane());
+    size_t half = runs.size() / 2;
+    auto weights = splitTiles(atom, runs.take_front(half), atom.strands());
+    auto inputs = splitTiles(atom, runs.drop_front(half), atom.quartersPerLane());
+    Vals next = multiplyStep(atom, weights, inputs,
+                             Vals(ArrayRef(carried).take_front(sumsPerLane())));
     next.append(ahead);
     return next;
   };
   int64_t steps =
-      llvm::divideCeilSigned(operands.product.depth, depthWarps * stepDepth);
+      llvm::divideCeilSigned(operands.product.depth, depthWarps * stepColumns);
   Val first = depthWarp * steps;
-  Vals state(sumsPerLane, constant(f32(), 0));
+  Vals state(sumsPerLane(), constant(f32(), 0));
   state.append(loadStep(first));
   state = forRange(first, first + steps, 1, state, multiply);
-  state.truncate(sumsPerLane);
+  state.truncate(sumsPerLane());
   return state;
+}
+
+/// The row and the token, within the square, of a lane's sum.
+std::pair<Val, Val> placeOfSum(const MatrixAtom &atom, int index) {
+  int tile = index / atom.sumsPerLane();
+  int inTile = index % atom.sumsPerLane();
+  int tilesAcross = side / atom.columns;
+  int ownColumns = atom.sumColumnsPerLane();
+  return {tile / tilesAcross * tileRows + atom.ownSumRow(inTile / ownColumns),
+          tile % tilesAcross * atom.columns + inTile % ownColumns +
+              atom.sumColumn.get() * ownColumns};
 }
 
 } // namespace
@@ -106,6 +133,7 @@ Launch multiplyInParts(Location location, const ExactProduct &product,
 
   auto body = [&](Launch &launch, Val tokens) {
     setResidentBlocks(1);
+    MatrixAtom atom = MatrixAtom::forFormats(findFormat("bf16"));
     ExactOperands operands{launch, product, tokens};
     Val depthWarp = warpId() % depthWarps;
     Val square = warpId() / depthWarps;
@@ -113,21 +141,22 @@ Launch multiplyInParts(Location location, const ExactProduct &product,
     Val firstToken =
         (blockId() / rowBlocks * squares + square / squares) * side;
     Vals sums =
-        accumulate(operands, firstRow, firstToken, depthWarp, depthWarps);
+        accumulate(atom, operands, firstRow, firstToken, depthWarp, depthWarps);
 
     // A row's sums are one word further apart than the banks are many.
     constexpr int pitch = side + 1;
     constexpr int perWarp = side * pitch;
     Val partials = sharedMemory(int64_t{4} * perWarp * warpsPerBlock);
-    for (int i = 0; i < sumsPerLane; ++i) {
-      Val row = i / 16 * 16 + i % 4 / 2 * 8 + laneId() / 4;
-      Val token = i % 16 / 4 * 8 + i % 2 + laneId() % 4 * 2;
+    for (int i = 0; i < sumsPerLane(); ++i) {
+      auto [row, token] = placeOfSum(atom, i);
       storeAt(sums[i], partials, warpId() * perWarp + row * pitch + token);
     }
     barrier();
-    forRange(depthWarp, side, depthWarps, [&](Val token) {
-      Val first = square * (depthWarps * perWarp) + laneId() * pitch + token;
-      operands.storeTotal(firstToken + token, firstRow + laneId(), partials,
+    int tokensAtOnce = warpSize() / side;
+    Val row = laneId() % side;
+    forRange(depthWarp * tokensAtOnce + laneId() / side, side, depthWarps * tokensAtOnce, [&](Val token) {
+      Val first = square * (depthWarps * perWarp) + row * pitch + token;
+      operands.storeTotal(firstToken + token, firstRow + row, partials,
                           first, perWarp, depthWarps);
     });
   };

@@ -93,11 +93,4 @@ Val packBf16(Val low, Val high) {
   return bitcast(convert(makeVector({low, high}), bf16()), i32());
 }
 
-Vals mma(ArrayRef<Val> a, ArrayRef<Val> b, ArrayRef<Val> sums) {
-  SmallVector<Value> addends = valuesOf(sums);
-  return valsOf(kern::MmaOp::create(builder(), ValueRange(addends).getTypes(),
-                                    valuesOf(a), valuesOf(b), addends)
-                    .getResults());
-}
-
 } // namespace moe::gen

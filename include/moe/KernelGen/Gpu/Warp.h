@@ -44,9 +44,6 @@ Val pin(Val value);
 Vals pin(llvm::ArrayRef<Val> values);
 /// Rounds two f32 to bf16 in one i32, `low` first.
 Val packBf16(Val low, Val high);
-/// See `kern.mma`.
-Vals mma(llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
-         llvm::ArrayRef<Val> sums);
 
 } // namespace moe::gen
 
