@@ -56,3 +56,11 @@ if(MOE_GGML_LIBRARY)
   set_property(TEST tools PROPERTY
     ENVIRONMENT MOE_GGML_LIBRARY=${MOE_GGML_LIBRARY})
 endif()
+
+add_subdirectory(Llama)
+moe_add_python_tests(llama-cpu Llama --target cpu)
+moe_add_python_tests(llama-sm_90a Llama --target sm_90a)
+if(MOE_GGML_LIBRARY)
+  set_property(TEST llama-cpu llama-sm_90a PROPERTY
+    ENVIRONMENT MOE_GGML_LIBRARY=${MOE_GGML_LIBRARY})
+endif()

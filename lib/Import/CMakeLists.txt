@@ -10,5 +10,6 @@ moe_add_mlir_library(MoeImport
   Import.cpp
   LayerReader.cpp
   ReadBlock.cpp
+  ReadGgmlGraph.cpp
   Signature.cpp
   LINK MoeDialect MoeModel)

@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "moe/Import/GgmlGraph.h"
+#include "moe/Support/Layers.h"
 #include "moe/Support/MappedFile.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -13,20 +15,6 @@ using namespace mlir;
 namespace moe {
 
 using Module = OwningOpRef<ModuleOp>;
-
-/// "1-3, 5"
-static std::string formatLayers(ArrayRef<int64_t> layers) {
-  std::string text;
-  for (auto [i, layer] : llvm::enumerate(layers)) {
-    bool follows = i > 0 && layers[i - 1] + 1 == layer;
-    bool continues = i + 1 < layers.size() && layers[i + 1] - 1 == layer;
-    if (!follows)
-      text += (i > 0 ? ", " : "") + std::to_string(layer);
-    else if (!continues)
-      text += "-" + std::to_string(layer);
-  }
-  return text.empty() ? "none" : text;
-}
 
 static Error noSuchLayer(const std::string &path, int64_t layer,
                          ArrayRef<int64_t> layers) {
@@ -150,10 +138,20 @@ static Result<Module> parseModule(MLIRContext &context, const std::string &path,
   return module;
 }
 
-bool isIrFile(StringRef path) { return path.ends_with(".mlir"); }
+static bool isGraphFile(StringRef path) { return path.ends_with(".ggml.json"); }
+
+bool isIrFile(StringRef path) {
+  return path.ends_with(".mlir") || isGraphFile(path);
+}
 
 Result<Module> loadModule(MLIRContext &context, const std::string &path,
                           const ImportOptions &options) {
+  if (isGraphFile(path)) {
+    Result<Module> module = readGgmlGraph(context, path);
+    MOE_TRY(module);
+    MOE_TRY(applyOptions(**module, path, options));
+    return module;
+  }
   if (isIrFile(path))
     return parseModule(context, path, options);
   Result<std::unique_ptr<Model>> model = Model::open(path);

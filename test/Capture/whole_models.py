@@ -84,6 +84,9 @@ class WholeModel:
         return range(self.blocks.dense_layers, LAYERS)
 
     def write(self, architecture, path):
+        return write_gguf(path, *self.contents(architecture))
+
+    def contents(self, architecture):
         keys = KEYS | dict(self.blocks.keys) | self.keys
         blocks = replace(
             self.blocks, architecture=architecture, layers=LAYERS, keys=keys
@@ -99,7 +102,7 @@ class WholeModel:
         rng = np.random.default_rng(1)
         tensors = {name: Tensor.random("f32", s, rng) for name, s in shapes.items()}
         metadata = blocks.metadata() | {"tokenizer.ggml.model": "none"}
-        return write_gguf(path, metadata, tensors | blocks.tensors())
+        return metadata, tensors | blocks.tensors()
 
 
 WITH_SHARED = replace(TINY, shared_width=64, keys={"expert_shared_count": 1})

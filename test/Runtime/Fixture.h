@@ -3,7 +3,7 @@
 #ifndef MOE_TEST_RUNTIME_FIXTURE_H
 #define MOE_TEST_RUNTIME_FIXTURE_H
 
-#include "Moert.h"
+#include "moe/Runtime/Moert.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 #define MOE_TOOLS_RUN_GUARDEDBUFFER_H
 
 #include "FloatTypes.h"
-#include "Moert.h"
+#include "moe/Runtime/Moert.h"
 
 namespace moe {
 

@@ -4,7 +4,7 @@
 #define MOE_TOOLS_RUN_PORTFILES_H
 
 #include "FloatTypes.h"
-#include "Moert.h"
+#include "moe/Runtime/Moert.h"
 
 namespace moe {
 

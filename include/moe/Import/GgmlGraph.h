@@ -42,6 +42,10 @@ mlir::OwningOpRef<mlir::ModuleOp> convertGgmlGraph(mlir::MLIRContext &context,
                                                    const GgmlGraph &graph,
                                                    const GgmlGraph &probe);
 
+/// Converts a .ggml.json file, in which the ggml plug-in describes one block.
+Result<mlir::OwningOpRef<mlir::ModuleOp>>
+readGgmlGraph(mlir::MLIRContext &context, const std::string &path);
+
 /// Replaces a converted graph by one function for each of its expert blocks,
 /// with the ports that `importModel` gives them.
 Status cutOutBlocks(mlir::ModuleOp module);

@@ -1,7 +1,7 @@
 // libmoert's C API with owning handles and errors as values.
 
-#ifndef MOE_TOOLS_COMMON_MOERT_H
-#define MOE_TOOLS_COMMON_MOERT_H
+#ifndef MOE_RUNTIME_MOERT_H
+#define MOE_RUNTIME_MOERT_H
 
 #include "moe/Support/Result.h"
 #include "moe/moert.h"
@@ -62,4 +62,4 @@ inline uint64_t tensorBytes(const moe_tensor &tensor, uint32_t tokens) {
 
 } // namespace moe
 
-#endif // MOE_TOOLS_COMMON_MOERT_H
+#endif // MOE_RUNTIME_MOERT_H

@@ -1,0 +1,15 @@
+find_package(nlohmann_json 3 REQUIRED)
+
+add_library(ggml-moec MODULE
+  Abi.cpp Block.cpp Cache.cpp CheckLayout.cpp Hooks.cpp ModelFile.cpp
+  Pattern.cpp Plan.cpp Plugin.cpp Programs.cpp Report.cpp Runner.cpp Team.cpp
+  Types.cpp Weight.cpp Weights.cpp)
+target_link_libraries(ggml-moec PRIVATE MoeRuntime nlohmann_json::nlohmann_json)
+target_include_directories(ggml-moec PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+target_compile_definitions(ggml-moec PRIVATE MOE_VERSION="${PROJECT_VERSION}")
+
+# ggml's tables keep pointing into the library, so it is never unloaded.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(ggml-moec PRIVATE LINKER:--version-script=${exports}
+  LINKER:--gc-sections LINKER:-z,nodelete)
+set_target_properties(ggml-moec PROPERTIES LINK_DEPENDS ${exports})

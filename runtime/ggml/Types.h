@@ -1,0 +1,19 @@
+// The types of experts that are worth taking from ggml. The others would grow
+// by a tenth or more on a GPU, and most have no fast kernel on the CPU.
+
+#ifndef MOE_RUNTIME_GGML_TYPES_H
+#define MOE_RUNTIME_GGML_TYPES_H
+
+#include "ggml/Abi.h"
+
+namespace moe::ggml {
+
+bool hasUsefulType(const Tensor *experts);
+
+/// What to set aside on a GPU to repack `experts` in place. ggml asks before
+/// any artifact exists; if it turns out too little, the layer is not taken.
+uint64_t estimatePackedBytes(const Tensor *experts);
+
+} // namespace moe::ggml
+
+#endif // MOE_RUNTIME_GGML_TYPES_H

@@ -1,0 +1,222 @@
+// Takes llama.cpp through a list of steps, and writes all logits to a file. It
+// knows nothing of the plug-in.
+//
+// usage: moe-test-llama MODEL LOGITS [SETTING...] [STEP...]
+
+#include <llama.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <fstream>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+// Newer versions have another kind of batch, which the older lack.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+namespace {
+template <typename T>
+T require(T value, const char *action) {
+  if (!value) {
+    std::cerr << "moe-test-llama: cannot " << action << '\n';
+    std::_Exit(1);
+  }
+  return value;
+}
+
+/// One context, and the logits that it has given.
+struct Session {
+  void decode(int count, bool wantsAll) {
+    int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
+    llama_batch batch = llama_batch_init(count, 0, 1);
+    batch.n_tokens = count;
+    for (int i = 0; i < count; ++i, ++position) {
+      batch.token[i] = (position * position * 31 + position * 7) % vocabulary;
+      batch.pos[i] = position;
+      batch.n_seq_id[i] = 1;
+      batch.seq_id[i][0] = 0;
+      batch.logits[i] = wantsAll || i == count - 1;
+    }
+    require(llama_decode(context, batch) == 0, "decode");
+    for (int i = wantsAll ? 0 : count - 1; i < count; ++i) {
+      const float *row = llama_get_logits_ith(context, i);
+      logits.insert(logits.end(), row, row + vocabulary);
+    }
+    llama_batch_free(batch);
+  }
+
+  void generate(int count) {
+    for (int i = 0; i < count; ++i)
+      decode(1, true);
+  }
+
+  /// Versions that have this function then use all experts.
+  void warmUp() {
+    auto set = reinterpret_cast<void (*)(llama_context *, bool)>(
+        dlsym(RTLD_DEFAULT, "llama_set_warmup"));
+    if (set)
+      set(context, true);
+    decode(2, true);
+    if (set)
+      set(context, false);
+    llama_memory_clear(llama_get_memory(context), true);
+    position = 0;
+  }
+
+  llama_model *model = nullptr;
+  llama_context *context = nullptr;
+  int64_t position = 0;
+  std::vector<float> logits;
+};
+
+/// Reads the inputs of the experts' products, as llama-imatrix does.
+bool observe(ggml_tensor *node, bool asks, void *) {
+  if (asks)
+    return std::strstr(node->name, "ffn_moe_down-") != nullptr;
+  std::vector<float> values(ggml_nelements(node->src[1]));
+  ggml_backend_tensor_get(node->src[1], values.data(), 0,
+                          ggml_nbytes(node->src[1]));
+  double squares = 0;
+  for (float value : values)
+    squares += value * value;
+  std::cout << squares << '\n';
+  return true;
+}
+
+void printResidentBytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;)
+    if (uint64_t kibibytes = 0; word == "VmRSS:" && status >> kibibytes)
+      std::cout << kibibytes * 1024 << '\n';
+}
+
+void printFreeGpuBytes() {
+  size_t free = 0;
+  size_t total = 0;
+  ggml_backend_dev_memory(
+      ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU), &free, &total);
+  std::cout << free << '\n';
+}
+
+void printWarnings(ggml_log_level level, const char *text, void *) {
+  if (level == GGML_LOG_LEVEL_ERROR || std::strstr(text, "CUDA graph"))
+    std::cerr << text;
+}
+
+template <typename Parameters>
+void loadWithoutMapping(Parameters &parameters) {
+  if constexpr (requires { parameters.use_mmap; })
+    parameters.use_mmap = false;
+  else
+    parameters.load_mode = decltype(parameters.load_mode)::LLAMA_LOAD_MODE_NONE;
+}
+} // namespace
+
+int main(int argc, char **argv) {
+  require(argc >= 3, "run without MODEL and LOGITS");
+  llama_log_set(printWarnings, nullptr);
+  ggml_backend_load_all();
+  llama_backend_init();
+
+  llama_model_params loading = llama_model_default_params();
+  loading.n_gpu_layers = 0;
+  llama_context_params running = llama_context_default_params();
+  running.n_ctx = running.n_batch = 256;
+  running.n_ubatch = 64;
+  running.n_threads = running.n_threads_batch = 1;
+  llama_model_kv_override keys[2] = {};
+  llama_model_tensor_buft_override places[2] = {};
+
+  Session main;
+  auto open = [&]() -> Session & {
+    if (!main.model)
+      main.model =
+          require(llama_model_load_from_file(argv[1], loading), "load");
+    if (!main.context)
+      main.context =
+          require(llama_init_from_model(main.model, running), "make a context");
+    return main;
+  };
+  auto close = [&] {
+    llama_free(std::exchange(main.context, nullptr));
+    llama_model_free(std::exchange(main.model, nullptr));
+    main.position = 0;
+  };
+
+  std::string text;
+  int number = 0;
+  std::map<std::string, std::function<void()>> actions = {
+      {"gpu-layers", [&] { loading.n_gpu_layers = number; }},
+      {"no-mmap", [&] { loadWithoutMapping(loading); }},
+      {"no-op-offload", [&] { running.op_offload = false; }},
+      {"threads",
+       [&] { running.n_threads = running.n_threads_batch = number; }},
+      {"batch",
+       [&] {
+         running.n_ctx = running.n_batch = 256 + (running.n_ubatch = number);
+       }},
+      {"observe", [&] { running.cb_eval = observe; }},
+      {"on-cpu",
+       [&] {
+         places[0] = {strdup(text.c_str()), ggml_backend_cpu_buffer_type()};
+         loading.tensor_buft_overrides = places;
+       }},
+      {"experts-used",
+       [&] {
+         keys[0] = {LLAMA_KV_OVERRIDE_TYPE_INT, "llama.expert_used_count"};
+         keys[0].val_i64 = number;
+         loading.kv_overrides = keys;
+       }},
+
+      {"open", [&] { open(); }},
+      {"close", close},
+      {"warm-up", [&] { open().warmUp(); }},
+      {"prompt", [&] { open().decode(number, true); }},
+      {"prefill", [&] { open().decode(number, false); }},
+      {"generate", [&] { open().generate(number); }},
+      {"lora",
+       [&] {
+         llama_adapter_lora *adapter = require(
+             llama_adapter_lora_init(open().model, text.c_str()), "adapt");
+         float scale = 1;
+         llama_set_adapters_lora(main.context, &adapter, 1, &scale);
+       }},
+      {"no-lora",
+       [&] { llama_set_adapters_lora(main.context, nullptr, 0, nullptr); }},
+      {"generate-twice",
+       [&] {
+         Session other{open().model,
+                       llama_init_from_model(main.model, running)};
+         std::thread thread([&] { other.generate(number); });
+         main.generate(number);
+         thread.join();
+         main.logits.insert(main.logits.end(), other.logits.begin(),
+                            other.logits.end());
+         llama_free(other.context);
+       }},
+      {"save", [&] { llama_model_save_to_file(open().model, text.c_str()); }},
+      {"delete", [&] { std::remove(argv[1]); }},
+      {"append", [&] { std::ofstream(argv[1], std::ios::app) << ' '; }},
+      {"resident", printResidentBytes},
+      {"free-on-gpu", printFreeGpuBytes}};
+
+  for (int i = 3; i < argc; ++i) {
+    std::string word = argv[i];
+    size_t equals = word.find('=');
+    text = word.substr(equals + 1);
+    number = std::strtol(text.c_str(), nullptr, 10);
+    std::cerr << "step " << word << '\n';
+    require(actions[word.substr(0, equals)], "find that step")();
+  }
+  close();
+  std::ofstream(argv[2], std::ios::binary)
+      .write(reinterpret_cast<const char *>(main.logits.data()),
+             main.logits.size() * sizeof(float));
+}

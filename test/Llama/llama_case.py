@@ -1,0 +1,146 @@
+"""The base of tests that run real llama.cpp with and without the plug-in."""
+
+import atexit
+import ctypes
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from moec_testing import settings
+from moec_testing.formats import FORMATS
+from moec_testing.gguf_writer import Tensor, write_gguf
+from moec_testing.testcase import ToolTest
+
+sys.path.append(str(Path(__file__).parents[1] / "Capture"))
+from whole_models import GEMMA, MODELS
+
+LIBRARIES = settings.tool("").parent / "lib"
+PLUGIN = LIBRARIES / "libggml-moec.so"
+ON_GPU = settings.target() != "cpu"
+DEVICE = "CUDA0" if ON_GPU else "CPU"
+USUAL = ["warm-up", "prompt=40", "generate=12"]
+
+# llama.cpp fails to run a model in which a kind of layer never occurs.
+KEYS = {
+    "gemma4": {"attention.sliding_window_pattern": [True, False]},
+    "llama4": {"attention.sliding_window": 0},
+}
+ARCHITECTURES = [name for name in [*MODELS, "gemma4"] if name != "nemotron_h_moe"]
+
+# Tests share what they compile.
+SHARED_CACHE = os.environ.get("MOE_CACHE")
+if not SHARED_CACHE:
+    SHARED_CACHE = tempfile.mkdtemp(prefix="moec-cache-")
+    atexit.register(shutil.rmtree, SHARED_CACHE)
+
+
+def tiny(architecture, **changes):
+    """Metadata and tensors. Norms of 1 give the experts a say in the logits."""
+    model = MODELS.get(architecture, GEMMA)
+    keys = model.keys | KEYS.get(architecture, {})
+    model = replace(model, blocks=replace(model.blocks, **changes), keys=keys)
+    metadata, tensors = model.contents(architecture)
+    for name, tensor in tensors.items():
+        if name.endswith("norm.weight"):
+            tensors[name] = Tensor.of(np.ones(tensor.shape))
+    return metadata, tensors
+
+
+def dequantize(tensor):
+    """With ggml's own decoder."""
+    form = tensor.format
+    if not form.is_quantized:
+        return tensor
+    blocks = np.ascontiguousarray(tensor.blocks)
+    values = np.empty(blocks.size // form.block_bytes * form.block_size, np.float32)
+    library = ctypes.CDLL(os.environ["MOE_GGML_LIBRARY"])
+    decode = library["dequantize_row_" + form.name.replace("_k", "_K")]
+    decode(blocks.ctypes, values.ctypes, ctypes.c_int64(values.size))
+    return Tensor(FORMATS["f32"], tensor.shape, values.view(np.uint8))
+
+
+@dataclass(frozen=True)
+class Run:
+    logits: np.ndarray
+    numbers: list
+    log: str
+
+
+class LlamaTest(ToolTest):
+    def setUp(self):
+        if not settings.tool("moe-test-llama").exists():
+            self.skipTest("there is no llama.cpp: set MOE_LLAMA_ROOT")
+        if "MOE_GGML_LIBRARY" not in os.environ:
+            self.skipTest("MOE_GGML_LIBRARY does not name libggml-base")
+        if ON_GPU and (reason := settings.why_no_gpu()):
+            self.skipTest(reason)
+        folder = Path(os.environ["MOE_GGML_LIBRARY"]).parent
+        if ON_GPU and not any(folder.glob("libggml-cuda.so*")):
+            self.skipTest("this llama.cpp is built without CUDA")
+        super().setUp()
+
+    def write(self, contents):
+        self.vocabulary = contents[1]["token_embd.weight"].shape[0]
+        return write_gguf(self.new_path(".gguf"), *contents)
+
+    def launch(self, model, logits, steps, variables):
+        place = ["gpu-layers=99"] if ON_GPU else []
+        hidden = {} if ON_GPU else {"CUDA_VISIBLE_DEVICES": ""}
+        command = [settings.tool("moe-test-llama"), model, logits, *place, *steps]
+        usual = {"MOE_CACHE": SHARED_CACHE, "GGML_NO_BACKTRACE": "1"}
+        return self._launch(command, usual | hidden | variables)
+
+    def stock(self, model, steps=USUAL, **variables):
+        path = self.new_path(".bin")
+        done = self.launch(model, path, steps, variables)
+        self.assertEqual(done.returncode, 0, self._describe(done))
+        logits = np.fromfile(path, np.float32).reshape(-1, self.vocabulary)
+        self.assertTrue(np.isfinite(logits).all(), done.stderr)
+        return Run(logits, [float(n) for n in done.stdout.split()], done.stderr)
+
+    def plugged(self, model, steps=USUAL, **variables):
+        return self.stock(model, steps, **{"LD_PRELOAD": str(PLUGIN)} | variables)
+
+    def compare(self, contents, steps=USUAL, **variables):
+        """The plug-in's logits are as near as stock's to those that stock gives
+        with the experts in f32."""
+        metadata, tensors = contents
+        floats = {n: dequantize(t) if "_exps." in n else t for n, t in tensors.items()}
+        exact = self.stock(self.write((metadata, floats)), steps).logits
+        stock = self.stock(self.write(contents), steps)
+        ours = self.plugged(self.write(contents), steps, **variables)
+
+        def errors(run):
+            difference = np.linalg.norm(run.logits - exact, axis=1)
+            return difference / np.linalg.norm(exact, axis=1)
+
+        # Rounding can tip a token's choice of experts, in stock too. So the
+        # typical row is bounded tightly, and few rows may be far off.
+        allowed, found = errors(stock), errors(ours)
+        story = f"stock {allowed.round(4)}\nplug-in {found.round(4)}\n{ours.log}"
+        typical = np.median(allowed)
+        print(f"{self.id()}: error {np.median(found):.2e}, stock's {typical:.2e}")
+        self.assertLess(typical, 0.05, story)
+        self.assertLessEqual(np.median(found), 1.25 * typical, story)
+        far_off = [np.sum(rows > 4 * typical) for rows in (allowed, found)]
+        self.assertLessEqual(far_off[1], far_off[0] + len(exact) // 12, story)
+        self.assertLess(found.max(), max(0.6, 1.25 * allowed.max()), story)
+        if "took" in ours.log:
+            self.assertFalse(np.array_equal(ours.logits, stock.logits), story)
+        return ours
+
+    def assert_is_stock(self, model, reason, steps=USUAL, **variables):
+        ours = self.plugged(model, steps, **variables)
+        self.assertRegex(ours.log, f"moec: .*to ggml: .*{reason}")
+        self.assertNotIn("took", ours.log)
+        self.assert_same_bits(ours.logits, self.stock(model, steps).logits)
+        return ours
+
+    def assert_log(self, run, *patterns):
+        """The patterns match in this order."""
+        self.assertRegex(run.log, "(?s)" + ".*".join(patterns))

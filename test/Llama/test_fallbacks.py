@@ -1,0 +1,126 @@
+"""What the plug-in leaves to ggml is right, and it says why."""
+
+import numpy as np
+from llama_case import DEVICE, LIBRARIES, ON_GPU, PLUGIN, LlamaTest, tiny
+
+from moec_testing.gguf_writer import Tensor, write_gguf
+from moec_testing.testcase import each
+
+LOADING = {"mapped": [], "read": ["no-mmap"]}
+
+
+class Fallbacks(LlamaTest):
+    def setUp(self):
+        super().setUp()
+        self.contents = tiny("llama")
+        self.model = self.write(self.contents)
+
+    def write_lora(self, layers=(0, 1)):
+        tensors = {}
+        for layer in layers:
+            name = f"blk.{layer}.ffn_up_exps.weight"
+            experts, rows, columns = self.contents[1][name].shape
+            for part, shape in {"a": (32, columns), "b": (rows, 32)}.items():
+                tensor = Tensor.random("f32", (experts, *shape), self.rng)
+                tensors[f"{name}.lora_{part}"] = tensor
+        metadata = {
+            "general.architecture": "llama",
+            "general.type": "adapter",
+            "adapter.type": "lora",
+        }
+        return f"lora={write_gguf(self.new_path('.gguf'), metadata, tensors)}"
+
+    def test_ggml_can_load_the_plugin_itself(self):
+        loaded = self.stock(self.model, GGML_BACKEND_PATH=str(PLUGIN))
+        self.assertIn(f"{DEVICE}: took layers 0-1", loaded.log)
+        self.assert_same_bits(loaded.logits, self.plugged(self.model).logits)
+
+    def test_off_switch(self):
+        self.assert_is_stock(self.model, "MOE_DISABLE is set", MOE_DISABLE="1")
+        self.assertIn("took", self.plugged(self.model, MOE_DISABLE="0").log)
+
+    @each(["LD_PRELOAD", "GGML_BACKEND_PATH"])
+    def test_another_version_of_ggml(self, way):
+        variables = {"LD_PRELOAD": "", way: str(PLUGIN)}
+        variables["LD_PRELOAD"] += f" {LIBRARIES}/libmoe-test-impostor.so"
+        variables["MOE_TEST_GGML_VERSION"] = "0.9.4"
+        self.assert_is_stock(self.model, "version 0.9.4, .* needs 0.12", **variables)
+
+    def test_a_known_version_that_has_changed(self):
+        libraries = f"{PLUGIN} {LIBRARIES}/libmoe-test-impostor.so"
+        logs = "".join(
+            self.assert_is_stock(
+                self.model, "", LD_PRELOAD=libraries, MOE_TEST_GGML_VERSION=version
+            ).log
+            for version in ("0.12.7", "1.0.7")
+        )
+        self.assertIn("has changed its devices", logs)
+        self.assertIn("of the back-end interface", logs)
+
+    def test_a_type_that_is_not_taken(self):
+        model = self.write(tiny("llama", width=256, formats={"ffn_down": "q2_k"}))
+        self.assert_is_stock(model, "type q2_K")
+
+    def test_lora_takes_only_its_own_layers_away(self):
+        steps = [self.write_lora([1]), "prompt=40", "generate=12"]
+        run = self.compare(self.contents, steps)
+        self.assertIn("took layer 0\n", run.log)
+        self.assertIn("left layer 1 to ggml: a LoRA adapter", run.log)
+
+    @each(LOADING)
+    def test_lora_after_repacking_sees_the_original_weights(self, loading):
+        # The warm-up clears the cache, so that nothing of moec's is left.
+        steps = [*loading, "prompt=8", "delete", self.write_lora(), "warm-up"]
+        steps += ["prompt=20", "generate=4"]
+        ours = self.plugged(self.model, steps)
+        self.assert_log(ours, "took layers 0-1", "left layers 0-1 to ggml: a LoRA")
+        stock = self.stock(self.write(self.contents), steps)
+        self.assert_same_bits(ours.logits[8:], stock.logits[8:])
+
+    @each(LOADING)
+    def test_graphs_that_alternate_end_up_with_ggml(self, loading):
+        cycle = ["prompt=8", self.write_lora(), "prompt=8", "no-lora"]
+        run = self.compare(self.contents, [*loading, *cycle * 3])
+        self.assert_log(run, "took", "LoRA", "keeps needing the weights")
+
+    def test_a_late_warm_up(self):
+        steps = ["no-mmap", "prompt=20", "warm-up", "prompt=20", "generate=8"]
+        self.assertNotIn("keeps needing", self.compare(self.contents, steps).log)
+
+    def test_a_callback_sees_the_values_inside_a_block(self):
+        steps = ["observe", "prompt=8"]
+        ours = self.assert_is_stock(self.model, "wanted outside", steps)
+        self.assertEqual(len(ours.numbers), 2)
+        self.assertEqual(ours.numbers, self.stock(self.model, steps).numbers)
+
+    def test_a_saved_model_has_the_original_weights(self):
+        saved = self.new_path(".gguf")
+        run = self.plugged(self.model, ["no-mmap", "prompt=8", f"save={saved}"])
+        self.assertIn("took layers 0-1", run.log)
+        for name, tensor in self.contents[1].items():
+            self.assertTrue(
+                np.asarray(tensor.blocks).tobytes() in saved.read_bytes(), name
+            )
+
+    def test_weights_are_not_overwritten_without_their_file(self):
+        steps = ["no-mmap", "open", "delete", "prompt=8"]
+        ours = self.plugged(self.model, steps)
+        self.assertIn("left layers 0-1 to ggml: the model's file is gone", ours.log)
+        stock = self.stock(self.write(self.contents), steps)
+        self.assert_same_bits(ours.logits, stock.logits)
+
+    def test_a_file_that_changed_is_an_error_and_no_misread(self):
+        steps = ["no-mmap", "prompt=8", "append", self.write_lora(), "prompt=8"]
+        done = self.launch(self.model, "logits", steps, {"LD_PRELOAD": str(PLUGIN)})
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr, "(?s)has changed; load the model.*cannot decode")
+
+    @each({"streamed": [], "resident": ["no-op-offload"]})
+    def test_experts_left_on_the_cpu(self, offloading):
+        if not ON_GPU:
+            self.skipTest("experts can be left on the CPU only beside a GPU")
+        steps = [r"on-cpu=blk\.0\..*_exps", *offloading, "warm-up", "prompt=40"]
+        run = self.compare(self.contents, [*steps, "generate=12"])
+        self.assertIn("CUDA0: took layer 1\n", run.log)
+        fate = "took layer 0\n" if offloading else "left layer 0 to ggml: the GPU reads"
+        self.assertIn(f"CPU: {fate}", run.log)

@@ -1,0 +1,52 @@
+"""llama.cpp gives the same logits with the plug-in as without."""
+
+from dataclasses import replace
+
+from llama_case import ARCHITECTURES, DEVICE, ON_GPU, USUAL, LlamaTest, tiny
+
+from moec_testing import qwen3
+from moec_testing.models import REAL_SHAPES, MoeModel
+from moec_testing.testcase import each
+
+
+class Logits(LlamaTest):
+    @each(ARCHITECTURES)
+    def test_architecture(self, name):
+        run = self.compare(tiny(name))
+        self.assertRegex(run.log, f"{DEVICE}: took (layers 0-1|layer 1)\n")
+        self.assertNotRegex(run.log, "to ggml: (?!all experts are in use)")
+
+    def test_merged_gate_and_up(self):
+        run = self.compare(tiny("qwen35moe", merged_gate_up=True))
+        self.assertIn("took layers 0-1", run.log)
+
+    def test_layers_of_different_types(self):
+        run = self.compare(qwen3.q4_k_m(MoeModel(layers=2), vocabulary=64))
+        self.assertIn("took layers 0-1", run.log)
+
+    def test_an_overridden_expert_count_is_obeyed(self):
+        run = self.compare(tiny("llama"), ["experts-used=4", *USUAL])
+        self.assertIn("took layers 0-1", run.log)
+
+    def test_batches_that_want_few_logits_or_none(self):
+        steps = ["batch=16", "threads=2", "prefill=50", "prefill=17", "generate=20"]
+        run = self.compare(tiny("llama"), steps)
+        self.assertNotIn("to ggml", run.log)
+
+    def test_a_batch_longer_than_an_artifact_takes(self):
+        run = self.compare(tiny("llama"), ["batch=4700", "prompt=4700"])
+        self.assertNotIn("to ggml", run.log)
+
+    def test_two_contexts_at_once_and_a_second_model(self):
+        steps = ["generate-twice=12", "close", "no-mmap", "prompt=20"]
+        self.assertNotIn("to ggml", self.compare(tiny("llama"), steps).log)
+
+    def test_full_width(self):
+        if not ON_GPU:
+            self.skipTest("a model of full width takes minutes on a CPU")
+        blocks = replace(REAL_SHAPES["qwen3-30b-a3b"], layers=2)
+        steps = ["batch=512", "warm-up", "prompt=600", "generate=64"]
+        run = self.compare(
+            qwen3.q4_k_m(blocks, vocabulary=4096), steps, GGML_CUDA_GRAPH_DEBUG="1"
+        )
+        self.assert_log(run, "took layers 0-1", "generate", "graph warmup complete")
