@@ -157,6 +157,7 @@ std::optional<Values> lower(Operation *op, int &pins) {
       .Case<kern::AwaitPredecessorOp>(lowerAwait)
       .Case<kern::ShuffleOp>(lowerShuffle)
       .Case([&](kern::PinOp pin) { return lowerPin(pin, pins++); })
+      .Case([](kern::KeepOrderOp) { return Values(); })
       .Case<kern::CopyAsyncOp>(lowerCopy)
       .Case([](kern::CommitCopiesOp) {
         NVVM::CpAsyncCommitGroupOp::create(builder());

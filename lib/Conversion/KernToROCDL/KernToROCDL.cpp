@@ -93,6 +93,10 @@ std::optional<Values> lower(Operation *op) {
       .Case<kern::MmaOp>(lowerAmdMma)
       // A launch starts only when its predecessor has ended.
       .Case([](kern::AwaitPredecessorOp) { return Values(); })
+      .Case([](kern::KeepOrderOp) {
+        ROCDL::SchedBarrier::create(builder(), /*mask=*/0);
+        return Values();
+      })
       .Case([](kern::PinOp pin) {
         return Values{assembly(pin.getType(), pin.getValue(), "", "=v,0")};
       })

@@ -65,6 +65,13 @@ struct ResultColumn {
   Vals weightRoots;
 };
 
+struct ResultRow {
+  Vals extras;
+  Val root;
+};
+
+constexpr int tokensInFlight = 4;
+
 } // namespace
 
 /// Pinned, so that the guard of the store holds nothing else.
@@ -100,37 +107,47 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
   Val output = launch.write(matmul.result.buffer) +
                (wide(job.firstRow + ownToken) * stride + position) * 2;
 
-  // `index` is that of the token's sum for the lane's first row of a tile.
-  auto storeToken = [&](int token, int index, bool surelyExists) {
-    Val row = job.firstRow + min(ownToken + token, job.rows - 1);
-    Vals pairExtras = matmul.loadPairExtras(
-        launch, matmul.hasPairExtras() ? pairOf(row) : Val());
-    Val inputRoot;
+  auto tokenAt = [&](int index) {
+    return index / ownTokens * atom.columns + index % ownTokens;
+  };
+  auto loadToken = [&](int index) {
+    Val row = job.firstRow + min(ownToken + tokenAt(index), job.rows - 1);
+    ResultRow token{matmul.loadPairExtras(
+        launch, matmul.hasPairExtras() ? pairOf(row) : Val())};
     if (atom.isF16)
-      inputRoot =
+      token.root =
           loadAt(f32(), launch.read(matmul.inputRoots), inputRowOf(row));
+    return token;
+  };
+  auto storeToken = [&](int index, const ResultRow &token) {
+    int run = index / ownTokens;
     Vals values;
     for (auto [i, result] : llvm::enumerate(columns)) {
-      size_t at = index + i % ownRows * ownTokens;
+      size_t at = (run * ownRows + i % ownRows) * ownTokens + index % ownTokens;
       Vals terms = matrix.tilesPerWarp == 1 ? Vals{sums[0][at], sums[1][at]}
                                             : Vals{sums[i / ownRows][at]};
       for (auto [term, root] : llvm::zip(terms, result.weightRoots))
-        term = restore(term, root * inputRoot);
-      Val value = matmul.finish(terms, result.extras, pairExtras);
+        term = restore(term, root * token.root);
+      Val value = matmul.finish(terms, result.extras, token.extras);
       if (stride != matrix.rows)
         value = select(result.column < matrix.rows, value, 0);
       values.push_back(value);
     }
     Val rounded = roundResults(values);
-    ifThen(surelyExists ? constant(integer(1), 1) : token < tokensLeft,
-           [&] { storeAligned(rounded, output + token * stride * 2); });
+    bool surelyExists = (run + 1) * atom.columns <= fullRows;
+    ifThen(
+        surelyExists ? constant(integer(1), 1) : tokenAt(index) < tokensLeft,
+        [&] { storeAligned(rounded, output + tokenAt(index) * stride * 2); });
   };
   ifThen(position < stride, [&] {
-    int first = 0;
-    for (int index = 0; index < std::ssize(sums[0]);
-         index += ownRows * ownTokens, first += atom.columns)
-      for (int i = 0; i < ownTokens; ++i)
-        storeToken(first + i, index + i, first + atom.columns <= fullRows);
+    // No load may pass a store, so those of several tokens go first.
+    int tokens = static_cast<int>(sums[0].size()) / ownRows;
+    for (int first = 0; first < tokens; first += tokensInFlight) {
+      auto indices = llvm::seq(first, std::min(first + tokensInFlight, tokens));
+      for (auto [index, token] :
+           llvm::zip(indices, llvm::map_to_vector<0>(indices, loadToken)))
+        storeToken(index, token);
+    }
   });
 }
 

@@ -57,13 +57,6 @@ std::pair<Val, Val> MatrixAtom::holderOfSumRow(Val rowOfTile) const {
   return {rowOfTile / sumRowsPerLane(), rowOfTile % sumRowsPerLane()};
 }
 
-Vals MatrixAtom::ownColumns() const {
-  if (kind != Kind::Dot)
-    return {row.get()};
-  return llvm::map_to_vector<4>(llvm::seq(columns),
-                                [](int column) { return Val(column); });
-}
-
 Vals MatrixAtom::operand(ArrayRef<Val> pairs) const {
   if (kind != Kind::Replicated)
     return Vals(pairs);
@@ -113,5 +106,7 @@ Vals MatrixAtom::collect(ArrayRef<Val> sums) const {
   }
   return kept;
 }
+
+void keepOrder() { kern::KeepOrderOp::create(builder()); }
 
 } // namespace moe::gen

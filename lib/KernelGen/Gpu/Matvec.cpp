@@ -47,6 +47,9 @@ struct MatvecShape {
     for (const PackedMatrix &each : matmul.matrices)
       words += each.tile.words;
     int64_t wordsInFlight = threads() > 512 ? 40 : 64;
+    // Decoding to f16 holds more factors.
+    if (matrix.tile.atom.isF16)
+      wordsInFlight = 32;
     batch = std::clamp<int64_t>(wordsInFlight / words, 1, tilesPerSlice);
     while (tilesPerSlice % batch != 0)
       --batch;
@@ -199,6 +202,7 @@ private:
 
   Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals state) const {
     Vals values = loadInput(input, firstStep);
+    keepOrder();
     if (atom.isF16)
       shrinkInput(values, state);
     size_t runs = atom.quartersPerLane();
@@ -213,6 +217,7 @@ private:
           llvm::copy(atom.multiply(tile[m].decode(step), b, sums),
                      sums.begin());
         }
+        keepOrder();
       }
       tile += matmul.matrices.size();
     }

@@ -21,10 +21,17 @@ constexpr int mostStages = 3;
 constexpr int mostWidths = 4;
 /// CDNA has more, but only for sums.
 constexpr int mostRegisters = 256;
-/// For decoded steps, tokens' pieces and addresses.
-constexpr int reservedRegisters = 56;
+/// For factors and addresses. Found by trial, as AMD's back end needs more.
+constexpr int nvidiaReserve = 44;
+constexpr int amdReserve = 72;
 /// What NVIDIA's driver takes from a multiprocessor for each block.
 constexpr int sharedOverhead = 1024;
+
+int rowsReadTogether(const MatrixAtom &atom) {
+  return atom.kind == MatrixAtom::Kind::Dot
+             ? 1
+             : RingShape::piecesInBanks / atom.row.stride;
+}
 
 struct GemmShape {
   ArrayRef<PackedMatrix> matrices;
@@ -33,7 +40,8 @@ struct GemmShape {
 
   GemmShape(ArrayRef<PackedMatrix> matrices, int height)
       : matrices(matrices),
-        ring{copiesAsync() ? 128 : 256, matrices.front().tile.depth, height} {
+        ring{copiesAsync() ? 128 : 256, matrices.front().tile.depth, height,
+             rowsReadTogether(atom())} {
     const Target::Multiprocessor &unit = target().multiprocessor;
     auto blocksWith = [&](int stages) {
       return unit.sharedBytes / (stages * ring.stageBytes() + sharedOverhead);
@@ -57,9 +65,14 @@ struct GemmShape {
   }
   int registers() const {
     int words = matrix(0).tile.words + matrix(1).tile.words;
-    return 2 * sumsPerTile(ring.height) + 2 * words +
-           ring.passes(ring.height) * (copiesAsync() ? 1 : 5) +
-           reservedRegisters;
+    // Four words are a piece: of both tiles, and of three runs of tokens.
+    int copies = atom().kind == MatrixAtom::Kind::Replicated ? 2 : 1;
+    int operands = 4 * (2 * copies * atom().strands() +
+                        3 * atom().quartersPerLane() * atom().columnsPerLane());
+    return 2 * sumsPerTile(ring.height) + 2 * words + operands +
+           ring.passes(ring.height) * (copiesAsync() ? 2 : 5) +
+           (target().family == Target::Family::NVVM ? nvidiaReserve
+                                                    : amdReserve);
   }
   bool fits() const {
     return registers() <=
@@ -104,9 +117,8 @@ public:
   }
 
   void emit() const {
-    Vals words = loadWords(0);
     atNarrowestWidth(job.rows, shape.widths(), [&](int width, int fullRows) {
-      rows.store(job, rowTile, multiply(width, words), fullRows);
+      rows.store(job, rowTile, multiply(width), fullRows);
     });
   }
 
@@ -122,20 +134,21 @@ private:
     return words;
   }
 
-  /// B for each step of a piece of the tokens from `firstToken` on.
+  /// The pairs of B for each step of a piece of the tokens from `firstToken`
+  /// on.
   SmallVector<Vals, 2> readTokens(const TokenRing &ring, Val step, int piece,
                                   int firstToken) const {
     SmallVector<Vals, 2> pairs(RingShape::stepsPerPiece);
-    for (Val column : atom.ownColumns()) {
+    for (int column = 0; column < atom.columnsPerLane(); ++column) {
       Vals pieces;
       for (int i = 0; i < atom.quartersPerLane(); ++i)
-        pieces.push_back(
-            ring.read(step, firstToken, column, atom.ownQuarter(i), piece));
+        pieces.push_back(ring.read(step, firstToken, atom.ownColumn(column),
+                                   atom.ownQuarter(i), piece));
       for (int word = 0; word < 2 * RingShape::stepsPerPiece; ++word)
         for (Val words : pieces)
           pairs[word / 2].push_back(words[word]);
     }
-    return {atom.operand(pairs[0]), atom.operand(pairs[1])};
+    return pairs;
   }
 
   void multiplyStage(const TokenRing &ring, Val step, ArrayRef<Val> words,
@@ -147,24 +160,37 @@ private:
         TileFragments(shape.matrix(1).tile, words.drop_front(firstWords),
                       shrinks[1])};
     int perTile = static_cast<int>(sums.size() / 2);
-    for (int piece = 0; piece < shape.ring.piecesPerQuarter(); ++piece) {
-      SmallVector<Vals, 4> a;
-      for (int i = 0; i < 2 * RingShape::stepsPerPiece; ++i)
-        a.push_back(
-            weights[i % 2].decode(piece * RingShape::stepsPerPiece + i / 2));
-      for (int run = 0; run < perTile / atom.sumsPerLane(); ++run) {
-        auto b = readTokens(ring, step, piece, run * atom.columns);
-        for (int i = 0; i < std::ssize(a); ++i) {
-          auto own = sums.slice(i % 2 * perTile + run * atom.sumsPerLane(),
+    int runs = perTile / atom.sumsPerLane();
+    int reads = shape.ring.piecesPerQuarter() * runs;
+    auto read = [&](int index) {
+      return readTokens(ring, step, index / runs, index % runs * atom.columns);
+    };
+    std::array<Vals, size_t{2} * RingShape::stepsPerPiece> a;
+    auto ahead = read(0);
+    for (int index = 0; index < reads; ++index) {
+      auto pairs = ahead;
+      if (index + 1 < reads)
+        ahead = read(index + 1);
+      keepOrder();
+      int run = index % runs;
+      for (int i = 0; i < std::ssize(a); i += 2) {
+        Vals b = atom.operand(pairs[i / 2]);
+        for (int side : {0, 1}) {
+          if (run == 0)
+            a[i + side] = weights[side].decode(
+                index / runs * RingShape::stepsPerPiece + i / 2);
+          auto own = sums.slice(side * perTile + run * atom.sumsPerLane(),
                                 atom.sumsPerLane());
-          llvm::copy(atom.multiply(a[i], b[i / 2], own), own.begin());
+          llvm::copy(atom.multiply(a[i + side], b, own), own.begin());
         }
       }
+      keepOrder();
     }
   }
 
-  TileSums multiply(int width, const Vals &firstWords) const {
+  TileSums multiply(int width) const {
     const PackedMatrix &matrix = shape.matrix(0);
+    Vals firstWords = loadWords(0);
     // Rows past the job's repeat its last one.
     TokenRing ring(
         shape.ring, memory, rows.launch.read(rows.matmul.input.buffer),
@@ -178,16 +204,12 @@ private:
     state = forRange(
         0, matrix.depthSteps(), 1, state, [&](Val step, const Vals &last) {
           Vals sums(ArrayRef(last).take_front(2 * count));
-          Vals ahead;
-          ring.advance(
-              step,
-              [&] {
-                ahead = loadWords(min(step + 1, matrix.depthSteps() - 1));
-              },
-              [&] {
-                multiplyStage(ring, step, ArrayRef(last).drop_front(2 * count),
-                              sums);
-              });
+          // Before the ring's barrier, or ptxas would delay these loads.
+          Vals ahead = loadWords(min(step + 1, matrix.depthSteps() - 1));
+          ring.advance(step, [&] {
+            multiplyStage(ring, step, ArrayRef(last).drop_front(2 * count),
+                          sums);
+          });
           sums.append(ahead);
           return sums;
         });

@@ -7,9 +7,6 @@ using namespace mlir;
 
 namespace moe::gen {
 
-/// The pieces that shared memory serves at once.
-static constexpr int piecesInBanks = 8;
-
 TokenRing::TokenRing(const RingShape &shape, Val memory, Val input,
                      int64_t columns, int rows,
                      function_ref<Val(Val)> inputRowOf)
@@ -26,9 +23,10 @@ TokenRing::TokenRing(const RingShape &shape, Val memory, Val input,
 }
 
 /// Eight neighbouring lanes meet different banks, whether they copy a row, read
-/// one quarter of eight rows, or read all quarters of two.
+/// one quarter of eight rows, or read all quarters of one or two.
 Val TokenRing::offsetOf(Val row, Val piece) const {
-  Val swizzled = piece ^ (piece / piecesInBanks * 2) ^ (row % piecesInBanks);
+  Val swizzled = piece ^ (piece / RingShape::piecesInBanks * 2) ^
+                 (row % shape.rowsReadTogether);
   return row * shape.rowBytes() + swizzled * RingShape::pieceBytes;
 }
 
@@ -77,32 +75,28 @@ void TokenRing::storePieces(Val step, ArrayRef<Val> pieces) const {
 }
 
 /// The one barrier both publishes this step's stage and frees the last one's.
-void TokenRing::advance(Val step, function_ref<void()> prefetch,
-                        function_ref<void()> use) const {
+void TokenRing::advance(Val step, function_ref<void()> use) const {
   if (target().has(Target::AsyncCopy)) {
     kern::AwaitCopiesOp::create(builder(), shape.stages - 2);
     barrier();
-    prefetch();
+
     startCopies(step + (shape.stages - 1));
     use();
     return;
   }
   barrier();
   Vals pieces = loadPieces(min(step + 1, width / shape.depth - 1));
-  prefetch();
+  keepOrder();
   use();
+  keepOrder();
   storePieces(step + 1, pieces);
 }
 
 Val TokenRing::read(Val step, int firstRow, Val row, Val quarter,
                     int piece) const {
-  // Whole periods of the swizzle stay a constant in the instruction.
-  int inPeriod = firstRow % piecesInBanks;
-  Val own =
-      offsetOf(row + inPeriod, quarter * shape.piecesPerQuarter() + piece);
+  Val own = offsetOf(row, quarter * shape.piecesPerQuarter() + piece);
   return loadAligned(vectorOf(4, i32()),
-                     stageOf(step) + own +
-                         (firstRow - inPeriod) * shape.rowBytes());
+                     stageOf(step) + own + firstRow * shape.rowBytes());
 }
 
 } // namespace moe::gen

@@ -13,9 +13,14 @@ struct RingShape {
   /// A piece is two steps of one quarter.
   static constexpr int stepsPerPiece = 2;
 
+  /// The pieces that shared memory serves at once.
+  static constexpr int piecesInBanks = 8;
+
   int threads;
   int depth;
   int height;
+  /// The rows that the lanes of so many pieces read from.
+  int rowsReadTogether;
   int stages = 2;
 
   int rowBytes() const { return depth * 2; }
@@ -37,12 +42,12 @@ public:
   TokenRing(const RingShape &shape, Val memory, Val input, int64_t columns,
             int rows, llvm::function_ref<Val(Val)> inputRowOf);
 
-  /// Every thread does this for each depth step in turn. `prefetch` runs before
-  /// the copies of a later step start, and `use` while they are under way.
-  void advance(Val step, llvm::function_ref<void()> prefetch,
-               llvm::function_ref<void()> use) const;
+  /// Every thread does this for each depth step in turn. `use` reads the step's
+  /// stage while the copies of a later one are under way.
+  void advance(Val step, llvm::function_ref<void()> use) const;
 
   /// The four words of a piece of a quarter of the row `firstRow + row`.
+  /// `firstRow` is a multiple of `rowsReadTogether`.
   Val read(Val step, int firstRow, Val row, Val quarter, int piece) const;
 
 private:

@@ -136,6 +136,15 @@ def Kern_PinOp : Kern_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
+def Kern_KeepOrderOp : Kern_Op<"keep_order"> {
+  let summary = "Asks the scheduler to move no instruction past this point";
+  let description = [{
+    A hint that changes no result. Left to itself, AMD's scheduler delays loads
+    that were meant to be early, and hoists others until registers spill.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def Kern_CopyAsyncOp : Kern_Op<"copy_async"> {
   let summary = "Starts to copy 16 aligned bytes from global to shared memory";
   let description = [{

@@ -73,7 +73,10 @@ struct MatrixAtom {
   }
 
   /// The columns of B of which a lane loads its quarters.
-  Vals ownColumns() const;
+  int columnsPerLane() const { return kind == Kind::Dot ? columns : 1; }
+  Val ownColumn(int index) const {
+    return kind == Kind::Dot ? index : row.get();
+  }
 
   /// Takes a step's first pair from each strand and then the second ones, and
   /// gives the instruction's registers.
@@ -84,6 +87,9 @@ struct MatrixAtom {
   /// Turns the last sums into the lane's results.
   Vals collect(llvm::ArrayRef<Val> sums) const;
 };
+
+/// See `kern.keep_order`.
+void keepOrder();
 
 } // namespace moe::gen
 
