@@ -13,3 +13,5 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(ggml-moec PRIVATE LINKER:--version-script=${exports}
   LINKER:--gc-sections LINKER:-z,nodelete)
 set_target_properties(ggml-moec PROPERTIES LINK_DEPENDS ${exports})
+install(TARGETS ggml-moec LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
+  COMPONENT Runtime)

@@ -17,7 +17,7 @@ from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.testcase import ToolTest
 
 sys.path.append(str(Path(__file__).parents[1] / "Capture"))
-from whole_models import GEMMA, MODELS
+from whole_models import GEMMA, HEAD, MODELS
 
 LIBRARIES = settings.tool("").parent / "lib"
 PLUGIN = LIBRARIES / "libggml-moec.so"
@@ -25,11 +25,7 @@ ON_GPU = settings.target() != "cpu"
 DEVICE = "CUDA0" if ON_GPU else "CPU"
 USUAL = ["warm-up", "prompt=40", "generate=12"]
 
-# llama.cpp fails to run a model in which a kind of layer never occurs.
-KEYS = {
-    "gemma4": {"attention.sliding_window_pattern": [True, False]},
-    "llama4": {"attention.sliding_window": 0},
-}
+# llama.cpp cannot run the tiny nemotron, which has no recurrent layer.
 ARCHITECTURES = [name for name in [*MODELS, "gemma4"] if name != "nemotron_h_moe"]
 
 # Tests share what they compile.
@@ -42,9 +38,20 @@ if not SHARED_CACHE:
 def tiny(architecture, **changes):
     """Metadata and tensors. Norms of 1 give the experts a say in the logits."""
     model = MODELS.get(architecture, GEMMA)
-    keys = model.keys | KEYS.get(architecture, {})
-    model = replace(model, blocks=replace(model.blocks, **changes), keys=keys)
+    keys = {"feed_forward_length": changes["width"]} if "width" in changes else {}
+    blocks = replace(model.blocks, **changes)
+    model = replace(model, blocks=blocks, keys=model.keys | keys)
     metadata, tensors = model.contents(architecture)
+    # These two run only if each kind of attention occurs.
+    if architecture == "gemma4":
+        metadata["gemma4.attention.sliding_window_pattern"] = [True, False]
+        tensors["rope_freqs.weight"] = Tensor.of(np.ones(HEAD // 2))
+    if architecture == "llama4":
+        metadata["llama4.block_count"] = 4
+        tensors |= {
+            name.replace("blk.0", "blk.2").replace("blk.1", "blk.3"): tensor
+            for name, tensor in tensors.items()
+        }
     for name, tensor in tensors.items():
         if name.endswith("norm.weight"):
             tensors[name] = Tensor.of(np.ones(tensor.shape))

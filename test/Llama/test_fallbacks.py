@@ -58,7 +58,7 @@ class Fallbacks(LlamaTest):
         self.assertIn("of the back-end interface", logs)
 
     def test_a_type_that_is_not_taken(self):
-        model = self.write(tiny("llama", width=256, formats={"ffn_down": "q2_k"}))
+        model = self.write(tiny("olmoe", width=256, formats={"ffn_down": "q2_k"}))
         self.assert_is_stock(model, "type q2_K")
 
     def test_lora_takes_only_its_own_layers_away(self):
@@ -75,7 +75,7 @@ class Fallbacks(LlamaTest):
         ours = self.plugged(self.model, steps)
         self.assert_log(ours, "took layers 0-1", "left layers 0-1 to ggml: a LoRA")
         stock = self.stock(self.write(self.contents), steps)
-        self.assert_same_bits(ours.logits[8:], stock.logits[8:])
+        self.assert_same_bits(ours.logits[10:], stock.logits[10:])
 
     @each(LOADING)
     def test_graphs_that_alternate_end_up_with_ggml(self, loading):

@@ -13,7 +13,7 @@ class Logits(LlamaTest):
     @each(ARCHITECTURES)
     def test_architecture(self, name):
         run = self.compare(tiny(name))
-        self.assertRegex(run.log, f"{DEVICE}: took (layers 0-1|layer 1)\n")
+        self.assertRegex(run.log, f"{DEVICE}: took (layers 0-[13]|layer 1)\n")
         self.assertNotRegex(run.log, "to ggml: (?!all experts are in use)")
 
     def test_merged_gate_and_up(self):
