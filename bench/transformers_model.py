@@ -151,6 +151,8 @@ def main() -> None:
         parser.error("torch finds no GPU; --tiny runs without one")
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
+    # cuDNN plans its attention for each new length, at the cost of whoever is first.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     device = torch.device("cuda" if on_gpu else "cpu")
     name = torch.cuda.get_device_name() if on_gpu else "CPU"
     print(f"{name}, torch {torch.__version__}, transformers {transformers.__version__}")

@@ -84,16 +84,17 @@ def is_torch(array: object) -> bool:
 
 
 def view(array: Any, stream: int = 0) -> View:
-    """On a GPU, the array's library orders `stream` after the array's producer."""
+    """`stream` is the one on which a GPU will use the array."""
     if isinstance(array, np.ndarray):
         # numpy exports neither bfloat16 nor read-only arrays through DLPack.
         dtype = array.dtype.name if array.dtype.isnative else array.dtype.str
         is_dense = array.flags.c_contiguous
         return View(array.ctypes.data, dtype, array.shape, HOST, is_dense, array)
+    if is_torch(array):
+        # Its __dlpack__ refuses parameters, and any GPU but the current one.
+        return view_capsule(sys.modules["torch"].utils.dlpack.to_dlpack(array))
     if not hasattr(array, "__dlpack__"):
         raise Error(f"expected an array, but got {type(array).__name__}")
-    exported = array.detach() if is_torch(array) else array
-    is_on_gpu = exported.__dlpack_device__()[0] in _DL_GPUS
-    return view_capsule(
-        exported.__dlpack__(stream=stream if stream and is_on_gpu else None)
-    )
+    if stream and array.__dlpack_device__()[0] in _DL_GPUS:
+        return view_capsule(array.__dlpack__(stream=stream))
+    return view_capsule(array.__dlpack__())

@@ -35,6 +35,14 @@ def arrays_of(model):
     }
 
 
+class Foreign:
+    """An array that shows nothing but DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
 class PackageTest(ToolTest):
     """Tests run in this process, and so one at a time."""
 

@@ -6,20 +6,12 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from support import MAX_TOKENS, MODEL, QUANTIZED, PackageTest, arrays_of
+from support import MAX_TOKENS, MODEL, QUANTIZED, Foreign, PackageTest, arrays_of
 
 import moec
 from moec_testing import settings
 from moec_testing.execution import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE
 from moec_testing.testcase import each
-
-
-class Foreign:
-    """An array that shows nothing but DLPack."""
-
-    def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
 
 
 class Artifacts(PackageTest):
@@ -75,7 +67,7 @@ class Artifacts(PackageTest):
             artifact.bind(model, 2, threads=-1)
         with self.refuses("tokens must be from 0"):
             artifact.workspace_bytes(1 << 32)
-        with self.refuses("no code for that kind of device"):
+        with self.refuses("the artifact (is for|has no code)"):
             artifact.bind(model, 2, device="cpu" if self.on_gpu else "cuda")
 
 

@@ -4,7 +4,7 @@ import gc
 from unittest import mock
 
 import numpy as np
-from support import MAX_TOKENS, MODEL, PackageTest, arrays_of
+from support import MAX_TOKENS, MODEL, Foreign, PackageTest, arrays_of
 
 from moec import _native
 from moec_testing.execution import FLOAT_TOLERANCE
@@ -50,6 +50,13 @@ class Torch(PackageTest):
         arguments = call.call_args.args[-1]._obj
         self.assertEqual(arguments.inputs[0], x.data_ptr())
         self.assertEqual(arguments.outputs[0], y.data_ptr())
+
+    def test_run_through_dlpack(self):
+        x = self.rows(5)
+        expected = list(self.layer.evaluate(x).values())
+        outputs = [torch.zeros_like(tensor) for tensor in expected]
+        self.layer.run([Foreign(x)], outputs)
+        self.assert_equal(outputs, expected)
 
     def test_any_layout(self):
         x = self.rows(5)

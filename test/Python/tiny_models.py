@@ -1,5 +1,6 @@
 """Tiny models and modules of transformers, and the base of their tests."""
 
+import contextlib
 import copy
 import warnings
 
@@ -59,6 +60,8 @@ class TransformersTest(PackageTest):
         model = transformers.AutoModelForCausalLM.from_config(
             config, experts_implementation="moec"
         )
+        if not model._can_set_experts_implementation():
+            self.skipTest(f"this transformers gives {model_type} no choice of experts")
         for module in experts_of(model):
             self.randomize(module)
         return model.to(self.device).eval()
@@ -92,5 +95,11 @@ class TransformersTest(PackageTest):
         self.assertEqual(y.dtype, inputs[0].dtype)
         self.assert_near(y, self.eager(module, *inputs), tolerance)
 
+    @contextlib.contextmanager
     def falls_back(self, reason):
-        return self.assertWarnsRegex(UserWarning, f"moec leaves .*{reason}")
+        # assertWarns visits every module, which makes transformers import them all.
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield
+        messages = "\n".join(str(warning.message) for warning in caught)
+        self.assertRegex(messages, f"moec leaves .*{reason}")
