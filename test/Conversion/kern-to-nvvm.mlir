@@ -41,6 +41,25 @@ func.func @products(%r: i32, %s: f32, %b: i64) {
   return
 }
 
+// CHECK-LABEL: llvm.func @half_depth
+func.func @half_depth(%r: i32, %s: f32) {
+  // CHECK-COUNT-2: nvvm.mma.sync {{.*}} #nvvm.shape<m = 16, n = 8, k = 8>} : (vector<2xf16>
+  %0:4 = kern.mma f16 [%r, %r, %r, %r] x [%r, %r] + [%s, %s, %s, %s] : f32, f32, f32, f32
+  return
+}
+
+// CHECK-LABEL: llvm.func @copies
+func.func @copies(%source: !llvm.ptr, %destination: !llvm.ptr<3>) {
+  // CHECK: nvvm.cp.async.shared.global %arg1, %{{.*}}, 16, cache = cg
+  kern.copy_async %source to %destination
+  // CHECK-NEXT: nvvm.cp.async.commit.group
+  kern.commit_copies
+  kern.keep_order
+  // CHECK-NEXT: nvvm.cp.async.wait.group 1
+  kern.await_copies 1
+  return
+}
+
 // There is no libdevice, and NVPTX cannot select these intrinsics.
 // CHECK-LABEL: llvm.func @mathematics
 // CHECK-NOT: llvm.intr.{{exp|log|tanh}}

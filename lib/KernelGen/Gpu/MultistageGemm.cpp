@@ -17,8 +17,6 @@ namespace moe::gen {
 namespace {
 
 constexpr int mostStages = 3;
-/// Each is a copy of the main loop.
-constexpr int mostWidths = 4;
 /// CDNA has more, but only for sums.
 constexpr int mostRegisters = 256;
 /// For factors and addresses. Found by trial, as AMD's back end needs more.
@@ -84,12 +82,11 @@ struct GemmShape {
     return llvm::divideCeilSigned(matrix(0).tilesPerColumn(),
                                   warps() * matrix(0).tilesPerWarp);
   }
-  /// A job with few rows costs few operations.
+  /// Each has a copy of the main loop, so that few rows cost few operations.
   SmallVector<int> widths() const {
-    int step = tileHeightStep *
-               llvm::divideCeilSigned(ring.height, mostWidths * tileHeightStep);
     SmallVector<int> all;
-    for (int width = step; width < ring.height; width += step)
+    for (int width = atom().columns; width < ring.height;
+         width += std::min(width, tileHeightStep))
       all.push_back(width);
     all.push_back(ring.height);
     return all;

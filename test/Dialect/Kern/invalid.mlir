@@ -3,6 +3,34 @@
 func.func @valid(%r: i32, %s: f32, %b: i64) {
   %0:4 = kern.mma [%r, %r, %r, %r] x [%r, %r] + [%s, %s, %s, %s] : f32, f32, f32, f32
   %1:4 = kern.warpgroup_mma [%r, %r, %r, %r] x %b + [%s, %s, %s, %s] : f32, f32, f32, f32
+  %dot = kern.mma f16 [%r] x [%r] + [%s] : f32
+  %mfma:4 = kern.mma [%r, %r] x [%r, %r] + [%s, %s, %s, %s] : f32, f32, f32, f32
+  %wmma:8 = kern.mma f16 [%r, %r, %r, %r] x [%r, %r, %r, %r] + [%s, %s, %s, %s, %s, %s, %s, %s]
+      : f32, f32, f32, f32, f32, f32, f32, f32
+  return
+}
+
+// -----
+
+func.func @unknown_instruction(%r: i32, %s: f32) {
+  // expected-error @+1 {{expects 1, 2, 4 or 8 registers of a, but has 3}}
+  %0 = kern.mma [%r, %r, %r] x [%r] + [%s] : f32
+  return
+}
+
+// -----
+
+func.func @dot_of_two_sums(%r: i32, %s: f32) {
+  // expected-error @+1 {{expects 1 sums, but has 2}}
+  %0:2 = kern.mma f16 [%r] x [%r] + [%s, %s] : f32, f32
+  return
+}
+
+// -----
+
+func.func @negative_groups() {
+  // expected-error @+1 {{whose value is non-negative}}
+  kern.await_copies -1
   return
 }
 

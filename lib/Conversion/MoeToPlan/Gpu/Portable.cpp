@@ -23,9 +23,9 @@ public:
             .matvecWarps = llvm::bit_floor<uint32_t>(residentWarps * 3 / 4),
             // Low tiles leave registers for more blocks, whose loads of weights
             // bound a short batch.
-            .narrowTileHeight = 48,
-            .narrowRowsPerExpert = 32,
-            .tallestTile = 128};
+            .narrowTileHeight = 32,
+            .narrowRowsPerExpert = 20,
+            .tallestTile = 96};
   }
 
 private:
