@@ -51,11 +51,12 @@ def narrow(job: Job, args: argparse.Namespace) -> list[Job]:
     return layers(job.preset, [shape], [weights], tokens, routings)
 
 
-def keep_peers(job: Job, wanted: list[str]) -> list[Job]:
+def keep_peers(job: Job, args: argparse.Namespace) -> list[Job]:
     if not isinstance(job, LayerJob):
         return [job]
-    kept = tuple(peer for peer in job.peers if peer in wanted)
-    return [replace(job, peers=kept)] if kept else []
+    sampled = replace(job, rivals_at=tuple(args.rivals_at))
+    kept = tuple(p for p in job.peers if p in args.peers and sampled.cells_of(p))
+    return [replace(sampled, peers=kept)] if kept else []
 
 
 def choose_jobs(args: argparse.Namespace, notes: list[str]) -> list[Job]:
@@ -65,7 +66,7 @@ def choose_jobs(args: argparse.Namespace, notes: list[str]) -> list[Job]:
     else:
         axes = (getattr(args, axis) or usual for axis, usual in DEFAULTS.items())
         jobs = layers("table", *axes)
-    jobs = [kept for job in jobs for kept in keep_peers(job, args.peers)]
+    jobs = [kept for job in jobs for kept in keep_peers(job, args)]
     skipped = []
     for job in list(jobs):
         if isinstance(job, LayerJob) and not job.experts.has_whole_blocks:
@@ -165,6 +166,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--tokens", type=counts, help="token counts")
     add("--routing", type=some_of(ROUTINGS), help="uniform, skewed or both")
     add("--peers", type=some_of(PEERS), default=list(PEERS), help=", ".join(PEERS))
+    add("--rivals-at", type=counts, default=[], help="token counts for the rivals")
     add("--json", type=Path, help="write the results here, as they come")
     add("--summary", type=Path, help="write a Markdown summary here")
     add("--plot", type=Path, help="write an SVG plot here")

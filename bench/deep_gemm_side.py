@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from machine import Setup
+from native import BenchError
 from peers import import_vendored
 from torch_device import DeviceCall, Layer, Matrices
 from torch_method import Method
@@ -63,11 +64,15 @@ class MegaMoe(Method):
     """One kernel for the whole layer. It is made for many cards, and here has one."""
 
     MXFP4_ALIGNMENT = (256, 128)
+    _WIDEST = 4096
+    """Beyond it, nvcc would take seconds in each cell to fail a static assertion."""
 
     def __init__(self, setup: Setup, experts: Experts, most_tokens: int) -> None:
         super().__init__(setup, experts, most_tokens)
-        self._library = import_vendored(setup.vllm_folder, "deep_gemm")
         model = self.model
+        if model.width > self._WIDEST:
+            raise BenchError(f"its kernel takes no experts wider than {self._WIDEST}")
+        self._library = import_vendored(setup.vllm_folder, "deep_gemm")
         alone = SimpleNamespace(size=lambda: 1, rank=lambda: 0, barrier=lambda: None)
         self._buffer = self._library.get_symm_buffer_for_mega_moe(
             *(alone, model.experts, most_tokens, model.used, model.hidden, model.width),

@@ -20,12 +20,14 @@ from graphs import Source, routed_experts
 from machine import Machine, Setup
 from moec_side import Moec
 from native import BenchError
-from peers import PEERS
+from peers import BASELINES, PEERS
 from results import Cell, Side
 from timing import Measurement
 from workers import Steps
 from workload import MAX_CALLS, Call, Experts, Weights, random_activations
 
+Key = tuple[int, str]
+"""A cell's token count and routing."""
 Outcome = Measurement | BenchError
 Measure = Callable[[list[Call]], Measurement]
 
@@ -41,6 +43,8 @@ class LayerJob:
     tokens: tuple[int, ...]
     routings: tuple[str, ...]
     peers: tuple[str, ...]
+    rivals_at: tuple[int, ...] = ()
+    """If given, peers that are no baseline get these counts, and the first routing."""
 
     @property
     def uses_torch(self) -> bool:
@@ -52,41 +56,44 @@ class LayerJob:
         flags = (f"--activations={experts.activations}",)
         return Source(f"{experts.name}-{most}", routed_experts(experts), most, flags)
 
+    def cells_of(self, side: str) -> list[Key]:
+        keys = list(product(self.tokens, self.routings))
+        if side == "moec":
+            return sorted({key for p in self.peers for key in self.cells_of(p)})
+        if side in BASELINES or not self.rivals_at:
+            return keys
+        return [key for key in keys[:: len(self.routings)] if key[0] in self.rivals_at]
+
+    def counts_of(self, side: str) -> list[int]:
+        return sorted({tokens for tokens, _ in self.cells_of(side)})
+
     def run(self, setup: Setup, machine: Machine, steps: Steps) -> list[Cell]:
         experts = self.experts
         weights = experts.weights()
         shape = (max(self.tokens) + MAX_CALLS, experts.model.hidden)
         rows = random_activations(shape, experts.activations)
-        keys = list(product(self.tokens, self.routings))
-        batches = [experts.calls(rows, *key) for key in keys]
+        batches = {key: experts.calls(rows, *key) for key in self.cells_of("moec")}
         if self.uses_torch:
             with suppress(Exception):  # It is slow, so it comes before the turn.
                 importlib.import_module("vllm_side")
+        outcomes: dict[Key, dict[str, Outcome]] = {key: {} for key in batches}
         with steps.turn(), ExitStack() as cleanup:
             upload = cache(partial(self._upload, setup, weights, cleanup))
-            outcomes = {
-                side: _measure(
-                    side,
-                    partial(self._load, side, setup, weights, upload),
-                    steps,
-                    batches,
-                )
-                for side in ("moec", *self.peers)
-            }
-        of_cells = [
-            dict(zip(outcomes, of_cell, strict=True))
-            for of_cell in zip(*outcomes.values(), strict=True)
-        ]
+            for side in ("moec", *self.peers):
+                load = partial(self._load, side, setup, weights, upload)
+                own = {key: batches[key] for key in self.cells_of(side)}
+                for key, outcome in _measure(side, load, steps, own).items():
+                    outcomes[key][side] = outcome
         cells = [
             Cell(
                 *(self.preset, experts.shape_name, experts.type_name, *key),
-                floor_us=machine.floor_us(experts, calls),
+                floor_us=machine.floor_us(experts, batches[key]),
                 sides={name: _record(outcome) for name, outcome in of_cell.items()},
                 error_limit=error_limit(experts.format),
             )
-            for key, calls, of_cell in zip(keys, batches, of_cells, strict=True)
+            for key, of_cell in outcomes.items()
         ]
-        self._check(setup, weights, batches, of_cells, cells)
+        self._check(setup, weights, [*batches.values()], [*outcomes.values()], cells)
         return cells
 
     def _upload(self, setup: Setup, weights: Weights, cleanup: ExitStack) -> Any:
@@ -123,7 +130,7 @@ class LayerJob:
         from torch_method import MethodExperts, find_method
 
         device, layers = upload()
-        method = find_method(side)(setup, experts, max(self.tokens))
+        method = find_method(side)(setup, experts, self.counts_of(side)[-1])
         return MethodExperts(method, device, layers, cleanup).measure
 
     def _check(
@@ -161,19 +168,19 @@ def _measure(
     side: str,
     load: Callable[[ExitStack], Measure],
     steps: Steps,
-    batches: list[list[Call]],
-) -> list[Outcome]:
+    batches: dict[Key, list[Call]],
+) -> dict[Key, Outcome]:
     patience = _PATIENCE_SECONDS.get(side, _COMPILING_SECONDS)
     attempt = partial(steps.attempt, patience=patience)
-    outcomes: list[Outcome] = []
+    outcomes: dict[Key, Outcome] = {}
     with ExitStack() as cleanup:
         measure = attempt(side, partial(load, cleanup))
-        for index, calls in enumerate(batches):
+        for key, calls in batches.items():
             if isinstance(measure, BenchError):
-                outcomes.append(measure)
+                outcomes[key] = measure
                 continue
-            outcomes.append(attempt(f"{side} {index}", partial(measure, calls)))
-            if f"{side} {index}" in steps.fatal:
+            outcomes[key] = attempt(f"{side} {key}", partial(measure, calls))
+            if f"{side} {key}" in steps.fatal:
                 measure = BenchError("not run, after a crash at fewer tokens")
     return outcomes
 

@@ -17,7 +17,7 @@ class Peer:
     method: str = ""
     """The module and name of its torch_method.Method, if it has one."""
     is_baseline: bool = False
-    """The others are timed in case they are faster, and come from vLLM's wheel."""
+    """The others, the rivals, may be faster. They come from vLLM's wheel."""
 
 
 PEERS = {

@@ -46,7 +46,7 @@ def _rehearse(setup: Setup, job: LayerJob, peer: str) -> None:
         from torch_method import rehearse
 
         steps = Steps(setup, Path(os.devnull))
-        rehearse(setup, steps, peer, job.experts, job.tokens)
+        rehearse(setup, steps, peer, job.experts, job.counts_of(peer))
     signal.alarm(0)
 
 

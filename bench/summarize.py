@@ -32,13 +32,14 @@ def _over_baselines(cell: Cell) -> float | None:
 
 
 def _over_accurate(cell: Cell) -> float | None:
-    limit = cell.error_limit
-    errors = {peer: cell.sides[peer].error for peer in cell.peers}
-    return cell.speed_up_over(p for p, error in errors.items() if (error or 0) <= limit)
+    errors = {peer: cell.sides[peer].error or 0 for peer in cell.peers}
+    return cell.speed_up_over(p for p in errors if errors[p] <= cell.error_limit)
 
 
-_ALL: dict[str, Ratio] = {"all peers": _over_best}
-_ACCURATE: dict[str, Ratio] = {"peers inside moec's error bound": _over_accurate}
+_WITH_RIVALS: dict[str, Ratio] = {
+    "all peers": _over_best,
+    "peers inside moec's error bound": _over_accurate,
+}
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ class Target:
 
     title: str
     types: tuple[str, ...]
-    ratios: dict[str, Ratio]
-    """By the peers that they consider."""
+    baselines: str = ""
     mean: tuple[float, float, float] | None = None
     worst: tuple[float, float, float] | None = None
 
@@ -57,18 +57,18 @@ TARGETS = (
     Target(
         "Q4_K, Q6_K, Q8_0, MXFP4",
         ("q4_k", "q6_k", "q8_0", "mxfp4"),
-        {"ggml": _over_best},
+        "ggml",
         mean=(1.5, 2, 4),
         worst=(1.15, 1.3, 2.5),
     ),
     Target(
         "bf16, FP8",
         ("bf16", "e4m3_g128"),
-        {"vllm and torch": _over_baselines, **_ALL, **_ACCURATE},
+        "vllm and torch",
         mean=(1.1, 1, 1.2),
         worst=(0.97, 0.97, 1),
     ),
-    Target("MXFP4 with x and y in bf16", ("mxfp4_a16",), {**_ALL, **_ACCURATE}),
+    Target("MXFP4 with x and y in bf16", ("mxfp4_a16",)),
 )
 OTHER_TYPES_TARGET = (1, 1.2, 2)
 
@@ -121,10 +121,18 @@ def _against(
 def _targets(cells: list[Cell]) -> Iterable[list[str]]:
     for target in TARGETS:
         own = [c for c in cells if c.preset == "table" and c.weights in target.types]
-        for peers, ratio in target.ratios.items() if own else ():
-            title = f"{target.title}, over {peers}: geometric mean"
-            yield [title, *_against(own, ratio, geometric_mean, target.mean)]
-            yield ["the same: worst cell", *_against(own, ratio, min, target.worst)]
+        rivalled = [c for c in own if set(c.sides) - {"moec", *BASELINES}]
+        rows: list[tuple[str, list[Cell], Ratio]] = [
+            (target.baselines, own if target.baselines else [], _over_baselines),
+            *((peers, rivalled, ratio) for peers, ratio in _WITH_RIVALS.items()),
+        ]
+        for peers, chosen, ratio in rows:
+            if chosen:
+                share = f"{len(chosen)} of {len(own)} cells, " if chosen != own else ""
+                mean = _against(chosen, ratio, geometric_mean, target.mean)
+                worst = _against(chosen, ratio, min, target.worst)
+                yield [f"{target.title}, {share}over {peers}: geometric mean", *mean]
+                yield ["the same: worst cell", *worst]
     others = (cell for cell in cells if cell.preset == "types")
     for name, own in _group(others, lambda cell: cell.weights).items():
         worst = _against(own, _over_best, min, OTHER_TYPES_TARGET)
@@ -133,14 +141,18 @@ def _targets(cells: list[Cell]) -> Iterable[list[str]]:
 
 def _peers(cells: list[Cell]) -> Iterable[list[str]]:
     table = (cell for cell in cells if cell.preset == "table")
-    for weights, own in _group(table, lambda cell: cell.weights).items():
-        for peer in dict.fromkeys(peer for cell in own for peer in cell.peers):
+    for weights, of_type in _group(table, lambda cell: cell.weights).items():
+        for peer in dict.fromkeys(peer for cell in of_type for peer in cell.peers):
+            own = [cell for cell in of_type if peer in cell.sides]
             errors = (cell.sides[peer].error for cell in own if peer in cell.peers)
             worst = max(filter(None, errors), default=None)
             mark = "**" if worst and worst > own[0].error_limit else ""
+            counts = ", ".join(map(str, sorted({cell.tokens for cell in own})))
+            routings = ", ".join(sorted({cell.routing for cell in own}))
             ratio = partial(Cell.speed_up_over, peers=[peer])
             yield [
-                *(weights, peer, *_against(own, ratio, geometric_mean)),
+                *(weights, peer, f"{counts}; {routings}"),
+                *_against(own, ratio, geometric_mean),
                 f"{sum(cell.best_peer == peer for cell in own)} of {len(own)}",
                 f"{mark}{show(worst, '.1e')}{mark}",
             ]
@@ -215,7 +227,7 @@ def markdown(report: Report) -> str:
         ),
         *_table(
             "Mean speed-up over each peer, and its error (bold above moec's bound)",
-            ["Weights", "Peer", *BANDS, "Best peer in", "Worst error"],
+            ["Weights", "Peer", "Ran at", *BANDS, "Best peer in", "Worst error"],
             _peers(cells),
         ),
         *_table(

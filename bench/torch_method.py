@@ -93,7 +93,7 @@ class MethodExperts:
 
 
 def rehearse(
-    setup: Setup, steps: Steps, peer: str, experts: Experts, counts: tuple[int, ...]
+    setup: Setup, steps: Steps, peer: str, experts: Experts, counts: list[int]
 ) -> None:
     """Makes a peer compile its kernels into its cache on disk. The calls go into a
     graph that never runs, so another process can be timing the device meanwhile."""

@@ -64,8 +64,8 @@ class Summary(ToolTest):
         self.assertIn("vllm and torch: geometric mean | 2.00x of 1.1x |", text)
         self.assertIn("all peers: geometric mean | **0.50x of 1.1x** |", text)
         self.assertIn("error bound: geometric mean | 3.00x of 1.1x |", text)
-        self.assertIn("| mega_moe | 0.50x | - | - | 1 of 1 | **5.0e-02** |", text)
-        self.assertIn("| marlin | 3.00x | - | - | 0 of 1 | 6.0e-03 |", text)
+        self.assertIn("uniform | 0.50x | - | - | 1 of 1 | **5.0e-02** |", text)
+        self.assertIn("uniform | 3.00x | - | - | 0 of 1 | 6.0e-03 |", text)
         self.assertIn("| tiny e4m3_g128 | mega_moe | 1 uniform: 0.50x |", text)
 
     def test_a_faster_mxfp4_peer_leaves_the_ratio_to_ggml_alone(self):
@@ -74,6 +74,15 @@ class Summary(ToolTest):
         text = self.summarize([gguf, other])
         self.assertIn("over ggml: geometric mean | 3.00x of 1.5x |", text)
         self.assertIn("in bf16, over all peers: geometric mean | 0.50x |", text)
+
+    def test_says_which_cells_had_which_peers(self):
+        both = fp8_cell(vllm=(20, 4e-2), marlin=(15, 6e-3))
+        alone = {**fp8_cell(vllm=(80, 4e-2)), "routing": "skewed"}
+        text = self.summarize([both, alone])
+        self.assertIn("FP8, over vllm and torch: geometric mean | 4.00x", text)
+        self.assertIn("1 of 2 cells, over all peers: geometric mean | 1.50x", text)
+        self.assertIn("| vllm | 1; skewed, uniform | 4.00x |", text)
+        self.assertIn("| marlin | 1; uniform | 1.50x |", text)
 
     def test_a_missing_peer_costs_only_its_column(self):
         found = fp8_cell(vllm=(20, 4e-2))
