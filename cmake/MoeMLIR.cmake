@@ -43,8 +43,11 @@ endif()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(MoePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 target_link_libraries(MoePrecompiled PRIVATE MoeMLIR)
-target_precompile_headers(MoePrecompiled PRIVATE
-  ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+# With no absolute path and no time in it, ccache serves another checkout too.
+target_include_directories(MoePrecompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake)
+target_compile_options(MoePrecompiled PRIVATE
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+target_precompile_headers(MoePrecompiled PRIVATE <Precompiled.h>)
 
 # Runs mlir-tblgen on `source` once for each "OUTPUT FLAG..." string.
 function(moe_tablegen target source)
