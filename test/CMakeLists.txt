@@ -37,6 +37,8 @@ moe_add_google_test(moe-test-tuning Tuning/SearchTest.cpp Tuning/TableTest.cpp
 target_compile_definitions(moe-test-tuning PRIVATE
   MOE_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Tuning/Inputs")
 
+add_subdirectory(Executor)
+
 moe_add_python_tests(format Format)
 if(MOE_GGML_LIBRARY)
   set_property(TEST format PROPERTY

@@ -1,6 +1,7 @@
 """The base of tests that compile for a target and compare with moe-ref."""
 
 import json
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,7 @@ class Compiled:
         if settings.compile_only():
             self.test.skipTest("compiled, and not run")
         # A sanitizer sees more when each buffer has exactly its own size.
-        guards = ["--guard-bytes=0"] if settings.run_wrapper() else []
+        guards = ["--guard-bytes=0"] if settings.run_wrapper() or settings.uses_executor() else []
         arguments = [self.path, "--poison", *guards, *self._flags(layer)]
         return self.test.evaluate("moe-run", arguments, inputs, self._outputs())
 
@@ -93,12 +94,15 @@ def take(arrays: Arrays, rows: slice | Array) -> dict[str, Array]:
 class ExecutionTest(ToolTest):
     def setUp(self) -> None:
         can_run = settings.target() == "cpu" or settings.compile_only()
-        if not can_run and (reason := settings.why_no_gpu()):
+        if not (can_run or settings.uses_executor()) and (reason := settings.why_no_gpu()):
             self.skipTest(reason)
         super().setUp()
+        if settings.uses_executor():
+            dumps = self.enterContext(tempfile.TemporaryDirectory(prefix="moec-ir-"))
+            self.environment = settings.executor_variables(Path(dumps))
 
     def skip_on_cpu(self, reason: str) -> None:
-        if settings.target() == "cpu":
+        if settings.target() == "cpu" or settings.uses_executor():
             self.skipTest(reason)
 
     def compile(

@@ -57,6 +57,9 @@ def _parse_arguments(folder: Path | None) -> argparse.Namespace:
     parser.add_argument(
         "--compile-only", action="store_true", help="stop each test before it runs code"
     )
+    parser.add_argument(
+        "--executor", action="store_true", help="run a GPU's kernels on this CPU"
+    )
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("-k", "--only", default="", help="a pattern of test names")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every test")
@@ -85,6 +88,8 @@ def main(folder: Path | None = None) -> None:
             os.environ[variable] = value
     if arguments.compile_only:
         os.environ["MOE_COMPILE_ONLY"] = "1"
+    if arguments.executor:
+        os.environ["MOE_USE_EXECUTOR"] = "1"
 
     suite = unittest.defaultTestLoader.discover(str(arguments.folder))
     tests = [test for test in _flatten(suite) if re.search(arguments.only, test.id())]

@@ -17,6 +17,27 @@ def target() -> str:
     return os.environ.get("MOE_TARGET", "cpu")
 
 
+def uses_executor() -> bool:
+    """GPU kernels run on the host, in test/Executor."""
+    return bool(os.environ.get("MOE_USE_EXECUTOR"))
+
+
+def executor_drivers() -> Path:
+    return tool("").parent / "executor"
+
+
+def executor_variables(dumps: Path) -> dict[str, str]:
+    """Makes the tools leave their IR in `dumps`, and run it on the executor."""
+    paths = [str(executor_drivers()), os.environ.get("LD_LIBRARY_PATH", "")]
+    return {
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, paths)),
+        "MOE_EXECUTOR": target(),
+        "MOE_DUMP_KERNELS": str(dumps),
+        # The executor would not read what ptxas takes so long to make.
+        "MOE_PTXAS": "",
+    }
+
+
 def run_wrapper() -> list[str]:
     """A command to run moe-run under, such as compute-sanitizer."""
     return shlex.split(os.environ.get("MOE_RUN_WRAPPER", ""))

@@ -47,6 +47,7 @@ class ToolTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
         self.rng = np.random.default_rng(0)
+        self.environment: dict[str, str] = {}
         self._file_numbers = itertools.count()
 
     def new_path(self, suffix: str) -> Path:
@@ -134,7 +135,7 @@ class ToolTest(unittest.TestCase):
         return subprocess.run(
             [str(part) for part in command],
             cwd=self.folder,
-            env={**os.environ, **(environment or {})},
+            env={**os.environ, **self.environment, **(environment or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

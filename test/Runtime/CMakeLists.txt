@@ -6,7 +6,7 @@ find_path(MOE_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda
 add_library(MoeToyKernels MODULE ToyKernels.cpp)
 
 # It stays out of lib/, which users put on their library path.
-add_library(MoeFakeCuda SHARED FakeCuda.cpp)
+add_library(MoeFakeCuda SHARED FakeCuda.cpp ToyCard.cpp)
 target_link_libraries(MoeFakeCuda PRIVATE MoeGpuDrivers)
 set_target_properties(MoeFakeCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,11 +1,10 @@
 #include "FakeCuda.h"
 
+#include "FakeCard.h"
 #include "cuda/Api.h"
 
 #include <chrono>
 #include <cstring>
-#include <dlfcn.h>
-#include <functional>
 #include <utility>
 
 using namespace moe::cuda;
@@ -20,10 +19,12 @@ enum Code : uint16_t {
   InvalidImage = 200,
   InvalidContext = 201,
   NotFound = 500,
+  LaunchFailed = 719,
   NotWhileCapturing = 900,
 };
 
-using Work = std::vector<std::function<void()>>;
+namespace card = fake::card;
+using Work = std::vector<card::Work>;
 using Time = std::chrono::steady_clock::time_point;
 
 constexpr int sharedBytesWithoutOptIn = 48 << 10;
@@ -65,7 +66,11 @@ int destroy(T *object) {
 } // namespace
 
 fake::Driver &fake::driver() {
-  static Driver state;
+  static Driver state = [] {
+    Driver initial;
+    card::describe(initial);
+    return initial;
+  }();
   return state;
 }
 
@@ -109,10 +114,10 @@ int cuCtxPopCurrent_v2(void **) {
 int cuMemAlloc_v2(Address *address, size_t bytes) {
   if (int code = checkBlocking())
     return code;
-  void *memory = nullptr;
   if (bytes == 0)
     return InvalidValue;
-  if (bytes > driver().memoryLimit || posix_memalign(&memory, 256, bytes))
+  void *memory = bytes > driver().memoryLimit ? nullptr : card::allocate(bytes);
+  if (!memory)
     return OutOfMemory;
   *address = reinterpret_cast<Address>(memory);
   driver().allocations[*address] = bytes;
@@ -124,7 +129,7 @@ int cuMemFree_v2(Address address) {
   if (int code = checkBlocking())
     return code;
   driver().bytesInUse -= driver().allocations.extract(address).mapped();
-  std::free(reinterpret_cast<void *>(address));
+  card::release(reinterpret_cast<void *>(address));
   return Success;
 }
 int cuMemcpyHtoD_v2(Address target, const void *source, size_t bytes) {
@@ -138,20 +143,21 @@ int cuMemcpyDtoD_v2(Address target, Address source, size_t bytes) {
   return cuMemcpyHtoD_v2(target, reinterpret_cast<void *>(source), bytes);
 }
 
-int cuModuleLoadData(void **module, const char *path) {
+int cuModuleLoadData(void **module, const void *image) {
   if (int code = checkBlocking())
     return code;
-  *module = dlopen(path, RTLD_NOW);
+  *module = card::loadModule(image);
   driver().modules += *module != nullptr;
   return *module ? Success : InvalidImage;
 }
 int cuModuleUnload(void *module) {
   --driver().modules;
   sharedLimits.clear();
-  return dlclose(module);
+  card::unloadModule(module);
+  return Success;
 }
 int cuModuleGetFunction(void **function, void *module, const char *name) {
-  *function = dlsym(module, name);
+  *function = card::findKernel(module, name);
   return *function ? Success : NotFound;
 }
 int cuFuncSetAttribute(void *function, int attribute, int value) {
@@ -176,23 +182,13 @@ int cuLaunchKernelEx(const LaunchConfig *config, void *function,
   driver().launches.push_back(
       {config->grid[0], config->sharedBytes, startsEarly, config->stream});
 
-  std::vector<void *> operands(config->block[0]);
-  for (size_t i = 0; i < operands.size(); ++i)
-    operands[i] = *static_cast<void **>(parameters[i]);
-  int32_t tokens = *static_cast<int32_t *>(parameters[operands.size()]);
-  auto *kernel =
-      reinterpret_cast<void (*)(void *const *, int32_t, int32_t, int32_t)>(
-          function);
-  auto run = [=] {
-    for (int block = 0; block < blocks; ++block)
-      kernel(operands.data(), tokens, block, blocks);
-  };
+  card::Work run = card::prepare(function, blocks, config->block[0],
+                                 config->sharedBytes, parameters);
   if (!capture)
-    run();
-  else if (!config->stream)
+    return run() ? Success : LaunchFailed;
+  if (!config->stream)
     return NotWhileCapturing;
-  else
-    capture->push_back(run);
+  capture->push_back(run);
   return Success;
 }
 
@@ -210,7 +206,8 @@ int cuGraphInstantiateWithFlags(Work **instance, Work *graph,
 }
 int cuGraphLaunch(Work *instance, char *) {
   for (const auto &run : *instance)
-    run();
+    if (!run())
+      return LaunchFailed;
   return Success;
 }
 int cuGraphDestroy(Work *graph) { return destroy(graph); }

@@ -1,8 +1,5 @@
-// A libcuda that runs the toy kernels on the host and notes how it was used. It
-// tests the runtime's side of the driver API on machines with no GPU.
-//
-// A module's image is the path of a shared object, and a kernel has as many
-// operands as threads.
+// A libcuda that runs kernels on the host (FakeCard.h) and notes how it was
+// used. It tests the runtime's side of the driver API on machines with no GPU.
 
 #ifndef MOE_TEST_RUNTIME_FAKECUDA_H
 #define MOE_TEST_RUNTIME_FAKECUDA_H

@@ -1,0 +1,147 @@
+// Runs a retargeted kernel, a block at a time, with a fiber for each lane.
+//
+// A lane runs until it needs others. Once all lanes of its wave wait at the
+// same instruction, that is done for them together. A wave keeps going until a
+// barrier, so waves are as far out of step as hardware could ever have them.
+
+#ifndef MOE_TEST_EXECUTOR_MACHINE_H
+#define MOE_TEST_EXECUTOR_MACHINE_H
+
+#include "Fiber.h"
+#include "Gpu.h"
+#include "Memory.h"
+#include "moe/Support/Result.h"
+
+#include <array>
+#include <optional>
+#include <random>
+#include <span>
+
+namespace moe::executor {
+
+/// An instruction's position in its kernel.
+using Site = uint32_t;
+constexpr Site kernelEnd = ~Site(0);
+
+/// A collective instruction's operands and results in one lane, as 32-bit
+/// words. A narrower operand takes a whole word.
+struct Registers {
+  uint32_t operands[32];
+  uint32_t results[16];
+};
+
+/// A `cp.async` that is under way.
+struct Copy {
+  uint32_t target;
+  const void *source;
+  uint32_t bytes;
+  /// Zeros follow these.
+  uint32_t sourceBytes;
+  uint32_t group;
+};
+
+struct Lane;
+using Wave = std::span<Lane>;
+using Collective = void (*)(Wave);
+
+struct Lane {
+  Fiber fiber;
+  /// What runs when this lane waits.
+  Lane *next = nullptr;
+  unsigned thread = 0;
+  unsigned wave = 0;
+
+  Site site = 0;
+  /// What it waits for; null at a barrier of the block.
+  Collective awaited = nullptr;
+  Registers *registers = nullptr;
+
+  std::vector<Copy> copies;
+  uint32_t committedGroups = 0;
+
+  uint32_t operand(int index) const { return registers->operands[index]; }
+  uint32_t &result(int index = 0) const { return registers->results[index]; }
+};
+
+struct Launch {
+  void (*entry)(const uint64_t *arguments);
+  std::vector<uint64_t> arguments;
+  unsigned blocks;
+  unsigned threads;
+  unsigned sharedBytes;
+};
+
+struct Fault {
+  std::string message;
+  unsigned block;
+  unsigned thread;
+  /// Where that thread is, and where the one that it disagrees with is.
+  std::vector<Site> sites;
+};
+
+class Machine {
+public:
+  /// The seed decides the order of blocks, waves and lanes. A block whose loops
+  /// take more than `loopLimit` turns in all is taken to hang.
+  Machine(const Gpu &gpu, uint64_t seed, uint64_t loopLimit = 1 << 28);
+  ~Machine();
+
+  /// Ends at the first fault. One machine runs at a time.
+  std::optional<Fault> run(const Launch &launch);
+
+  // The rest is for the instructions of the running kernel.
+
+  static Machine &current() { return *running; }
+
+  /// Suspends the lane until its wave has done `collective`, or if that is
+  /// null, until the block has met.
+  void await(Site site, Collective collective, Registers *registers = nullptr);
+  void countLoopTurn(Site site);
+
+  /// Check an access by `lane`, and return where the host has the bytes.
+  enum class Access : uint8_t { Read, Write };
+  void *global(Access access, uint64_t address, uint64_t bytes,
+               uint32_t alignment);
+  void *shared(Access access, uint32_t address, uint64_t bytes,
+               uint32_t alignment);
+
+  /// Blames `lane` at its site, and never resumes the kernel.
+  template <typename... Parts>
+  [[noreturn, gnu::noinline, gnu::cold]] void fail(Parts... parts) {
+    fault = {makeError(parts...).message, block, lane->thread, {lane->site}};
+    abandon();
+  }
+
+  const Gpu &gpu;
+  const Launch *launch = nullptr;
+  unsigned block = 0;
+  Lane *lane = nullptr;
+  /// AMD's hidden kernel arguments, as far as they are supplied: block counts.
+  std::array<uint32_t, 3> *const hiddenArguments;
+
+private:
+  static void runLane();
+  static void runGrid();
+  void runBlock();
+  void chainLanes(Wave wave);
+  bool runToBarrier(Wave wave);
+  [[noreturn]] void reportDivergence(Lane &first, const Lane &other);
+  [[noreturn]] void abandon();
+
+  static inline Machine *running = nullptr;
+
+  std::mt19937_64 random;
+  const uint64_t loopLimit;
+  uint64_t loopTurns = 0;
+  GlobalMemory &globalMemory = GlobalMemory::get();
+  SharedMemory sharedMemory;
+  std::vector<Lane> lanes;
+  /// The scheduler has a fiber too, so that it can fail as a lane does.
+  Lane scheduler;
+  Fiber caller;
+  std::optional<Fault> fault;
+};
+
+} // namespace moe::executor
+
+#endif // MOE_TEST_EXECUTOR_MACHINE_H
