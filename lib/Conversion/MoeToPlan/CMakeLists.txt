@@ -3,6 +3,7 @@ moe_add_mlir_library(MoeToPlan
   CpuLowering.cpp
   Gpu/CostModel.cpp
   Gpu/Hopper.cpp
+  Gpu/HopperCostModel.cpp
   Gpu/Lowering.cpp
   Gpu/Matmul.cpp
   Gpu/Portable.cpp

@@ -6,6 +6,8 @@ moe_add_mlir_library(MoeGpuKernels
   GemmJobs.cpp
   HopperConsumer.cpp
   HopperGemm.cpp
+  HopperHandover.cpp
+  HopperJobs.cpp
   HopperPipeline.cpp
   HopperProducer.cpp
   Launch.cpp

@@ -14,28 +14,48 @@ static bool fitsRegisters(const StageLayout &stage) {
 
 int hopperTileHeight(llvm::ArrayRef<PackedMatrix> matrices, int wanted) {
   StageLayout stage{matrices,
-                    static_cast<int>(llvm::alignTo(wanted, heightStep))};
+                    static_cast<int>(llvm::alignTo(wanted, tileHeightStep))};
   while (
-      stage.height > heightStep &&
+      stage.height > tileHeightStep &&
       (!fitsRegisters(stage) || stage.stages() < (stage.height > 64 ? 3 : 2)))
-    stage.height -= heightStep;
+    stage.height -= tileHeightStep;
   return stage.height;
 }
 
+int64_t hopperJobsPerTile(llvm::ArrayRef<PackedMatrix> matrices) {
+  return StageLayout{matrices, tileHeightStep}.panelPairs();
+}
+
+int64_t HopperSchedule::flags() const {
+  return int64_t{handovers} * consumerWarps;
+}
+
+int64_t HopperSchedule::partialSumBytes(int tileHeight) const {
+  return int64_t{handovers} * (tileHeight / clusterBlocks) * 2 * panelRows * 4;
+}
+
 Launch hopperGemm(const Matmul &matmul, const SortedPairs &sorted,
-                  bool inputIsSorted) {
-  StageLayout stage{matmul.matrices, sorted.tileHeight};
+                  bool inputIsSorted, const HopperSchedule &schedule,
+                  Buffer partialSums) {
+  int clusterBlocks = schedule.clusterBlocks;
+  StageLayout stage{matmul.matrices, sorted.tileHeight / clusterBlocks};
   auto body = [&](Launch &launch, Val tokens) {
-    Gemm gemm{launch,
-              matmul,
-              sorted,
-              inputIsSorted,
+    Val mailbox = sharedMemory(8);
+    if (clusterBlocks > 1) {
+      setClusterBlocks(clusterBlocks);
+      ifThen(threadId() == 0, [&] { store(0, mailbox); });
+    }
+    Gemm gemm{{launch, matmul, sorted, inputIsSorted},
+              schedule,
+              partialSums,
               stage,
               tokens,
-              Ring(stage.stages(), stage.bytes(), 4 * consumerWarpgroups),
-              sharedMemory(int64_t{stage.stages()} * Job::bytes)};
+              Ring(stage.stages(), stage.bytes(), consumerWarps, clusterBlocks),
+              sharedMemory(int64_t{stage.stages()} * Job::bytes),
+              mailbox};
     // ptxas ignores setmaxnreg unless it knows the registers at entry.
     setResidentBlocks(1);
+
     awaitPredecessor();
     Val warp = warpId();
     ifElse(
@@ -48,10 +68,13 @@ Launch hopperGemm(const Matmul &matmul, const SortedPairs &sorted,
           takeRegisters(stage.consumerRegisters());
           consume(gemm, warp - 4);
         });
+    // The other block may still write to this one's shared memory.
+    if (clusterBlocks > 1)
+      meetInCluster();
   };
-  int64_t partialTiles = matmul.op.isDense() ? 0 : matmul.experts();
-  plan::Grid mostJobs{matmul.slots(), stage.height, stage.panelPairs(),
-                      partialTiles * stage.panelPairs()};
+  plan::Grid mostJobs =
+      GemmJobs::most(matmul, sorted.tileHeight,
+                     stage.panelPairs() * clusterBlocks * schedule.depthParts);
   KernelOptions options{.threads = (1 + consumerWarpgroups) * warpgroupThreads,
                         .persistent = true,
                         .awaitsItself = true};

@@ -7,30 +7,45 @@
 #ifndef MOE_LIB_KERNELGEN_GPU_HOPPERGEMM_H
 #define MOE_LIB_KERNELGEN_GPU_HOPPERGEMM_H
 
+#include "GemmJobs.h"
 #include "HopperPipeline.h"
 
-#include "moe/KernelGen/Gpu/Matmul.h"
+#include "moe/KernelGen/Gpu/HopperSchedule.h"
 
 namespace moe::gen::hopper {
 
 constexpr int consumerWarpgroups = 2;
+constexpr int consumerWarps = 4 * consumerWarpgroups;
 constexpr int producerBarrier = 1;
 
-/// An expert's rows are shared among its tiles in multiples of this.
-constexpr int heightStep = 16;
+/// A job's parts of the depth, and the handover at which it meets the others.
+struct Span {
+  explicit Span(Val bits) : bits(bits) {}
+  Span(Val firstPart, Val endPart, Val handover)
+      : bits(firstPart | (endPart << 4) | (handover << 8)) {}
+  Val firstPart() const { return bits & 15; }
+  Val endPart() const { return (bits >> 4) & 15; }
+  Val handover() const { return bits >> 8; }
 
-/// Some rows of one expert by two panels of weights: the same panel of two
-/// matrices, or neighbouring panels of one. A job without rows means "stop".
-struct Job {
-  Val expert, firstRow, rows, panelPair;
+  Val bits;
+};
+
+/// Its group of weights is two panels: the same panel of two matrices, or
+/// neighbouring panels of one. A job without rows means "stop".
+struct Job : GemmJob {
+  Span span{0};
 
   static constexpr int bytes = 16;
   void storeTo(Val address) const {
-    storeAligned(makeVector({expert, firstRow, rows, panelPair}), address);
+    Val shape = rows | (span.bits << 9);
+    storeAligned(makeVector({expert, firstRow, shape, group}), address);
   }
+  /// One shuffle tells ptxas that all lanes branch alike. After two it doubts
+  /// that, and moves each of wgmma's descriptors to a uniform register anew.
   static Job loadFrom(Val address) {
     Val fields = loadAligned(vectorOf(4, i32()), address);
-    return {fields[0], fields[1], shuffle(fields[2], 0), fields[3]};
+    Val shape = shuffle(fields[2], 0);
+    return {{fields[0], fields[1], shape & 511, fields[3]}, Span(shape >> 9)};
   }
 };
 
@@ -65,29 +80,79 @@ struct StageLayout {
     return (504 - producerRegisters()) / consumerWarpgroups / 8 * 8;
   }
   int stages() const {
-    constexpr int bookkeeping = 1024;
+    constexpr int bookkeeping = 2 * swizzleAlignment;
     return std::min(8, (sharedMemoryLimit - bookkeeping) / bytes());
   }
 };
 
-struct Gemm {
-  Launch &launch;
-  const Matmul &matmul;
-  const SortedPairs &sorted;
-  bool inputIsSorted;
+struct Gemm : GemmRows {
+  const HopperSchedule &schedule;
+  Buffer partialSums;
   StageLayout stage;
   Val tokens;
   Ring ring;
   /// A `Job` for each stage, valid in the first stage of that job.
   Val jobs;
+  /// Two words through which the producers learn their next job.
+  Val mailbox;
 
+  int clusterBlocks() const { return schedule.clusterBlocks; }
+  bool splitsDepth() const { return schedule.depthParts > 1; }
+  Val stepOfPart(Val part) const {
+    return part * stage.matrix(0).depthSteps() / schedule.depthParts;
+  }
+  Val firstStep(const Job &job) const {
+    return stepOfPart(splitsDepth() ? job.span.firstPart() : 0);
+  }
+  Val endStep(const Job &job) const {
+    return stepOfPart(splitsDepth() ? job.span.endPart() : 1);
+  }
   Val jobIn(const Ring::Cursor &cursor) const {
     return jobs + cursor.stage() * Job::bytes;
   }
-  /// The (token, slot) pair of a sorted row.
-  Val pairOf(Val row) const {
-    return sorted.order ? loadAt(i32(), launch.read(sorted.order), row) : row;
-  }
+};
+
+/// The launch's jobs, as one block of each cluster sees them. The last ones are
+/// split along the depth, so that all blocks finish at about the same time.
+class JobList {
+public:
+  explicit JobList(const Gemm &gemm);
+
+  Val size() const;
+  Job operator[](Val index) const;
+
+  /// The body calls its second argument shortly before it is done with the job.
+  using JobBody =
+      llvm::function_ref<void(const Job &, llvm::function_ref<void()>)>;
+  /// Jobs differ in width, so a block takes whichever is next. Every producer
+  /// thread must get here.
+  void takeInTurn(JobBody body) const;
+
+private:
+  const Gemm &gemm;
+  GemmJobs jobs;
+  Val wholeJobs, splitJobs;
+};
+
+/// One warp's link to the other parts of its job, if the job has any.
+class Handover {
+public:
+  Handover(const Gemm &gemm, Span span, Val warp);
+
+  /// Waits for the earlier parts' sums, which replace `own` or add to it.
+  Vals receive(const Vals &own, bool add) const;
+  /// Leaves the sums for the next part, or calls `finish` if they are whole.
+  void sendOrFinish(llvm::ArrayRef<Val> sums,
+                    llvm::function_ref<void()> finish) const;
+
+private:
+  Val address(size_t sum) const;
+
+  Span span;
+  int parts;
+  Val memory;
+  /// A flag that holds how many parts the sums in memory cover.
+  Val progress;
 };
 
 /// One warpgroup takes the block's jobs in turn and copies their operands.

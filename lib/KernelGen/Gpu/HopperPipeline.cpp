@@ -8,10 +8,14 @@ using namespace mlir;
 
 namespace moe::gen::hopper {
 
+static Type pointerTo(NVVM::NVVMMemorySpace space) {
+  return LLVM::LLVMPointerType::get(builder().getContext(),
+                                    static_cast<unsigned>(space));
+}
+
 static Value inAddressSpace(Val pointer, NVVM::NVVMMemorySpace space) {
-  Type type = LLVM::LLVMPointerType::get(builder().getContext(),
-                                         static_cast<unsigned>(space));
-  return LLVM::AddrSpaceCastOp::create(builder(), type, pointer.value());
+  return LLVM::AddrSpaceCastOp::create(builder(), pointerTo(space),
+                                       pointer.value());
 }
 
 static Value global(Val pointer) {
@@ -36,16 +40,19 @@ void fenceAsyncProxy() {
       NVVM::SharedSpaceAttr::get(context, NVVM::SharedSpace::shared_cta));
 }
 
-Ring::Ring(int stages, int stageBytes, int consumerWarps)
-    : stages(stages), stageBytes(stageBytes),
+Ring::Ring(int stages, int stageBytes, int consumerWarps, int clusterBlocks)
+    : stages(stages), stageBytes(stageBytes), clusterBlocks(clusterBlocks),
       data(sharedMemory(int64_t{stages} * stageBytes, swizzleAlignment)),
       barriers(sharedMemory(int64_t{stages} * 16)) {
   ifThen(threadId() < stages, [&] {
     initBarrier(fullBarrier(threadId()), warpgroupThreads + 1);
-    initBarrier(emptyBarrier(threadId()), consumerWarps);
+    initBarrier(emptyBarrier(threadId()), consumerWarps * clusterBlocks);
     fenceAsyncProxy();
   });
-  barrier();
+  if (clusterBlocks > 1)
+    meetInCluster();
+  else
+    barrier();
 }
 
 void Ring::Cursor::advance() const {
@@ -65,12 +72,19 @@ void Ring::Cursor::expectBulkBytes(Val bytes) const {
       /*relaxed=*/false, /*predicate=*/Value());
 }
 
-void Ring::Cursor::copyBulk(Val destination, Val source, int64_t bytes) const {
+void Ring::Cursor::copyBulk(Val destination, Val source, int64_t bytes,
+                            bool evictFirst) const {
+  // What `createpolicy.fractional.L2::evict_first` gives.
+  constexpr int64_t evictFirstPolicy = 0x12f0000000000000;
   Value to = inAddressSpace(destination, NVVM::NVVMMemorySpace::SharedCluster);
   Value from = global(source);
   Value barrier = ring.fullBarrier(stage()).value();
+  Value receivers;
+  if (ring.clusterBlocks > 1)
+    receivers = Val((1 << ring.clusterBlocks) - 1).as(i16());
   NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
-      builder(), to, from, barrier, Val(bytes).value(), Value(), Value());
+      builder(), to, from, barrier, Val(bytes).value(), receivers,
+      evictFirst ? Val(evictFirstPolicy).value() : Value());
 }
 
 void Ring::Cursor::arriveAfterPieces() const {
@@ -83,9 +97,11 @@ void Ring::Cursor::waitUntilFull() const {
 }
 
 void Ring::release(Val stage) const {
-  ifThen(laneId() == 0, [&] {
-    NVVM::MBarrierArriveOp::create(builder(), Type(),
-                                   emptyBarrier(stage).value(), Value());
+  ifThen(laneId() < clusterBlocks, [&] {
+    Val empty = emptyBarrier(stage);
+    if (clusterBlocks > 1)
+      empty = inBlock(empty, laneId());
+    NVVM::MBarrierArriveOp::create(builder(), Type(), empty.value(), Value());
   });
 }
 
@@ -98,6 +114,51 @@ void meet(int barrier, int threads) {
 void copyPiece(Val destination, Val source) {
   NVVM::CpAsyncOp::create(builder(), destination.value(), global(source),
                           pieceBytes, NVVM::LoadCacheModifierKind::CG, Value());
+}
+
+void setClusterBlocks(int blocks) {
+  currentKernel()->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
+                           builder().getDenseI32ArrayAttr({blocks, 1, 1}));
+}
+
+Val rankInCluster() {
+  return NVVM::BlockInClusterIdXOp::create(builder(), i32()).getResult();
+}
+
+Val inBlock(Val address, Val rank) {
+  Type type = pointerTo(NVVM::NVVMMemorySpace::SharedCluster);
+  return NVVM::MapaOp::create(builder(), type, valuesOf({address, rank}))
+      .getResult();
+}
+
+void meetInCluster() {
+  NVVM::ClusterArriveOp::create(builder(), UnitAttr());
+  NVVM::ClusterWaitOp::create(builder(), UnitAttr());
+}
+
+Val loadVolatile(Val address) {
+  return LLVM::LoadOp::create(builder(), i32(), address.value(), 4,
+                              /*isVolatile=*/true)
+      .getRes();
+}
+
+void storeVolatile(Val value, Val address) {
+  LLVM::StoreOp::create(builder(), value.value(), address.value(), 4,
+                        /*isVolatile=*/true);
+}
+
+Val loadAcquire(Val address) {
+  auto access = LLVM::LoadOp::create(builder(), i32(), address.value(), 4);
+  access.setOrdering(LLVM::AtomicOrdering::acquire);
+  access.setSyncscope("device");
+  return access.getRes();
+}
+
+void storeRelease(Val value, Val address) {
+  auto access =
+      LLVM::StoreOp::create(builder(), value.value(), address.value(), 4);
+  access.setOrdering(LLVM::AtomicOrdering::release);
+  access.setSyncscope("device");
 }
 
 void giveUpRegisters(int keep) {

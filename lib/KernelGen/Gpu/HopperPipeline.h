@@ -23,8 +23,9 @@ inline Val swizzledOffset(Val row, Val piece) {
 /// Stages in shared memory that one warpgroup fills and other warps drain.
 class Ring {
 public:
-  /// Every thread of the block must get here.
-  Ring(int stages, int stageBytes, int consumerWarps);
+  /// Every thread of the cluster must get here. Its blocks' rings move in step,
+  /// and a bulk copy fills the same stage of all.
+  Ring(int stages, int stageBytes, int consumerWarps, int clusterBlocks);
 
   /// A thread's place in the ring.
   class Cursor {
@@ -37,7 +38,8 @@ public:
     void waitUntilEmpty() const;
     /// One thread does this once a stage. It also publishes its earlier stores.
     void expectBulkBytes(Val bytes) const;
-    void copyBulk(Val destination, Val source, int64_t bytes) const;
+    void copyBulk(Val destination, Val source, int64_t bytes,
+                  bool evictFirst) const;
     /// Every producer thread does this once a stage, after its `copyPiece`s.
     void arriveAfterPieces() const;
 
@@ -58,6 +60,7 @@ private:
 
   int stages;
   int stageBytes;
+  int clusterBlocks;
   Val data, barriers;
 };
 
@@ -68,6 +71,21 @@ void fenceAsyncProxy();
 void meet(int barrier, int threads);
 
 void copyPiece(Val destination, Val source);
+
+/// Launches the kernel in clusters of this many blocks.
+void setClusterBlocks(int blocks);
+Val rankInCluster();
+/// The same place in the shared memory of another block of the cluster.
+Val inBlock(Val address, Val rank);
+/// Waits for all threads of the cluster and orders their accesses.
+void meetInCluster();
+
+/// Accesses to a word that another block changes or watches. The second pair
+/// also orders the accesses around it.
+Val loadVolatile(Val address);
+void storeVolatile(Val value, Val address);
+Val loadAcquire(Val address);
+void storeRelease(Val value, Val address);
 
 void giveUpRegisters(int keep);
 void takeRegisters(int count);

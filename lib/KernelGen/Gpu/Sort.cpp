@@ -51,17 +51,22 @@ public:
         firstPair(blockId() * shape.pairsPerBlock()),
         counters(sharedMemory(4 * shape.experts * shape.histograms())) {}
 
-  void emit() {
+  void emit(bool idsAreSettled) {
     setResidentBlocks(1);
     forRange(threadId(), shape.experts * shape.histograms(), shape.threads(),
              [&](Val index) { storeAt(0, counters, index); });
     barrier();
-    awaitPredecessor();
+    if (!idsAreSettled)
+      awaitPredecessor();
     count();
     barrier();
-    Val validPairs = scan();
+    Val validPairs = scan(/*awaits=*/idsAreSettled);
     barrier();
     scatter(validPairs);
+    if (sorted.flags)
+      forRange(blockId() * shape.threads() + threadId(), sorted.flagCount,
+               blockCount() * shape.threads(),
+               [&](Val flag) { storeAt(0, launch.write(sorted.flags), flag); });
   }
 
 private:
@@ -117,7 +122,7 @@ private:
 
   /// Leaves each expert's first row in histogram 0, and in a warp's histogram
   /// the rows that come before the warp's. Returns the number of valid pairs.
-  Val scan() const {
+  Val scan(bool awaits) const {
     int64_t share = llvm::divideCeilSigned(shape.experts, shape.threads());
     Val first = threadId() * share;
     Val end = min(first + share, shape.experts);
@@ -138,6 +143,8 @@ private:
     });
     auto [firstRow, allRows] = blockPrefixSum(own[0]);
     auto [firstTile, allTiles] = blockPrefixSum(own[1]);
+    if (awaits)
+      awaitPredecessor();
 
     forRange(first, end, 1, {firstRow, firstTile}, [&](Val expert, Vals next) {
       Val rows = load(i32(), counter(last, expert));
@@ -208,7 +215,7 @@ plan::Affine tileTableSize(SortOp sort, int tileHeight) {
 }
 
 Launch sortPairs(SortOp sort, Buffer ids, const SortedPairs &sorted,
-                 int64_t maxTokens) {
+                 int64_t maxTokens, bool idsAreSettled) {
   int64_t slots = sort.getNumSlots();
   SortShape shape(sort, maxTokens * slots);
   return {sort.getLoc(),
@@ -217,7 +224,7 @@ Launch sortPairs(SortOp sort, Buffer ids, const SortedPairs &sorted,
           {slots, shape.pairsPerBlock()},
           [&](Launch &launch, Val tokens) {
             SortKernel(launch, shape, sorted, launch.read(ids), tokens * slots)
-                .emit();
+                .emit(idsAreSettled);
           }};
 }
 

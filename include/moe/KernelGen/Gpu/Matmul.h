@@ -82,15 +82,6 @@ struct MatvecOptions {
 /// For few tokens: each pair reads its expert. Input and result are dense.
 Launch groupedMatvec(const Matmul &matmul, const MatvecOptions &options);
 
-/// The nearest to `wanted` that a tile of `hopperGemm` can have as its height.
-int hopperTileHeight(llvm::ArrayRef<PackedMatrix> matrices, int wanted);
-
-/// For many tokens. The input is padded bf16 rows in `ColumnOrder::Operand`,
-/// in sorted order if `inputIsSorted`. The result is padded bf16 rows in sorted
-/// order. A dense matmul takes only `tileHeight` from `sorted`.
-Launch hopperGemm(const Matmul &matmul, const SortedPairs &sorted,
-                  bool inputIsSorted);
-
 } // namespace moe::gen
 
 #endif // MOE_KERNELGEN_GPU_MATMUL_H

@@ -44,6 +44,9 @@ struct SortedPairs {
   /// or fewer.
   Buffer tiles;
   int tileHeight = 0;
+  /// Words that are zero between launches, for GEMMs to signal with.
+  Buffer flags;
+  int64_t flagCount = 0;
 };
 
 /// The i32 fields of an entry of the tile table.
@@ -58,9 +61,10 @@ constexpr int tileEntryBytes = 4 * TileEntryFields;
 
 plan::Affine tileTableSize(SortOp sort, int tileHeight);
 
-/// A stable counting sort in one launch. Null tables are left out.
+/// A stable counting sort in one launch. Null tables are left out. If the
+/// previous launch does not write the ids, it counts them while that one runs.
 Launch sortPairs(SortOp sort, Buffer ids, const SortedPairs &sorted,
-                 int64_t maxTokens);
+                 int64_t maxTokens, bool idsAreSettled);
 
 } // namespace moe::gen
 

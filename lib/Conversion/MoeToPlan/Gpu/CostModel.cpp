@@ -19,6 +19,9 @@ CostModel::CostModel(mlir::func::FuncOp function, const Schedule &given,
     // wins until pairs often share an expert.
     matvecTokens = std::min(matvecTokens, experts / 2 / sort.getNumSlots());
     narrowTokens = preferred.narrowRowsPerExpert * experts / sort.getNumSlots();
+    if (preferred.crowdedRowsPerExpert)
+      crowdedTokens =
+          preferred.crowdedRowsPerExpert * experts / sort.getNumSlots();
   });
   if (!schedule.matvecTokens)
     schedule.matvecTokens = std::max<int64_t>(matvecTokens, 1);
@@ -36,6 +39,8 @@ llvm::SmallVector<int64_t> CostModel::variantStarts() const {
   // Otherwise the end of the narrow tiles is near enough.
   if (narrowTokens > 2 * shortBatch)
     starts.push_back(shortBatch + 1);
+  if (crowdedTokens)
+    starts.push_back(*crowdedTokens);
   return starts;
 }
 
@@ -47,10 +52,13 @@ VariantSchedule CostModel::scheduleFor(int64_t minTokens,
     height = std::min(height, preferred.narrowTileHeight);
   VariantSchedule variant{.matvecWarps = schedule.matvecWarps,
                           .tileHeight = static_cast<int>(height),
-                          .typicalTokens = invariantTypicalTokens};
+                          .typicalTokens = invariantTypicalTokens,
+                          .batchInvariant = schedule.batchInvariant};
   if (schedule.batchInvariant)
     return variant;
   variant.takesMatvec = maxTokens <= schedule.matvecTokens;
+  variant.isNarrow = maxTokens <= narrowTokens;
+  variant.isCrowded = crowdedTokens && minTokens >= *crowdedTokens;
   variant.reroutes = maxTokens == 1;
   variant.typicalTokens =
       variant.takesMatvec ? minTokens : std::max(minTokens, maxTokens / 4);

@@ -18,6 +18,10 @@ struct VariantSchedule {
   int tileHeight;
   /// The T for which the matvec and the router split their work.
   int64_t typicalTokens;
+  bool batchInvariant;
+  /// Whether experts typically have few rows, or very many.
+  bool isNarrow = false;
+  bool isCrowded = false;
 };
 
 /// What suits a matvec and a GEMM on the target.
@@ -28,6 +32,8 @@ struct Preferences {
   int64_t narrowTileHeight;
   int64_t narrowRowsPerExpert;
   int64_t tallestTile;
+  /// From here on the GEMM has another schedule; zero if it has none.
+  int64_t crowdedRowsPerExpert = 0;
 };
 
 class CostModel {
@@ -44,6 +50,8 @@ private:
   Preferences preferred;
   /// The longest batch in which experts have few rows.
   int64_t narrowTokens;
+  /// The shortest in which they have very many.
+  std::optional<int64_t> crowdedTokens;
 };
 
 } // namespace moe::gpu

@@ -1,5 +1,6 @@
 // The matmuls of Hopper's own target, whose GEMM uses wgmma.
 
+#include "HopperCostModel.h"
 #include "Lowering.h"
 
 using namespace mlir;
@@ -34,7 +35,9 @@ public:
             // short batch.
             .narrowTileHeight = 64,
             .narrowRowsPerExpert = 40,
-            .tallestTile = 160};
+            .tallestTile = 160,
+            // Most experts then need two tiles, which can share their weights.
+            .crowdedRowsPerExpert = 192};
   }
 
 private:
@@ -43,8 +46,17 @@ private:
     return gen::packedMatrices(op, resultOrderOf(op));
   }
 
+  HopperCostModel costModel() const {
+    return {schedule, plan.getMaxTokens(),
+            [this](GroupedMatmulOp op) { return matricesOf(op); }};
+  }
+
   int tileHeightOf(GroupedMatmulOp op) const override {
-    return gen::hopperTileHeight(matricesOf(op), schedule.tileHeight);
+    return costModel().tileHeight(op);
+  }
+
+  int64_t flagsOf(GroupedMatmulOp op) const override {
+    return costModel().scheduleOf(op).flags();
   }
 
   Value stagedInput(GroupedMatmulOp op) {
@@ -53,6 +65,10 @@ private:
     int64_t rows = getStaticElements(op.getInput().getType()) / depth;
     Value &staged = stagedInputs[{source.buffer, rows, depth}];
     if (!staged) {
+      // The sort comes next, and can count while this runs. Only a variant for
+      // one token count has its launches reordered.
+      if (!op.isDense() && plan.getMinTokens() < plan.getMaxTokens())
+        settledIds = plan.getDense(op.getSort().getIds());
       staged = plan.allocate("staged", {0, rows * gen::paddedWidth(depth) * 2});
       launch(gen::stageOperand(op.getLoc(), source, staged, rows, depth));
     }
@@ -60,14 +76,19 @@ private:
   }
 
   void launchGemm(GroupedMatmulOp op) override {
-    gen::SortedPairs sorted = rowsOfGemm(op);
+
     bool inputIsSorted = hasLayout(op.getInput(), operandRows);
     Value input = inputIsSorted ? plan.findStorage(op.getInput())->memory
                                 : stagedInput(op);
+    gen::SortedPairs sorted = rowsOfGemm(op);
     bool feedsMatmuls = resultOrderOf(op) == ColumnOrder::Operand;
     Value result = allocateProducts(op, feedsMatmuls ? "hidden" : "products");
+    gen::HopperSchedule chosen = costModel().scheduleOf(op);
+    Value partialSums;
+    if (int64_t bytes = chosen.partialSumBytes(sorted.tileHeight))
+      partialSums = plan.allocate("partial_sums", {bytes, 0});
     launch(gen::hopperGemm(describe(op, {input}, {result}), sorted,
-                           inputIsSorted));
+                           inputIsSorted, chosen, partialSums));
     plan.bindPrivate(op, feedsMatmuls ? operandRows : naturalRows, result);
   }
 

@@ -34,6 +34,8 @@ protected:
   matricesOf(GroupedMatmulOp op) const = 0;
   /// The nearest to the schedule's that the op's GEMM can have.
   virtual int tileHeightOf(GroupedMatmulOp op) const = 0;
+  /// How many of `SortedPairs::flags` the op's GEMM uses.
+  virtual int64_t flagsOf(GroupedMatmulOp) const { return 0; }
   /// Binds the result to `naturalRows`, or to a layout that only GEMMs read.
   virtual void launchGemm(GroupedMatmulOp op) = 0;
 
@@ -72,6 +74,8 @@ protected:
   PlanBuilder &plan;
   VariantSchedule schedule;
   llvm::DenseMap<mlir::Operation *, gen::SortedPairs> sorts;
+  /// A buffer of ids that was complete before the latest launch.
+  mlir::Value settledIds;
   /// The routers that a matvec may repeat, by the buffer of their ids.
   llvm::DenseMap<mlir::Value, gen::Router> routers;
   /// The ids that each matvec read, by the buffer of its result.

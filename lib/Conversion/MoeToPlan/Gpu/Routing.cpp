@@ -59,8 +59,12 @@ gen::SortedPairs Variant::sortedBy(SortOp sort) {
     return sorted;
   sorted.tileHeight = std::numeric_limits<int>::max();
   for (Operation *user : sort->getUsers())
-    if (auto matmul = dyn_cast<GroupedMatmulOp>(user))
+    if (auto matmul = dyn_cast<GroupedMatmulOp>(user)) {
       sorted.tileHeight = std::min(sorted.tileHeight, tileHeightOf(matmul));
+      sorted.flagCount = std::max(sorted.flagCount, flagsOf(matmul));
+    }
+  if (sorted.flagCount)
+    sorted.flags = plan.allocate("flags", {4 * sorted.flagCount, 0});
   plan::Affine perPair{0, 4 * sort.getNumSlots()};
   sorted.order = plan.allocate("order", perPair);
   sorted.position = plan.allocate("position", perPair);
@@ -71,8 +75,9 @@ gen::SortedPairs Variant::sortedBy(SortOp sort) {
 }
 
 void Variant::launchSort(SortOp sort, const gen::SortedPairs &tables) {
-  launch(gen::sortPairs(sort, plan.getDense(sort.getIds()), tables,
-                        plan.getMaxTokens()));
+  Value ids = plan.getDense(sort.getIds());
+  launch(gen::sortPairs(sort, ids, tables, plan.getMaxTokens(),
+                        /*idsAreSettled=*/ids == settledIds));
 }
 
 bool Variant::lowerOp(SortTablesOp op) {

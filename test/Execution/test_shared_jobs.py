@@ -1,0 +1,52 @@
+"""Shapes at which Hopper's GEMM shares one job among several blocks."""
+
+import numpy as np
+
+from moec_testing import settings
+from moec_testing.execution import FLOAT_TOLERANCE, ExecutionTest, take
+from moec_testing.models import MoeModel
+from moec_testing.testcase import each
+
+# The gate's depth is split. With 3 experts there are fewer jobs than blocks,
+# so the parts run together; with 48 there are more, and they follow each other.
+DEEP = {
+    "few jobs": MoeModel(hidden=4096, experts=3, width=256, weights="q4_k"),
+    "many jobs": MoeModel(hidden=4224, experts=48, width=640),
+    "four parts": MoeModel(hidden=8320, experts=40, width=576, weights="q4_0"),
+}
+
+
+class SharedJobs(ExecutionTest):
+    def setUp(self):
+        if settings.target() != "sm_90a":
+            self.skipTest("only sm_90a shares jobs")
+        super().setUp()
+
+    def check_some_rows(self, compiled, inputs, tolerance):
+        """The reference is slow, so it gets a sample."""
+        y = compiled.run(inputs)["y"]
+        rows = self.rng.permutation(len(y))[:24]
+        expected = compiled.reference(take(inputs, rows))["y"]
+        self.assert_close(y[rows], expected, tolerance)
+        return y
+
+    @each(DEEP)
+    def test_split_depth(self, model):
+        compiled = self.compile(model, 120, external=True)
+        inputs = self.routed_inputs(model, self.random_ids(model, 120))
+        y = self.check_some_rows(compiled, inputs, 3e-2)
+        # Other rows' ids decide which jobs are split, but never this row's bits.
+        inputs["ids"][1::2] = [0, -1]
+        self.assert_same_bits(compiled.run(inputs)["y"][::2], y[::2])
+
+    def test_clusters(self):
+        model = MoeModel(hidden=4096, experts=7, used=1, width=4224, weights="bf16")
+        # Too low to halve, halved unevenly, full, and in several tiles.
+        counts = [1, 16, 17, 0, 320, 321, 900]
+        ids = self.rng.permutation(np.repeat(np.arange(7), counts))[:, None]
+        inputs = self.routed_inputs(model, ids)
+        clustered = self.compile(model, len(ids), external=True)
+        y = self.check_some_rows(clustered, inputs, FLOAT_TOLERANCE)
+        # This one uses no clusters, so every row has a witness.
+        alone = self.compile(model, len(ids), "--batch-invariant", external=True)
+        self.assert_close(y, alone.run(inputs)["y"], 2e-3)
