@@ -116,7 +116,7 @@ class GgmlExperts:
     def measure(self, calls: list[Call]) -> Measurement:
         ggml = self._ggml
         y = np.empty_like(calls[-1].x)
-        nodes = len(calls) * (2 * self._model.used + 16)
+        nodes = len(calls) * (2 * self._model.used + 32)
         with ExitStack() as cleanup:
             context = self._new_context(nodes, cleanup)
             graph = ggml.new_graph_custom(context, nodes, False)

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu import Gpu
-from moec_testing.formats import Format
+from moec_testing.formats import FORMATS, Format
 from native import BenchError, Library, created
 from timing import Measurement, median_seconds
-from workload import Call, Weights
+from workload import Call, Floats, Weights
 
 Arrays = Sequence[NDArray[Any]]
 
@@ -72,7 +72,7 @@ class Moec:
         self._artifact = self._create("artifact", "open", bytes(path))
         info = _ArtifactInfo(sizeof(_ArtifactInfo))
         self._call("artifact_describe", self._artifact, byref(info))
-        if (info.target != b"cpu") != bool(gpu):
+        if info.target.startswith(b"cpu") == bool(gpu):
             raise BenchError(
                 f"{path} is for {info.target.decode()}; give that --target"
             )
@@ -92,13 +92,21 @@ class Moec:
         self._cleanup.callback(release, handle)
         return handle
 
-    def bind(self, form: Format, weights: Weights) -> None:
-        """Adds a copy of the layer. Calls take the copies in turn."""
+    def bind(
+        self, form: Format, weights: Weights, floats: dict[str, Floats] | None = None
+    ) -> None:
+        """Adds a copy of the layer, with any f32 matrices in `floats`. Calls take
+        the copies in turn."""
+        forms = dict.fromkeys(weights, form)
+        for name, matrix in (floats or {}).items():
+            forms[name] = FORMATS["f32"]
+            weights = {**weights, name: matrix.view(np.uint8)[None]}
         if not self._gpu:
             weights = {name: data.copy() for name, data in weights.items()}
             self._read_in_place.append(weights)
         tensors = (ctypes.POINTER(_Tensor) * len(weights))()
         for i, (name, data) in enumerate(weights.items()):
+            form = forms[name]
             columns = data.shape[2] // form.block_bytes * form.block_size
             tensor = _Tensor(
                 size=sizeof(_Tensor),

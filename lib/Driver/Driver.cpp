@@ -61,7 +61,7 @@ static FailureOr<KernelCode> emitCode(ModuleOp kernels, const Target &target) {
     return emitNvidiaCode(*lowered, target);
   if (target.family == Target::Family::ROCDL)
     return emitAmdCode(*lowered, target);
-  return emitCpuCode(*lowered);
+  return emitCpuCode(*lowered, target);
 }
 
 static schema::CodeKind serialize(KernelCode::Kind kind) {

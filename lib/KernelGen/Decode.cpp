@@ -68,9 +68,7 @@ Val emitBlockExpr(const BlockExpr &expr, Val block, Val index) {
   }
 }
 
-/// `expr` for a run of known indices: all addresses and shifts are constants,
-/// so each byte operand is one load and a shuffle.
-static Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes) {
+Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes) {
   auto evaluateRun = [&](const BlockExpr &indexOnly) {
     SmallVector<int64_t> values;
     for (int lane = 0; lane < lanes; ++lane)
@@ -102,6 +100,12 @@ static Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes) {
     offset -= lowest;
   Val bytes = load(vectorOf(span, i8()), block + lowest);
   return convertUnsigned(pickLanes(bytes, offsets), i32());
+}
+
+int encodedBytes(Encoding encoding) {
+  if (encoding == Encoding::F32)
+    return 4;
+  return encoding == Encoding::F16 || encoding == Encoding::BF16 ? 2 : 1;
 }
 
 Val decodeField(Encoding encoding, Val bits) {

@@ -7,11 +7,14 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <sys/mman.h>
 
 using namespace moe;
 using namespace moe::runtime;
 
 namespace {
+
+constexpr uint64_t hugePageBytes = 2 << 20;
 
 using KernelFunction = void (*)(void *const *operands, int32_t tokens,
                                 int32_t block, int32_t blocks);
@@ -47,8 +50,13 @@ public:
 
   Result<Memory> allocate(uint64_t bytes) override {
     void *memory = nullptr;
-    if (bytes && posix_memalign(&memory, allocationAlignment, bytes) != 0)
+    bool isHuge = bytes >= hugePageBytes;
+    uint64_t alignment = isHuge ? hugePageBytes : allocationAlignment;
+    if (bytes && posix_memalign(&memory, alignment, bytes) != 0)
       return makeError("cannot allocate ", bytes, " bytes: out of memory");
+    // Only advice: with small pages, streaming weights keeps missing the TLB.
+    if (isHuge)
+      madvise(memory, bytes, MADV_HUGEPAGE);
     return Memory(static_cast<std::byte *>(memory), {this});
   }
   void release(void *memory) override { std::free(memory); }
@@ -72,7 +80,9 @@ public:
       auto &[function, call] = *static_cast<Task *>(data);
       function(call.operands.data(), call.tokens, block, call.blocks);
     };
-    if (pool)
+    if (call.blocks == 1)
+      runBlock(&task, 0);
+    else if (pool)
       pool->run(call.blocks, runBlock, &task);
     else
       parallelFor(parallelForData, call.blocks, runBlock, &task);

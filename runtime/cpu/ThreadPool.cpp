@@ -12,14 +12,40 @@ static unsigned usableCores() {
   return std::thread::hardware_concurrency();
 }
 
-/// A layer's launches follow each other faster than a sleeping thread wakes.
-/// Yielding instead would give away a whole time slice on a busy machine.
+/// Leaves the core to its other hardware thread for a moment.
+static void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
 template <typename Condition>
-static void spinBrieflyUntil(Condition condition) {
+void ThreadPool::Signal::await(Condition condition) {
+  // A layer's launches follow each other faster than a sleeping thread wakes.
+  // Yielding instead would give away a whole time slice on a busy machine.
   using Clock = std::chrono::steady_clock;
-  auto deadline = Clock::now() + std::chrono::microseconds(50);
-  while (!condition() && Clock::now() < deadline) {
-  }
+  auto deadline = Clock::now() + std::chrono::microseconds(200);
+  do {
+    if (condition())
+      return;
+    relax();
+  } while (Clock::now() < deadline);
+
+  std::unique_lock lock(mutex);
+  ++sleepers;
+  changed.wait(lock, condition);
+  --sleepers;
+}
+
+void ThreadPool::Signal::notify() {
+  if (sleepers == 0)
+    return;
+  // A sleeper holds the lock from its last test until it waits.
+  std::unique_lock lock(mutex);
+  lock.unlock();
+  changed.notify_all();
 }
 
 ThreadPool::ThreadPool(unsigned threads) {
@@ -35,58 +61,32 @@ ThreadPool::ThreadPool(unsigned threads) {
 }
 
 void ThreadPool::stop() {
-  {
-    std::lock_guard lock(mutex);
-    stopping = true;
-    ++generation;
-  }
-  posted.notify_all();
+  stopping = true;
+  posted.notify();
   for (std::thread &worker : workers)
     worker.join();
 }
 
-void ThreadPool::drain(Job taken) {
-  for (int64_t index = nextIndex++; index < taken.count; index = nextIndex++)
-    taken.task(taken.data, index);
+void ThreadPool::drain() {
+  int32_t done = 0;
+  for (int64_t left = untaken--; left > 0; left = untaken--, ++done)
+    job.task(job.data, static_cast<int32_t>(job.count - left));
+  if (done > 0 && (unfinished -= done) == 0)
+    finished.notify();
 }
 
 void ThreadPool::work() {
-  uint64_t seen = 0;
-  auto hasNews = [&] { return generation != seen; };
-  while (true) {
-    spinBrieflyUntil(hasNews);
-    std::unique_lock lock(mutex);
-    posted.wait(lock, hasNews);
-    if (stopping)
-      return;
-    seen = generation;
-    Job taken = job;
-    if (taken.count == 0)
-      continue;
-    ++busyWorkers;
-    lock.unlock();
-    drain(taken);
-    lock.lock();
-    if (--busyWorkers == 0)
-      finished.notify_one();
+  while (!stopping) {
+    posted.await([&] { return untaken > 0 || stopping; });
+    drain();
   }
 }
 
 void ThreadPool::run(int32_t count, moe_task task, void *data) {
-  if (count == 1)
-    return task(data, 0);
-  std::unique_lock lock(mutex);
   job = {count, task, data};
-  nextIndex = 0;
-  ++generation;
-  lock.unlock();
-  posted.notify_all();
-
-  drain({count, task, data});
-
-  auto isIdle = [&] { return busyWorkers == 0; };
-  spinBrieflyUntil(isIdle);
-  lock.lock();
-  job = {};
-  finished.wait(lock, isIdle);
+  unfinished = count;
+  untaken = count;
+  posted.notify();
+  drain();
+  finished.await([&] { return unfinished == 0; });
 }

@@ -11,7 +11,9 @@
 
 namespace moe::cpu {
 
-/// The default parallel-for. The calling thread is one of the `threads`.
+/// The default parallel-for. The calling thread is one of the `threads`. While
+/// jobs follow each other closely no thread takes a lock, and nobody ever waits
+/// for a thread that has taken no index.
 class ThreadPool {
 public:
   /// Zero threads means one for each core that this process may use.
@@ -22,25 +24,38 @@ public:
   unsigned size() const { return workers.size() + 1; }
 
 private:
-  struct Job {
+  /// Lets threads wait for a condition on sequentially consistent atomics.
+  class Signal {
+  public:
+    template <typename Condition>
+    void await(Condition condition);
+    /// Follows each change that can make a condition true.
+    void notify();
+
+  private:
+    std::atomic<unsigned> sleepers = 0;
+    std::mutex mutex;
+    std::condition_variable changed;
+  };
+
+  static constexpr size_t cacheLine = 64;
+
+  void work();
+  void drain();
+  void stop();
+
+  /// The indices that no thread has taken; zero or less once all are. Taking
+  /// one keeps the job in place until `unfinished` has been reduced.
+  alignas(cacheLine) std::atomic<int64_t> untaken = 0;
+  alignas(cacheLine) std::atomic<int32_t> unfinished = 0;
+  struct alignas(cacheLine) Job {
     int32_t count = 0;
     moe_task task = nullptr;
     void *data = nullptr;
-  };
-
-  void work();
-  void drain(Job taken);
-  void stop();
-
-  std::mutex mutex;
-  std::condition_variable posted;
-  std::condition_variable finished;
-  /// Empty once all indices are taken, so that nobody waits for a late worker.
-  Job job;
-  bool stopping = false;
-  std::atomic<uint64_t> generation = 0;
-  std::atomic<unsigned> busyWorkers = 0;
-  alignas(64) std::atomic<int64_t> nextIndex = 0;
+  } job;
+  std::atomic<bool> stopping = false;
+  Signal posted;
+  Signal finished;
   std::vector<std::thread> workers;
 };
 

@@ -53,7 +53,8 @@ TEST_P(Cpu, UsesTheCallersParallelFor) {
   };
   ASSERT_OK(start());
   expectRight(chunkTokens + 1);
-  EXPECT_EQ(calls, 2 * 3);
+  // Of the 2 * 3 launches, those of one block run on the calling thread.
+  EXPECT_EQ(calls, 3);
 }
 
 TEST_P(Cpu, ReadsWeightsInPlace) {

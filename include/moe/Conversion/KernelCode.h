@@ -18,8 +18,9 @@ struct KernelCode {
   std::vector<std::string> features;
 };
 
-/// Takes the result of `--kern-to-cpu`, and generates code for this machine.
-mlir::FailureOr<KernelCode> emitCpuCode(mlir::ModuleOp kernels);
+/// Takes the result of `--kern-to-cpu`.
+mlir::FailureOr<KernelCode> emitCpuCode(mlir::ModuleOp kernels,
+                                        const Target &target);
 /// Takes the result of `--kern-to-nvvm`. Gives PTX if there is no ptxas.
 mlir::FailureOr<KernelCode> emitNvidiaCode(mlir::ModuleOp kernels,
                                            const Target &target);

@@ -11,6 +11,13 @@ namespace moe::gen {
 /// The i32 value of `expr` for element `index` of the block at `block`.
 Val emitBlockExpr(const BlockExpr &expr, Val block, Val index);
 
+/// `expr` for a run of known indices: all addresses and shifts are constants,
+/// so each byte operand is one load and a shuffle.
+Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes);
+
+/// The bytes that hold a scale or an offset.
+int encodedBytes(Encoding encoding);
+
 /// The f32 number that the low bits of each i32 lane of `bits` stand for.
 Val decodeField(Encoding encoding, Val bits);
 

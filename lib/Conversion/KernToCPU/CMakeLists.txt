@@ -1,4 +1,4 @@
 moe_add_mlir_library(MoeKernToCPU
   EmitCpuCode.cpp
   KernToCPU.cpp
-  LINK MoeKernDialect MoeKernToLLVM)
+  LINK MoeKernDialect MoeKernelGen MoeKernToLLVM)

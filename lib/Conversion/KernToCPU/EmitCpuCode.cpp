@@ -1,26 +1,14 @@
 #include "moe/Conversion/KernToLLVM/KernToLLVM.h"
 #include "moe/Conversion/KernelCode.h"
+#include "moe/KernelGen/Cpu/InstructionSet.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Program.h"
-#include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
 
 namespace moe {
-
-/// Only extensions that the kernels gain from, so that an artifact also runs on
-/// other machines that have those. The runtime checks for each.
-static std::vector<std::string> findUsefulFeatures() {
-  llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-  std::vector<std::string> features;
-  for (const char *feature : {"sse3", "ssse3", "sse4.1", "sse4.2", "avx",
-                              "avx2", "f16c", "fma", "neon"})
-    if (host.lookup(feature))
-      features.emplace_back(feature);
-  return features;
-}
 
 static FailureOr<std::string> findLinker(Location location) {
   if (std::optional<std::string> lld = findLld())
@@ -32,15 +20,17 @@ static FailureOr<std::string> findLinker(Location location) {
                    "ld.lld nor ld is on PATH; install lld or binutils");
 }
 
-FailureOr<KernelCode> emitCpuCode(ModuleOp kernels) {
+FailureOr<KernelCode> emitCpuCode(ModuleOp kernels, const Target &target) {
   FailureOr<std::string> linker = findLinker(kernels.getLoc());
   if (failed(linker))
     return failure();
 
+  const gen::InstructionSet &isa = gen::getInstructionSet(target);
   KernelCode code{.kind = KernelCode::Kind::SharedObject,
-                  .features = findUsefulFeatures()};
-  llvm::Triple triple(llvm::sys::getProcessTriple());
+                  .features = isa.features};
+  llvm::Triple triple(isa.triple);
   Machine machine{triple.str(), triple.isX86() ? "x86-64" : "generic"};
+  machine.unrolls = false; // It gains nothing here, and costs compile time.
   if (!code.features.empty())
     machine.features = "+" + llvm::join(code.features, ",+");
   FailureOr<std::string> object =

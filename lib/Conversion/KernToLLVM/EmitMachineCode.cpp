@@ -59,12 +59,15 @@ struct Reporter : llvm::DiagnosticHandler {
 
 } // namespace
 
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
+                     bool unrolls) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager callGraph;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopUnrolling = tuning.LoopInterleaving = unrolls;
+  llvm::PassBuilder builder(&machine, tuning);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(callGraph);
   builder.registerFunctionAnalyses(functions);
@@ -105,7 +108,7 @@ FailureOr<std::string> moe::emitMachineCode(ModuleOp kernels,
     return failure();
   module->setTargetTriple(triple);
   module->setDataLayout(generator->createDataLayout());
-  optimize(*module, *generator);
+  optimize(*module, *generator, machine.unrolls);
   if (dump)
     dump->record(*module);
 

@@ -1,6 +1,7 @@
 moe_add_mlir_library(MoeToPlan
   Analysis.cpp
-  CpuLowering.cpp
+  Cpu/Lowering.cpp
+  Cpu/Products.cpp
   Gpu/CostModel.cpp
   Gpu/Hopper.cpp
   Gpu/HopperCostModel.cpp

@@ -1,5 +1,6 @@
 #include "moe/KernelGen/Gpu/PackedLayout.h"
 
+#include "moe/KernelGen/Decode.h"
 #include "moe/KernelGen/Gpu/RowScale.h"
 #include "moe/KernelGen/Gpu/Warp.h"
 
@@ -56,12 +57,6 @@ void TileLayout::addPlanes() {
          left -= 16)
       addRecord(std::min(left, 16), /*isShared=*/false);
   }
-}
-
-static int encodedBytes(Encoding encoding) {
-  if (encoding == Encoding::F32)
-    return 4;
-  return encoding == Encoding::F16 || encoding == Encoding::BF16 ? 2 : 1;
 }
 
 void TileLayout::addFactors(bool isShared) {

@@ -31,6 +31,8 @@ struct Machine {
   std::string cpu;
   /// As in "+ptx87".
   std::string features;
+  /// Whether LLVM may unroll loops further than their generators did.
+  bool unrolls = true;
 };
 
 /// If MOE_DUMP_KERNELS names a folder, keeps GPU code there as TARGET-HASH.bin,

@@ -40,8 +40,9 @@ using MatMulLauncher =
                             mlir::Value input, const Placed &result)>;
 void launchPlainMatMul(PlanBuilder &builder, mlir::Value weight,
                        mlir::Value input, const Placed &result);
-/// One element of the result. `extras` point to the dense extra operands, and
-/// `pair` is `t * k + j`, or the token in the dense form.
+/// One element of the result, or as many from `column` on as the accumulators
+/// have lanes. `extras` point to the dense extra operands, and `pair` is
+/// `t * k + j`, or the token in the dense form.
 gen::Val finishElement(GroupedMatmulOp op, gen::Vals accumulators,
                        llvm::ArrayRef<gen::Val> extras, gen::Val expert,
                        gen::Val pair, gen::Val column);
@@ -53,9 +54,13 @@ void lowerPlain(PlanBuilder &builder, RouteOp op,
 
 // Sort.cpp
 void lowerPlain(PlanBuilder &builder, SortTablesOp op);
-/// Returns a buffer with the pairs in sorted order, those with invalid ids
-/// last.
-mlir::Value launchSerialSort(PlanBuilder &builder, SortOp op);
+struct SortedTiles {
+  /// The pairs in sorted order, those with invalid ids last.
+  mlir::Value order;
+  /// Their table, for `gen::RowTiles`.
+  mlir::Value tiles;
+};
+SortedTiles launchSerialSort(PlanBuilder &builder, SortOp op);
 
 } // namespace moe
 

@@ -77,8 +77,14 @@ Val finishElement(GroupedMatmulOp op, Vals accumulators, ArrayRef<Val> extras,
     }
     llvm_unreachable("unknown kind of operand");
   };
-  for (auto [i, extra] : llvm::enumerate(extras))
-    accumulators.push_back(loadAt(f32(), extra, position(op.getExtraKind(i))));
+  Type type = accumulators.front().type();
+  for (auto [i, extra] : llvm::enumerate(extras)) {
+    ExtraKind kind = op.getExtraKind(i);
+    bool byColumn =
+        kind == ExtraKind::ExpertColumn || kind == ExtraKind::Column;
+    accumulators.push_back(
+        loadAt(byColumn ? type : f32(), extra, position(kind)).as(type));
+  }
   return emitEpilogue(op.getEpilogue(), accumulators);
 }
 

@@ -2,6 +2,8 @@
 
 #include "Plain.h"
 
+#include "moe/KernelGen/Cpu/RowTiles.h"
+
 using namespace mlir;
 using namespace moe::gen;
 
@@ -73,17 +75,24 @@ void lowerPlain(PlanBuilder &builder, SortTablesOp op) {
   });
 }
 
-Value launchSerialSort(PlanBuilder &builder, SortOp op) {
+SortedTiles launchSerialSort(PlanBuilder &builder, SortOp op) {
   PlainKernel kernel(builder, op);
   CountingSort sort(kernel, op);
   Placed placed = allocateTensor(builder, "order", op.getIds().getType());
   const TensorRef &order = kernel.add(placed, plan::Access::Write);
+  Value memory = builder.allocate(
+      "tiles", TileTableWriter::getBytes(static_cast<int64_t>(op.getExperts()),
+                                         op.getNumSlots()));
+  const TensorRef &table =
+      kernel.add({placed.type, {.memory = memory}}, plan::Access::Write);
   kernel.launch({}, 1, [&](Index) {
+    TileTableWriter tiles(table.address({}));
     sort.emit(
-        [](Val, Val) {},
+        [&](Val expert, Val rows) { tiles.add(convert(expert, i32()), rows); },
         [&](Val row, Val pair, Val) { storeAt(pair, order.address({}), row); });
+    tiles.finish(convert(order.size(0), i32()) * op.getNumSlots());
   });
-  return placed.storage.memory;
+  return {placed.storage.memory, memory};
 }
 
 } // namespace moe

@@ -1,8 +1,7 @@
 // A block decodes a few weight rows into a panel that stays in the first-level
 // cache, and multiplies all of its rows of that expert by the panel.
 
-#include "moe/KernelGen/Cpu/BlockedMatmul.h"
-
+#include "moe/KernelGen/Cpu/Matmul.h"
 #include "moe/KernelGen/Decode.h"
 
 #include <numeric>
@@ -11,79 +10,52 @@ using namespace mlir;
 
 namespace moe::gen {
 
-static constexpr int lanes = 8;
-static constexpr int64_t blockColumns = 32;
 /// 3 x 4 sums, 3 inputs and a weight fill AVX2's 16 registers.
-static constexpr int tileRows = 3;
+static constexpr int passRows = 3;
 static constexpr int64_t maxPanelRows = 4;
 
 /// About 1024 elements, in whole blocks of every weight.
-static int64_t getPanelDepth(const BlockedMatmul &matmul) {
+static int64_t getPanelDepth(const CpuMatmul &matmul, int lanes) {
   int64_t unit = lanes;
-  for (const BlockedMatmul::Weight &weight : matmul.weights)
+  for (const CpuMatmul::Weight &weight : matmul.weights)
     unit = std::lcm(unit, weight.format->blockSize);
   return llvm::divideCeilSigned(int64_t{1024}, unit) * unit;
 }
 
-int64_t BlockedMatmul::getColumnBlocks() const {
-  return llvm::divideCeilSigned(columns, blockColumns);
-}
-
 namespace {
 
-class Emitter {
+class FloatEmitter {
 public:
-  Emitter(const BlockedMatmul &matmul, const BlockedMatmul::Operands &operands,
-          BlockedMatmul::Epilogue epilogue)
+  FloatEmitter(const CpuMatmul &matmul, const CpuMatmul::Operands &operands,
+               CpuMatmul::Epilogue epilogue)
       : matmul(matmul), operands(operands), epilogue(epilogue),
+        lanes(std::max(8, matmul.isa->lanes)),
         weightCount(static_cast<int64_t>(matmul.weights.size())),
         panelColumns(std::min(maxPanelRows / weightCount, matmul.columns)),
         panelRows(panelColumns * weightCount),
-        panelDepth(getPanelDepth(matmul)),
+        panelDepth(getPanelDepth(matmul, lanes)),
         vectorDepth(matmul.depth / lanes * lanes),
         vector(vectorOf(lanes, f32())),
         panel(stackMemory(panelRows * panelDepth * 4)),
-        partialSums(
-            stackMemory(BlockedMatmul::blockRows * panelRows * lanes * 4)) {}
+        partialSums(stackMemory(RowTile::maxRows * panelRows * lanes * 4)) {}
 
-  void emitBlock() {
-    Val block = wide(blockId());
-    firstColumn = block % matmul.getColumnBlocks() * blockColumns;
-    endColumn = min(firstColumn + blockColumns, matmul.columns);
-    Val first = block / matmul.getColumnBlocks() * BlockedMatmul::blockRows;
-    Val end = min(first + BlockedMatmul::blockRows, operands.rows);
-    if (matmul.experts == 0)
-      return multiplyRun(wide(0), first, end);
-
-    Variable runStart(first);
-    forRange(first, end, 1, [&](Val sorted) {
-      Val expert = expertOf(sorted);
-      Val next = sorted + 1;
-      ifThen((next == end) | (expertOf(min(next, end - 1)) != expert), [&] {
-        Val start = runStart.get();
-        ifElse(
-            inRange(expert, matmul.experts),
-            [&] { multiplyRun(wide(expert), start, next); },
-            [&] { zeroRun(start, next); });
-        runStart.set(next);
-      });
-    });
+  void emitPart(const RowTile &tile, Val part) {
+    firstColumn = part * floatPartColumns;
+    endColumn = min(firstColumn + floatPartColumns, matmul.columns);
+    Val end = tile.first + tile.rows;
+    ifElse(
+        tile.expert >= 0, [&] { multiplyRun(tile.expert, tile.first, end); },
+        [&] { zeroRun(tile.first, end); });
   }
 
 private:
-  Val rowOf(Val sorted) const {
-    return operands.order ? wide(loadAt(i32(), operands.order, sorted))
-                          : sorted;
-  }
-  Val expertOf(Val sorted) const {
-    return loadAt(i32(), operands.ids, rowOf(sorted)) - matmul.firstExpert;
-  }
+  Val rowOf(Val sorted) const { return operands.tiles.rowOf(sorted); }
   Val inputOf(Val sorted) const {
     return operands.input +
            rowOf(sorted) / matmul.rowsPerInput * (matmul.depth * 4);
   }
   Val weightRow(int64_t index, Val expert, Val column) const {
-    const BlockedMatmul::Weight &weight = matmul.weights[index];
+    const CpuMatmul::Weight &weight = matmul.weights[index];
     return operands.weights[index] +
            (expert * weight.rowsPerExpert + weight.firstRow + column) *
                weight.format->rowBytes(matmul.depth);
@@ -106,7 +78,7 @@ private:
   /// The sorted rows from `first` to `end` are all the expert's.
   void multiplyRun(Val expert, Val first, Val end) const {
     Val rows = end - first;
-    Val tiled = rows - rows % tileRows;
+    Val inPasses = rows - rows % passRows;
     forRange(firstColumn, endColumn, panelColumns, [&](Val column) {
       forRange(rows * panelRows,
                [&](Val i) { store(constant(vector, 0), partialSum(0, i)); });
@@ -114,11 +86,11 @@ private:
         Val depth = min(vectorDepth - begin, panelDepth);
         for (int64_t weight = 0; weight < weightCount; ++weight)
           decodePanel(weight, expert, column, begin, depth);
-        forRange(0, tiled, tileRows, [&](Val row) {
-          multiplyTile(tileRows, first, row, begin, depth);
+        forRange(0, inPasses, passRows, [&](Val row) {
+          multiplyRows(passRows, first, row, begin, depth);
         });
-        forRange(tiled, rows, 1,
-                 [&](Val row) { multiplyTile(1, first, row, begin, depth); });
+        forRange(inPasses, rows, 1,
+                 [&](Val row) { multiplyRows(1, first, row, begin, depth); });
       });
       forRange(rows, [&](Val row) { finishRow(expert, first, row, column); });
     });
@@ -142,7 +114,7 @@ private:
     });
   }
 
-  void multiplyTile(int rows, Val first, Val rowInRun, Val begin,
+  void multiplyRows(int rows, Val first, Val rowInRun, Val begin,
                     Val depth) const {
     Vals inputs;
     Vals slots;
@@ -189,9 +161,10 @@ private:
     });
   }
 
-  const BlockedMatmul &matmul;
-  const BlockedMatmul::Operands &operands;
-  BlockedMatmul::Epilogue epilogue;
+  const CpuMatmul &matmul;
+  const CpuMatmul::Operands &operands;
+  CpuMatmul::Epilogue epilogue;
+  int lanes;
   int64_t weightCount;
   int64_t panelColumns;
   /// `panelColumns` rows of each weight in turn.
@@ -209,8 +182,13 @@ private:
 
 } // namespace
 
-void BlockedMatmul::emit(const Operands &operands, Epilogue epilogue) const {
-  Emitter(*this, operands, epilogue).emitBlock();
+void emitFloatMatmul(const CpuMatmul &matmul,
+                     const CpuMatmul::Operands &operands,
+                     CpuMatmul::Epilogue epilogue) {
+  FloatEmitter emitter(matmul, operands, epilogue);
+  operands.tiles.forEach(
+      llvm::divideCeilSigned(matmul.columns, floatPartColumns),
+      [&](const RowTile &tile, Val part) { emitter.emitPart(tile, part); });
 }
 
 } // namespace moe::gen

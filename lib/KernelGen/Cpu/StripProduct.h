@@ -1,0 +1,26 @@
+// The product of one strip of weights with the rows of a tile.
+
+#ifndef MOE_LIB_KERNELGEN_CPU_STRIPPRODUCT_H
+#define MOE_LIB_KERNELGEN_CPU_STRIPPRODUCT_H
+
+#include "moe/KernelGen/Cpu/StripLayout.h"
+
+namespace moe::gen {
+
+struct StripProduct {
+  const StripLayout &layout;
+  const RoundedRows &input;
+  int64_t depth;
+  Val strip;
+  /// The address of a row's activations.
+  llvm::function_ref<Val(Val row)> inputOf;
+  /// Where a row's f32 sums go. The rows up to the next multiple of the
+  /// instruction set's `registerRows` may be written too.
+  llvm::function_ref<Val(Val row)> sumsOf;
+
+  void emit(Val rows) const;
+};
+
+} // namespace moe::gen
+
+#endif // MOE_LIB_KERNELGEN_CPU_STRIPPRODUCT_H
