@@ -47,10 +47,10 @@ Values lowerAmdMma(kern::MmaOp op) {
   Value a = operandOf(op.getA(), op.getF16());
   Value b = operandOf(op.getB(), op.getF16());
   Value sums = gen::makeVector(gen::valsOf(op.getSums())).value();
-  Target::Matrix instruction = gen::target().matrix;
-  if (instruction == Target::Matrix::Dot)
+  // Every AMD target has the dot instruction.
+  if (op.getSums().size() == 1)
     return {dot(a, b, sums)};
-  Val product = instruction == Target::Matrix::Mfma
+  Val product = gen::target().matrix == Target::Matrix::Mfma
                     ? mfma(a, b, sums, op.getF16())
                     : wmma(a, b, sums, op.getF16());
   Values results;

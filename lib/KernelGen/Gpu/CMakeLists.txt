@@ -22,4 +22,5 @@ moe_add_mlir_library(MoeGpuKernels
   Sort.cpp
   TokenRing.cpp
   Warp.cpp
+  WarpMatvec.cpp
   LINK MoeKernelGen)

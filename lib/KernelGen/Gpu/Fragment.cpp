@@ -225,7 +225,7 @@ Vals TileFragments::decode(int step) {
       pairs.push_back(layout->format->isQuantized()
                           ? quantizedPair(strand, column)
                           : floatPair(strand, column));
-  return layout->atom.operand(pairs);
+  return pairs;
 }
 
 /// A bound on the magnitude of a code's level, before any zero point of a

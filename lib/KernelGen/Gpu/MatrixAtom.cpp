@@ -12,6 +12,12 @@ Val LaneDigit::get() const {
   return stride * count == warpSize() ? high : high % count;
 }
 
+Val LaneDigit::reduce(Val value, function_ref<Val(Val, Val)> combine) const {
+  for (int distance = count / 2; distance > 0; distance /= 2)
+    value = combine(value, shuffle(value, laneId() ^ (distance * stride)));
+  return value;
+}
+
 static MatrixAtom atomOf(const Target &target) {
   using Kind = MatrixAtom::Kind;
   LaneDigit quad{4, target.warpSize / 4};
@@ -44,6 +50,13 @@ MatrixAtom MatrixAtom::forFormats(ArrayRef<const Format *> formats) {
   atom.isF16 = !target().has(Target::Bf16Arithmetic) &&
                !(needsNoDecoding && target().multipliesBf16());
   return atom;
+}
+
+MatrixAtom MatrixAtom::forOneColumn() const {
+  // A replicated product, with its swaps, would take longer than the loads.
+  if (kind == Kind::Replicated && isF16)
+    return {Kind::Dot, depth.count, row, depth, row, depth, true, isF16};
+  return *this;
 }
 
 Val MatrixAtom::ownSumRow(int index) const {
@@ -80,12 +93,13 @@ Vals MatrixAtom::multiply(ArrayRef<Val> a, ArrayRef<Val> b,
   };
   if (kind != Kind::Dot)
     return instruction(a, b, sums);
-  size_t width = b.size() / 2;
+  size_t perColumn = size_t{2} * quartersPerLane();
+  size_t width = b.size() / perColumn;
   Vals next(sums);
-  for (size_t pair : {0, 1})
+  for (size_t term = 0; term < perColumn; ++term)
     for (auto [i, sum] : llvm::enumerate(next))
-      sum = instruction(a[pair * strands() + i / width],
-                        b[i % width * 2 + pair], sum)[0];
+      sum = instruction(a[term * rowsPerLane() + i / width],
+                        b[i % width * perColumn + term], sum)[0];
   return next;
 }
 
@@ -95,11 +109,11 @@ Vals MatrixAtom::collect(ArrayRef<Val> sums) const {
     return kept;
   // In each round a lane keeps half of the columns and gives away the others.
   for (int distance = 1; distance < depth.count; distance *= 2) {
-    Val keepsOdd = (laneId() & distance) != 0;
+    Val keepsOdd = (depth.get() & distance) != 0;
     Vals next;
     for (size_t i = 0; i < kept.size(); i += 2) {
       Val given = select(keepsOdd, kept[i], kept[i + 1]);
-      Val received = shuffle(given, laneId() ^ distance);
+      Val received = shuffle(given, laneId() ^ (distance * depth.stride));
       next.push_back(select(keepsOdd, kept[i + 1], kept[i]) + received);
     }
     kept = next;

@@ -1,14 +1,8 @@
 // The grouped matvec. A block makes 16 results of one (token, slot) pair, or of
 // all the slots of a token when it also sums them. Its warps split the depth.
-//
-// The products run on the matrix atom, so that decoding is the GEMM's. Column s
-// of B holds the token's values for step s alone. Each lane thus loads just
-// four values for a quarter of a tile, and the columns' sums add up to the
-// product. Dot instructions need only one column, and fetch it from those
-// lanes.
 
-#include "moe/KernelGen/Gpu/Fragment.h"
-#include "moe/KernelGen/Gpu/Matmul.h"
+#include "WarpMatvec.h"
+
 #include "moe/KernelGen/Gpu/RowScale.h"
 #include "moe/KernelGen/Gpu/Warp.h"
 
@@ -91,15 +85,6 @@ public:
   }
 
 private:
-  using Batch = SmallVector<TileFragments, 4>;
-  /// See `PackedMatrix::loadShrinks`; for each matrix.
-  using Shrinks = SmallVector<Vals, 2>;
-
-  int sumsPerRow() const { return atom.sumColumnsPerLane(); }
-  size_t sumsPerTile() const {
-    return static_cast<size_t>(atom.sumRowsPerLane()) * sumsPerRow();
-  }
-
   void awaitOnce() {
     if (!std::exchange(hasAwaited, true))
       awaitPredecessor();
@@ -134,139 +119,21 @@ private:
     return partials + ((tile + matrixIndex) * tileRows + row) * 4;
   }
 
-  /// Past the end it repeats the last tile, which then meets zeros.
-  Batch loadBatch(Val expert, const Shrinks &shrinks, Val firstStep) const {
-    Batch batch;
-    for (int i = 0; i < shape.batch; ++i) {
-      Val step = min(firstStep + i, matrix.depthSteps() - 1);
-      for (auto [each, weight, shrink] :
-           llvm::zip(matmul.matrices, matmul.weights, shrinks)) {
-        Val tile = launch.read(weight) + each.tileOffset(expert, rowTile) +
-                   step * each.panelStepBytes();
-        batch.emplace_back(each.tile, each.tile.loadWords(tile), shrink);
-      }
-    }
-    return batch;
-  }
-
-  /// Four values for each of the lane's quarters of each tile of a batch.
-  Vals loadInput(Val input, Val firstStep) const {
-    int steps = matrix.tile.steps();
-    Vals values;
-    for (int i = 0; i < shape.batch; ++i) {
-      for (int quarter = 0; quarter < atom.quartersPerLane(); ++quarter) {
-        Val column =
-            firstColumnOfStep((firstStep + i) * steps + atom.row.get() % steps,
-                              atom.ownQuarter(quarter));
-        values.push_back(loadPadded(matmul.input.element(), input, column, 4,
-                                    matrix.columns));
-      }
-    }
-    return values;
-  }
-
-  /// The input's scale is that of the largest value so far. `state` is the sums
-  /// and then its root.
-  static void shrinkInput(Vals &values, Vals &state) {
-    Val largest = 0;
-    for (Val run : values)
-      largest = max(largest, largestMagnitude(run));
-    Val last = state.pop_back_val();
-    Val root = max(last, rootFor(warpMax(largest)));
-    Val ratio = last * (root * shrinkFor(root));
-    for (Val &sum : state)
-      sum = restore(sum, ratio);
-    state.push_back(root);
-    for (Val &run : values)
-      run = convert(run, f32()) * shrinkFor(root);
-  }
-
-  /// B of every step, from the lane's runs of one tile.
-  Vals ownOperand(ArrayRef<Val> runs) const {
-    Vals pairs(2 * runs.size());
-    for (auto [i, run] : llvm::enumerate(runs)) {
-      Val words = bitcast(convert(run, atom.element()), vectorOf(2, i32()));
-      pairs[i] = words[0];
-      pairs[runs.size() + i] = words[1];
-    }
-    return atom.operand(pairs);
-  }
-
-  Vals operandOfStep(ArrayRef<Val> own, int step) const {
-    return llvm::map_to_vector<4>(own, [&](Val word) {
-      return atom.kind == MatrixAtom::Kind::Dot
-                 ? shuffle(word, step * atom.row.stride + atom.depth.get())
-                 : select(atom.row.get() == step, word, 0);
-    });
-  }
-
-  Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals state) const {
-    Vals values = loadInput(input, firstStep);
-    keepOrder();
-    if (atom.isF16)
-      shrinkInput(values, state);
-    size_t runs = atom.quartersPerLane();
-    TileFragments *tile = batch.begin();
-    for (size_t first = 0; first < values.size(); first += runs) {
-      Vals own = ownOperand(ArrayRef(values).slice(first, runs));
-      for (int step = 0; step < matrix.tile.steps(); ++step) {
-        Vals b = operandOfStep(own, step);
-        for (size_t m = 0; m < matmul.matrices.size(); ++m) {
-          auto sums =
-              MutableArrayRef(state).slice(m * sumsPerTile(), sumsPerTile());
-          llvm::copy(atom.multiply(tile[m].decode(step), b, sums),
-                     sums.begin());
-        }
-        keepOrder();
-      }
-      tile += matmul.matrices.size();
-    }
-    return state;
-  }
-
   void multiply(Val slot, Val slice) {
     Val pair = firstPair + slot;
     Val expert = expertOf(pair).first;
     Val inputRow = matmul.sharesInput() ? pair / matmul.slots() : pair;
     Val input = matmul.input.rowAt(launch.read(matmul.input.buffer), inputRow,
                                    matrix.columns);
-    Val firstStep = slice * shape.tilesPerSlice;
-
-    Shrinks shrinks;
-    for (auto [each, weight] : llvm::zip(matmul.matrices, matmul.weights))
-      shrinks.push_back(each.loadShrinks(launch.read(weight), expert, rowTile));
-    Batch early = loadBatch(expert, shrinks, firstStep);
+    WarpMatvec product(launch, matmul,
+                       {expert, rowTile, slice * shape.tilesPerSlice,
+                        shape.tilesPerSlice, shape.batch});
     awaitOnce();
-    Vals state(matmul.matrices.size() * sumsPerTile(), constant(f32(), 0));
+    Val root = product.multiply(input, [&](size_t m, Val row, Val sum) {
+      store(sum, partial(slot, slice, m, row));
+    });
     if (atom.isF16)
-      state.push_back(rootFor(0));
-    state = multiplyBatch(early, input, firstStep, state);
-    state = forRange(shape.batch, shape.tilesPerSlice, shape.batch, state,
-                     [&](Val done, const Vals &carried) {
-                       Val step = firstStep + done;
-                       return multiplyBatch(loadBatch(expert, shrinks, step),
-                                            input, step, carried);
-                     });
-    storePartials(slot, slice, state);
-  }
-
-  void storePartials(Val slot, Val slice, ArrayRef<Val> state) const {
-    const Val *next = state.begin();
-    for (size_t m = 0; m < matmul.matrices.size(); ++m) {
-      for (int row = 0; row < atom.sumRowsPerLane(); ++row) {
-        Val sum = *next++;
-        for (int column = 1; column < sumsPerRow(); ++column)
-          sum = sum + *next++;
-        sum = warpSum(sum, atom.sumColumn.count);
-        ifThen(atom.sumColumn.get() == 0, [&] {
-          store(sum, partial(slot, slice, m, atom.ownSumRow(row)));
-        });
-      }
-    }
-    if (atom.isF16)
-      ifThen(laneId() == 0, [&] {
-        storeAt(state.back(), inputRoots, slot * shape.slices + slice);
-      });
+      ifThen(laneId() == 0, [&] { storeAt(root, inputRoots, slot * shape.slices + slice); });
   }
 
   /// A thread finishes one row of one slot. Its loads go before the barrier.

@@ -174,8 +174,7 @@ private:
         Vals b = atom.operand(pairs[i / 2]);
         for (int side : {0, 1}) {
           if (run == 0)
-            a[i + side] = weights[side].decode(
-                index / runs * RingShape::stepsPerPiece + i / 2);
+            a[i + side] = atom.operand(weights[side].decode(index / runs * RingShape::stepsPerPiece + i / 2));
           auto own = sums.slice(side * perTile + run * atom.sumsPerLane(),
                                 atom.sumsPerLane());
           llvm::copy(atom.multiply(a[i + side], b, own), own.begin());

@@ -63,10 +63,7 @@ static void storeRoots(const PackedMatrix &matrix, ArrayRef<Val> bounds,
                        Val packed, Val expert, Val rowTile) {
   const MatrixAtom &atom = matrix.tile.atom;
   for (int i = 0; i < atom.rowsPerLane(); ++i) {
-    Val bound = bounds[i];
-    for (int distance = 1; distance < atom.depth.count; distance *= 2)
-      bound =
-          max(bound, shuffle(bound, laneId() ^ (distance * atom.depth.stride)));
+    Val bound = atom.depth.reduce(bounds[i], max);
     Val position = matrix.resultPosition(rowTile, atom.ownRow(i));
     ifThen(atom.depth.get() == 0, [&] {
       store(rootFor(bound), packed + matrix.rootOffset(expert, position));

@@ -21,7 +21,7 @@ public:
   TileFragments(const TileLayout &layout, Val tile)
       : TileFragments(layout, layout.loadWords(tile), {}) {}
 
-  /// The registers of the `step`th instruction.
+  /// The pairs of the `step`th instruction, for `MatrixAtom::operand`.
   Vals decode(int step);
 
   /// No weight of the strand, nor any factor of one, exceeds this
