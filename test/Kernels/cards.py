@@ -34,16 +34,23 @@ def _nvidia(shared_kib, matvec="HMMA.16816.F32.BF16", gemm=None, **features):
     )
 
 
-def _amd(warp_size, registers, per_lane, step, product):
+def _amd(warp_size, registers, per_lane, step, gemm, matvec=None):
     wide = "global_load_(dwordx4|b128)"
     return Card(
-        warp_size, 64 * K, registers, per_lane * warp_size, step, product, product, wide
+        warp_size,
+        64 * K,
+        registers,
+        per_lane * warp_size,
+        step,
+        matvec or gemm,
+        gemm,
+        wide,
     )
 
 
 _AMPERE = {"async_copy": True}
 _HOPPER = {"async_copy": True, "dependent_launch": True}
-_DOT = r"v_dot2c?_f32_f16(_e32|_dpp)?"
+_DOT = r"v_(dual_)?dot2(c|acc)?_f32_f16(_e32|_dpp)?"
 _MFMA = "v_mfma_f32_16x16x16_?b?f16(_1k)?"
 _WMMA = "v_wmma_f32_16x16x16_b?f16"
 
@@ -62,8 +69,8 @@ AMD = {
     "gfx90a": _amd(64, 512, 512, 8, _MFMA),
     "gfx942": _amd(64, 512, 512, 8, _MFMA),
     "gfx1030": _amd(32, 256, 1024, 16, _DOT),
-    "gfx1100": _amd(32, 256, 1536, 24, _WMMA),
-    "gfx1151": _amd(32, 256, 1536, 24, _WMMA),
+    "gfx1100": _amd(32, 256, 1536, 24, _WMMA, f"{_DOT}|{_WMMA}"),
+    "gfx1151": _amd(32, 256, 1536, 24, _WMMA, f"{_DOT}|{_WMMA}"),
     "gfx1201": _amd(32, 256, 1536, 24, _WMMA),
 }
 CARDS = NVIDIA | AMD

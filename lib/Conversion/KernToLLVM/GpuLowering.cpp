@@ -101,10 +101,13 @@ static std::pair<size_t, size_t> registersOf(Target::Matrix instruction) {
 
 /// LLVM aborts on an instruction that its processor lacks.
 static bool canRun(Operation *op, const Target &target) {
-  if (auto mma = dyn_cast<kern::MmaOp>(op))
+  if (auto mma = dyn_cast<kern::MmaOp>(op)) {
+    std::pair registers(mma.getA().size(), mma.getSums().size());
+    if (registers == registersOf(Target::Matrix::Dot))
+      return mma.getF16() && target.family == Target::Family::ROCDL;
     return (mma.getF16() || target.multipliesBf16()) &&
-           std::pair(mma.getA().size(), mma.getSums().size()) ==
-               registersOf(target.matrix);
+           registers == registersOf(target.matrix);
+  }
   if (auto match = dyn_cast<kern::MatchingLanesOp>(op))
     return match.getType().isInteger(target.warpSize);
   if (isa<kern::CopyAsyncOp, kern::CommitCopiesOp, kern::AwaitCopiesOp>(op))

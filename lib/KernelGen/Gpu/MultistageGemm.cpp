@@ -20,7 +20,7 @@ constexpr int mostStages = 3;
 /// CDNA has more, but only for sums.
 constexpr int mostRegisters = 256;
 /// For factors and addresses. Found by trial, as AMD's back end needs more.
-constexpr int nvidiaReserve = 44;
+constexpr int nvidiaReserve = 56;
 constexpr int amdReserve = 72;
 /// What NVIDIA's driver takes from a multiprocessor for each block.
 constexpr int sharedOverhead = 1024;
@@ -174,7 +174,8 @@ private:
         Vals b = atom.operand(pairs[i / 2]);
         for (int side : {0, 1}) {
           if (run == 0)
-            a[i + side] = atom.operand(weights[side].decode(index / runs * RingShape::stepsPerPiece + i / 2));
+            a[i + side] = atom.operand(weights[side].decode(
+                index / runs * RingShape::stepsPerPiece + i / 2));
           auto own = sums.slice(side * perTile + run * atom.sumsPerLane(),
                                 atom.sumsPerLane());
           llvm::copy(atom.multiply(a[i + side], b, own), own.begin());
