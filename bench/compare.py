@@ -20,6 +20,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The checks bring their own threads.
 from gpu import has_gpu
 from layer_job import LayerJob
 from machine import Setup
+from moec_side import check_runtime
 from native import BenchError
 from peers import PEERS
 from presets import PRESETS, Job, layers
@@ -109,7 +110,7 @@ def measure(
     for path in (args.json, args.summary, args.plot):
         if path and not path.parent.is_dir():
             raise BenchError(f"cannot write {path}: there is no such folder")
-    setup.runtime()
+    check_runtime()
 
     with ExitStack() as cleanup:
         wanted = [] if args.artifacts else jobs
@@ -187,6 +188,7 @@ def main() -> None:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
             folder = args.compile_to or args.artifacts or scratch
             on_gpu = args.target != "cpu" and has_gpu()
+            os.environ["MOE_TOOLS"] = str(args.tools)  # For the package's libmoert.
             setup = Setup(args.tools, folder, scratch, args.ggml, args.vllm, on_gpu)
             if args.compile_to:
                 folder.mkdir(parents=True, exist_ok=True)

@@ -114,9 +114,9 @@ class LayerJob:
         experts = self.experts
         if side == "moec":
             artifact = setup.artifact(self.source.name)
-            moec = Moec(setup.runtime(), artifact, setup.gpu(), cleanup)
+            moec = Moec(artifact, setup.gpu(), cleanup)
             for _ in range(experts.copies):
-                moec.bind(experts.format, weights)
+                moec.bind(weights)
             return moec.measure
         if side == "ggml":
             ggml, backends = setup.ggml(), setup.ggml_backends()

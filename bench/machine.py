@@ -27,9 +27,6 @@ class Setup:
     def artifact(self, name: str) -> Path:
         return self.artifacts / f"{name}.moe"
 
-    def runtime(self) -> Library:
-        return Library(self.tools.resolve().parent / "lib" / "libmoert.so")
-
     def gpu(self) -> Gpu | None:
         return _open_gpu() if self.on_gpu else None
 

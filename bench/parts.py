@@ -68,8 +68,8 @@ def _time_graph(
     weights: Weights,
 ) -> float:
     with ExitStack() as cleanup:
-        moec = Moec(setup.runtime(), setup.artifact(source.name), setup.gpu(), cleanup)
-        moec.bind(_BF16, weights)
+        moec = Moec(setup.artifact(source.name), setup.gpu(), cleanup)
+        moec.bind(weights)
         return 1e6 * moec.run(inputs_of_calls, outputs)
 
 

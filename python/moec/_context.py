@@ -3,6 +3,10 @@
 import functools
 import threading
 from ctypes import byref, c_uint64, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from ._devices import Device, device_of_target
@@ -39,6 +43,19 @@ class Context:
         with self.lock:
             memory = _native.query(c_void_p, "memory_allocate", self.handle, size)
         return Handle(memory, "memory_free", self.handle)
+
+    def upload(self, array: NDArray[Any]) -> Handle:
+        dense = np.ascontiguousarray(array)
+        memory = self.allocate(dense.nbytes)
+        source = (dense.ctypes.data, dense.nbytes)
+        with self.lock:
+            _native.call("memory_write", self.handle, memory, *source)
+        return memory
+
+    def download(self, memory: Handle, dense: NDArray[Any]) -> None:
+        with self.lock:
+            places = (dense.ctypes.data, memory)
+            _native.call("memory_read", self.handle, *places, dense.nbytes)
 
     def shared_workspace(self) -> tuple[int, int]:
         """The address and size, for callers who have no allocator."""

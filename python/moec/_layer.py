@@ -13,7 +13,7 @@ from . import _native
 from ._binding import Bound
 from ._context import Context
 from ._devices import HOST, Device
-from ._native import Error, TensorInfo
+from ._native import Error, Handle, TensorInfo
 from ._views import DTYPE_NAMES, View, view
 
 Array = TypeVar("Array")
@@ -129,22 +129,16 @@ class Layer:
         self, inputs: list[NDArray[Any]], outputs: list[NDArray[Any]]
     ) -> None:
         context = self._context
-        with context.lock:
-            copies = []
-            for array in (*inputs, *outputs):
-                memory = context.allocate(array.nbytes)
-                dtype, device = view(array).dtype, context.device
-                copies.append(
-                    View(memory.address, dtype, array.shape, device, True, memory)
-                )
-            given, wanted = copies[: len(inputs)], copies[len(inputs) :]
-            for copy, array in zip(given, inputs, strict=True):
-                source = (array.ctypes.data, array.nbytes)
-                _native.call("memory_write", context.handle, copy.address, *source)
-            self._run_views(given, wanted, 0)
-            for copy, array in zip(wanted, outputs, strict=True):
-                places = (array.ctypes.data, copy.address)
-                _native.call("memory_read", context.handle, *places, array.nbytes)
+        sources = [context.upload(array) for array in inputs]
+        results = [context.allocate(array.nbytes) for array in outputs]
+
+        def moved(array: NDArray[Any], memory: Handle) -> View:
+            return view(array)._replace(address=memory.address, device=context.device)
+
+        given, wanted = map(moved, inputs, sources), map(moved, outputs, results)
+        self._run_views(list(given), list(wanted), 0)
+        for array, memory in zip(outputs, results, strict=True):
+            context.download(memory, array)
 
     def _addresses(
         self, ports: Sequence[TensorInfo], views: Sequence[View], tokens: int

@@ -2,6 +2,7 @@
 
 import ctypes
 import operator
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from ._packing import Packing, Signature
 __all__ = ["discard_originals", "unpack"]
 
 _NAME = "moec"
+_LOCK = threading.RLock()
 
 
 def unpack(model: torch.nn.Module) -> None:
@@ -86,7 +88,8 @@ _STEPS = {step.__name__: step for step in (_pack, _unpack, _unpack_for_gradients
 def _outside_graph(step: str, module_id: int, argument: Any) -> None:
     """torch.compile runs this while it traces, and records nothing of it. It can
     pass only constants, so the module comes as its id."""
-    _STEPS[step](ctypes.cast(module_id, ctypes.py_object).value, argument)
+    with _LOCK:
+        _STEPS[step](ctypes.cast(module_id, ctypes.py_object).value, argument)
 
 
 def _before_forward(module: Any, args: Any, kwargs: Any) -> None:
