@@ -64,11 +64,11 @@ class Comparison:
         self.ggml = GgmlBlock(
             setup.ggml(), backend, experts, weights, self.router, repack, cleanup
         )
-        self.moec = Moec(setup.runtime(), setup.artifact(experts.name), None, cleanup)
+        self.moec = Moec(setup.artifact(experts.name), None, cleanup)
         tensors = {f"blk.0.ffn_{part}_exps.weight": w for part, w in weights.items()}
-        floats = {"blk.0.ffn_gate_inp.weight": self.router}
+        tensors["blk.0.ffn_gate_inp.weight"] = self.router.view(np.uint8)
         for _ in range(experts.copies):
-            self.moec.bind(experts.format, tensors, floats)
+            self.moec.bind(tensors)
 
     def measure_moec(self, calls: list[Call]) -> Measurement:
         y = np.empty_like(calls[-1].x)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import moec
 from gpu import Gpu
 from moec._devices import HOST
+from moec._native import Handle
 from native import BenchError
 from timing import Measurement, median_seconds
 from workload import Call, Weights
@@ -31,6 +32,10 @@ def _as_bench_errors() -> Iterator[None]:
 def check_runtime() -> None:
     """Fails if libmoert cannot be loaded."""
     HOST.target()
+
+
+def _addresses(buffers: list[Handle]) -> list[int]:
+    return [memory.address for memory in buffers]
 
 
 class Moec:
@@ -66,8 +71,9 @@ class Moec:
             [list(map(context.upload, arrays)) for arrays in (inputs, outputs)]
             for inputs in inputs_of_calls
         ]
+        unwanted = [0] * (len(self._layers[0].outputs) - len(outputs))
         runs = [
-            (len(inputs[0]), [m.address for m in given], [m.address for m in wanted])
+            (len(inputs[0]), _addresses(given), _addresses(wanted) + unwanted)
             for inputs, (given, wanted) in zip(inputs_of_calls, buffers, strict=True)
         ]
 
