@@ -73,6 +73,12 @@ Status Weight::dropLoadedPages() {
       madvise(data + head, (size - head) / page * page, MADV_DONTNEED) != 0)
     return makeError("the experts are locked in memory, so repacking would "
                      "double them");
+  // Anyone may read host memory without asking, so the address stays good.
+  if (original) {
+    Result<std::span<const uint8_t>> stored = original.read();
+    MOE_TRY(stored);
+    home = std::exchange(tensor->data, const_cast<uint8_t *>(stored->data()));
+  }
   return {};
 }
 
@@ -95,6 +101,8 @@ Status Weight::restore(decltype(Buffer::write) write) {
   if (original) {
     Result<std::span<const uint8_t>> stored = original.read();
     MOE_TRY(stored);
+    if (home)
+      tensor->data = home;
     write(tensor->buffer, tensor, stored->data(), 0, stored->size());
     original.releasePages();
     // ggml's GPU kernels read past the last row, and expect zeros there.

@@ -23,6 +23,8 @@ public:
 
   /// Whether `restore` has something to do, as it may after a failed `pack`.
   bool isPacked() const { return program != nullptr; }
+  /// Whether the tensor's address leads to repacked bytes.
+  bool isOverwritten() const { return original && !home; }
   bool isPackedFor(const Program &wanted, size_t position) const {
     return program == &wanted && addresses.contains(position);
   }
@@ -48,6 +50,8 @@ private:
   std::vector<Memory> copies;
   /// Set while the tensor's own memory does not hold what was loaded.
   Original original;
+  /// That memory, while the tensor points into the file instead.
+  void *home = nullptr;
 };
 
 } // namespace moe::ggml

@@ -21,7 +21,8 @@ struct Entry {
 /// A buffer whose functions have been replaced, to follow its tensors.
 struct Watched {
   Buffer stock;
-  std::map<const Tensor *, Entry> entries;
+  /// By name, since GGUF's writer reads through copies of the tensors.
+  std::map<std::string, Entry, std::less<>> entries;
 };
 
 struct State {
@@ -67,7 +68,7 @@ static Entry *findEntry(const Tensor *tensor) {
   auto watched = state.buffers.find(tensor->buffer);
   if (watched == state.buffers.end())
     return nullptr;
-  auto entry = watched->second.entries.find(tensor);
+  auto entry = watched->second.entries.find(tensor->name);
   return entry == watched->second.entries.end() ? nullptr : &entry->second;
 }
 
@@ -82,26 +83,28 @@ static Status restoreTensor(const Tensor *tensor) {
 }
 
 /// For functions of ggml that have no way to fail.
-static const Buffer &restoreOrAbort(Buffer *buffer, const Tensor *tensor) {
+static void restoreOrAbort(const Tensor *tensor) {
   if (Status status = restoreTensor(tensor); !status) {
     log("error: " + status.error().message);
     std::abort();
   }
-  return state.buffers[buffer].stock;
 }
 
 static void readTensor(Buffer *buffer, const Tensor *tensor, void *data,
                        size_t offset, size_t size) {
   std::lock_guard lock(state.mutex);
-  restoreOrAbort(buffer, tensor).read(buffer, tensor, data, offset, size);
+  if (Entry *entry = findEntry(tensor); entry && entry->weight.isOverwritten())
+    restoreOrAbort(tensor);
+  state.buffers[buffer].stock.read(buffer, tensor, data, offset, size);
 }
 
 static void writeTensor(Buffer *buffer, Tensor *tensor, const void *data,
                         size_t offset, size_t size) {
   std::lock_guard lock(state.mutex);
-  restoreOrAbort(buffer, tensor).write(buffer, tensor, data, offset, size);
+  restoreOrAbort(tensor);
   if (Entry *entry = findEntry(tensor))
     entry->refusal = "the weights no longer are the file's";
+  state.buffers[buffer].stock.write(buffer, tensor, data, offset, size);
 }
 
 static void freeBuffer(Buffer *buffer) {
@@ -121,7 +124,7 @@ static Entry &getEntry(const Tensor *tensor) {
     buffer->write = writeTensor;
   }
   return watched->second.entries
-      .try_emplace(tensor, Weight(const_cast<Tensor *>(tensor)))
+      .try_emplace(tensor->name, Weight(const_cast<Tensor *>(tensor)))
       .first->second;
 }
 
@@ -138,10 +141,6 @@ static Status checkMemory(const Tensor *tensor, Device *device) {
           ? memory != "CPU" && memory != "CPU_Mapped"
           : memory != api.backend_dev_name(device))
     return makeError("the weights are in ", memory, " memory");
-  // A GPU would copy from the dropped pages without a word.
-  if (memory == "CPU" && isExpertMatrix(tensor) && hasGpu())
-    return makeError("the experts are not mapped from the file, and a GPU may "
-                     "read them");
   return {};
 }
 

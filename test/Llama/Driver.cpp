@@ -97,12 +97,12 @@ void printResidentBytes() {
       std::cout << kibibytes * 1024 << '\n';
 }
 
-void printFreeGpuBytes() {
+void printUsedGpuBytes() {
   size_t free = 0;
   size_t total = 0;
   ggml_backend_dev_memory(
       ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU), &free, &total);
-  std::cout << free << '\n';
+  std::cout << total - free << '\n';
 }
 
 void printWarnings(ggml_log_level level, const char *text, void *) {
@@ -205,7 +205,7 @@ int main(int argc, char **argv) {
       {"delete", [&] { std::remove(argv[1]); }},
       {"append", [&] { std::ofstream(argv[1], std::ios::app) << ' '; }},
       {"resident", printResidentBytes},
-      {"free-on-gpu", printFreeGpuBytes}};
+      {"gpu-memory", printUsedGpuBytes}};
 
   for (int i = 3; i < argc; ++i) {
     std::string word = argv[i];
