@@ -24,6 +24,7 @@ bool Block::isLeaf(const Tensor *tensor) const {
 }
 
 static bool isProduct(const Tensor *node) { return isOp(node, "MUL_MAT_ID"); }
+static bool isAdapter(const Tensor *leaf) { return hasInName(leaf, ".lora_"); }
 static const Tensor *idsOf(const Tensor *product) {
   return product->sources[2];
 }
@@ -110,6 +111,8 @@ static Status collect(const Graph &graph, Block &block) {
     for (Tensor *source : node->sources) {
       if (!source || contains(nodes, source))
         continue;
+      if (isAdapter(source))
+        return makeError("a LoRA adapter changes the block");
       if (isView(node) && !api.is_contiguous(source))
         return makeError("the block takes a view of a strided input");
       if (block.isLeaf(source))
@@ -129,7 +132,7 @@ static Status checkProducts(const Graph &graph, int first, int last) {
     if (!isProduct(graph.nodes[i]))
       continue;
     const Tensor *matrix = graph.nodes[i]->sources[0];
-    if (hasInName(matrix, ".lora_"))
+    if (isAdapter(matrix))
       return makeError("a LoRA adapter changes the experts");
     if (!isWeight(matrix))
       return makeError("the experts are copied in for each batch");

@@ -13,7 +13,7 @@ void log(const std::string &line) {
 
 void Report::add(int layer, const std::string &reason) {
   // A model that spans devices comes a layer at a time: wait for the whole.
-  if (layer <= lastLayer)
+  if (layer < lastLayer)
     flush();
   lastLayer = layer;
   if (said.emplace(layer, reason).second)

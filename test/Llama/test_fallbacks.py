@@ -15,13 +15,13 @@ class Fallbacks(LlamaTest):
         self.contents = tiny("llama")
         self.model = self.write(self.contents)
 
-    def write_lora(self, layers=(0, 1)):
+    def write_lora(self, layers=(0, 1), matrix="ffn_up_exps"):
         tensors = {}
         for layer in layers:
-            name = f"blk.{layer}.ffn_up_exps.weight"
-            experts, rows, columns = self.contents[1][name].shape
+            name = f"blk.{layer}.{matrix}.weight"
+            *experts, rows, columns = self.contents[1][name].shape
             for part, shape in {"a": (32, columns), "b": (rows, 32)}.items():
-                tensor = Tensor.random("f32", (experts, *shape), self.rng)
+                tensor = Tensor.random("f32", (*experts, *shape), self.rng)
                 tensors[f"{name}.lora_{part}"] = tensor
         metadata = {
             "general.architecture": "llama",
@@ -66,6 +66,11 @@ class Fallbacks(LlamaTest):
         run = self.compare(self.contents, steps)
         self.assertIn("took layer 0\n", run.log)
         self.assertIn("left layer 1 to ggml: a LoRA adapter", run.log)
+
+    def test_lora_on_the_router_leaves_the_routing_to_ggml(self):
+        steps = ["prompt=8", self.write_lora(matrix="ffn_gate_inp"), "prompt=40"]
+        run = self.compare(self.contents, [*steps, "generate=12"])
+        self.assertNotIn("to ggml", run.log)
 
     @each(LOADING)
     def test_lora_after_repacking_sees_the_original_weights(self, loading):
