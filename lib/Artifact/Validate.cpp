@@ -174,9 +174,7 @@ private:
                        " operands to a kernel that takes ", expected);
     if (grid.divisor() == 0)
       return makeError("its grid's divisor is zero");
-    Wide groups =
-        (Wide(tokens) * grid.per_token() + grid.divisor() - 1) / grid.divisor();
-    if (groups * grid.multiplier() + grid.fixed() > maxInt32)
+    if (evaluate(grid, tokens) > maxInt32)
       return makeError("its grid is too large");
     return {};
   }

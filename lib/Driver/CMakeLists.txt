@@ -2,5 +2,6 @@ moe_add_mlir_library(MoeDriver
   Driver.cpp
   Serialize.cpp
   LINK MoeArtifact MoeKernToCPU MoeKernToNVVM MoeKernToROCDL
-    MoePlanTransforms MoeToPlan MoeTransforms)
+    MoeModel
+  MoePlanTransforms MoeToPlan MoeTransforms)
 target_compile_definitions(MoeDriver PRIVATE MOE_VERSION="${PROJECT_VERSION}")

@@ -6,6 +6,7 @@
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
+#include "moe/Model/Settings.h"
 
 using namespace mlir;
 
@@ -102,6 +103,19 @@ LogicalResult ArtifactWriter::add(ModuleOp plan, const Target &target) {
   executable.code.assign(code->bytes.begin(), code->bytes.end());
   serializePlan(plan, kernels, target, executable);
   return success();
+}
+
+void ArtifactWriter::addSettings(const Model &model, bool externalRouting) {
+  for (const auto &layer : artifact->executables.front()->layers)
+    for (const Setting &setting : readSettings(model, layer->index)) {
+      if (setting.isRouting && externalRouting)
+        continue;
+      schema::SettingT &noted = *artifact->settings.emplace_back(
+          std::make_unique<schema::SettingT>());
+      noted.layer = layer->index;
+      noted.key = setting.key;
+      noted.value = setting.value;
+    }
 }
 
 FailureOr<std::vector<uint8_t>> ArtifactWriter::seal() const {

@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 moe_add_library(MoeModel
-  GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Model.cpp TensorData.cpp
+  GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Model.cpp Settings.cpp TensorData.cpp
   Transpose.cpp
   Checkpoint/Blocks.cpp Checkpoint/Config.cpp Checkpoint/FolderModel.cpp
   Checkpoint/Int4.cpp Checkpoint/Json.cpp Checkpoint/Matrices.cpp

@@ -1,1 +1,1 @@
-moe_add_library(MoeSupport MappedFile.cpp Npy.cpp NpyHeader.cpp OutputFiles.cpp)
+moe_add_library(MoeSupport MappedFile.cpp Nesting.cpp Npy.cpp NpyHeader.cpp OutputFiles.cpp)

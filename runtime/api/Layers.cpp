@@ -39,7 +39,7 @@ moe_status moe_layer_bind_model(moe_context *context, uint32_t index,
     MOE_REQUIRE(context);
     MOE_REQUIRE(model);
     MOE_CHECK(MOE_BAD_WEIGHTS,
-              checkArchitecture(**context->context->artifact, *model->model));
+              checkSameBlock(**context->context->artifact, index, *model->model));
     moe_status status = bindLayer(context->context, index, model->model, layer);
     model->model->releasePages();
     return status;

@@ -1,6 +1,7 @@
 #include "core/HostWeights.h"
 
 #include "moe/Format/Format.h"
+#include "moe/Model/Settings.h"
 #include "moe/Model/Transpose.h"
 #include "moe/Support/Shape.h"
 
@@ -85,8 +86,21 @@ static Error mismatch(const Model &model, const Error &cause) {
                    "; compile this model");
 }
 
-Status runtime::checkArchitecture(const schema::Artifact &artifact,
-                                  const Model &model) {
+static Status checkSettings(const schema::Artifact &artifact, uint32_t layer,
+                            const Model &model) {
+  if (!artifact.settings())
+    return {};
+  for (const Setting &given : readSettings(model, layer))
+    for (const schema::Setting *compiled : *artifact.settings())
+      if (compiled->layer() == layer &&
+          compiled->key()->string_view() == given.key &&
+          compiled->value() != given.value)
+        return mismatch(model, makeError("its ", given.key, " is ", given.value,
+                                         ", not ", compiled->value()));
+  return {};
+}
+
+Status runtime::checkSameBlock(const schema::Artifact &artifact, uint32_t layer, const Model &model) {
   if (!artifact.architecture())
     return {};
   // Equal tensors do not make equal blocks: the name implies the gating.
@@ -95,7 +109,7 @@ Status runtime::checkArchitecture(const schema::Artifact &artifact,
   if (*architecture != artifact.architecture()->string_view())
     return mismatch(model, makeError("its architecture is ", *architecture,
                                      ", not ", artifact.architecture()->str()));
-  return {};
+  return checkSettings(artifact, layer, model);
 }
 
 Result<HostWeights>

@@ -50,7 +50,7 @@ static Result<HostWeights> readWeights(const Context &context,
                                        const std::string &path) {
   auto model = Model::open(path);
   MOE_TRY(model);
-  MOE_TRY(checkArchitecture(**context.artifact, **model));
+  MOE_TRY(checkSameBlock(**context.artifact, entry.index(), **model));
   return findWeights(*context.executable, entry, std::move(*model));
 }
 

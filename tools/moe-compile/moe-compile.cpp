@@ -5,6 +5,7 @@
 #include "moe/Driver/Driver.h"
 #include "moe/Driver/Progress.h"
 #include "moe/Import/ImportFlags.h"
+#include "moe/Model/Model.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Support/OutputFiles.h"
 
@@ -200,43 +201,46 @@ static void printDiagnostic(mlir::Diagnostic &diagnostic) {
     printDiagnostic(note);
 }
 
-static mlir::FailureOr<std::string> compileArtifact(mlir::ModuleOp module,
-                                                    CompileOptions options,
-                                                    const Targets &targets) {
+static mlir::LogicalResult addTarget(ArtifactWriter &writer,
+                                     mlir::ModuleOp module,
+                                     const CompileOptions &options) {
+  llvm::StringRef name = options.target->name;
+  mlir::OwningOpRef<mlir::ModuleOp> plan = module.clone();
+  showProgress("[2/3] Fusing and planning for " + name);
+  if (failed(lowerToPlan(*plan, options)))
+    return mlir::failure();
+  showProgress("[3/3] Generating machine code for " + name);
+  return writer.add(*plan, *options.target);
+}
+
+static Result<std::string> makeArtifact(mlir::ModuleOp module, Options &flags,
+                                        CompileOptions options,
+                                        const Targets &targets) {
   ArtifactWriter writer(module, options);
   for (const Target *target : targets) {
     options.target = target;
-    std::string name(target->name);
-    mlir::OwningOpRef<mlir::ModuleOp> plan = module.clone();
-    showProgress("[2/3] Fusing and planning for " + name);
-    bool planned = succeeded(lowerToPlan(*plan, options));
-    if (planned)
-      showProgress("[3/3] Generating machine code for " + name);
-    if (!planned || failed(writer.add(*plan, *target))) {
-      if (targets.size() > 1)
-        llvm::errs() << "moe-compile: note: while compiling for " << name
-                     << '\n';
-      return mlir::failure();
-    }
+    if (failed(addTarget(writer, module, options)))
+      return targets.size() == 1 ? Error{} : makeError("cannot compile for ", target->name);
     // Fusion is the same for every target.
     options.fusion.remarks = false;
   }
+  if (!isIrFile(flags.model)) {
+    Result<std::unique_ptr<Model>> model = Model::open(flags.model);
+    MOE_TRY(model);
+    writer.addSettings(**model, flags.import.get().externalRouting);
+  }
   auto file = writer.seal();
   if (failed(file))
-    return mlir::failure();
+    return Error{};
   return std::string(file->begin(), file->end());
 }
 
-static mlir::FailureOr<std::string> compile(mlir::ModuleOp module,
-                                            CompileOptions options,
-                                            const Targets &targets,
-                                            Product product) {
-  if (product == Product::Artifact)
-    return compileArtifact(module, options, targets);
-  options.target = targets.front();
+static Result<std::string> makeText(mlir::ModuleOp module, Product product,
+                                    CompileOptions options, const Target &target) {
+  options.target = &target;
   showProgress("[2/3] Fusing and planning");
   if (failed(lowerToPlan(module, options)))
-    return mlir::failure();
+    return Error{};
   std::string text;
   llvm::raw_string_ostream stream(text);
   if (product == Product::Plan)
@@ -262,11 +266,12 @@ static Status run(Options &options) {
   if (!options.tuning.empty())
     MOE_TRY(checkNotInput(options.output, options.tuning));
   mlir::ScopedDiagnosticHandler handler(&context, printDiagnostic);
-  mlir::FailureOr<std::string> contents =
-      compile(**module, *compileOptions, *targets, options.emit);
+  Result<std::string> contents =
+      options.emit == Product::Artifact
+          ? makeArtifact(**module, options, *compileOptions, *targets)
+          : makeText(**module, options.emit, *compileOptions, *targets->front());
   showProgress("");
-  if (failed(contents))
-    return Error{};
+  MOE_TRY(contents);
   return writeFileAtomically(options.output, *contents);
 }
 

@@ -1,6 +1,7 @@
 moe_add_mlir_tool(moe-opt moe-opt.cpp LINK
   MoeKernToCPU MoeKernToNVVM MoeKernToROCDL
   MoePlanTransforms
+  MoeSupport
   MoeToPlan
   MoeTransforms
 )

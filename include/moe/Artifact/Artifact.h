@@ -4,6 +4,7 @@
 #define MOE_ARTIFACT_ARTIFACT_H
 
 #include "moe/Artifact/artifact_generated.h"
+#include "moe/Support/Grid.h"
 #include "moe/Support/Result.h"
 
 #include <span>
@@ -42,9 +43,7 @@ inline uint64_t evaluate(const schema::Affine &affine, uint64_t tokens) {
 }
 
 inline uint64_t evaluate(const schema::Grid &grid, uint64_t tokens) {
-  uint64_t groups =
-      (tokens * grid.per_token() + grid.divisor() - 1) / grid.divisor();
-  return groups * grid.multiplier() + grid.fixed();
+  return countBlocks(tokens, grid.per_token(), grid.divisor(), grid.multiplier(), grid.fixed());
 }
 
 /// "f32", "i32", "f16" or "bf16".

@@ -11,6 +11,7 @@
 
 namespace moe {
 
+class Model;
 namespace schema {
 struct ArtifactT;
 } // namespace schema
@@ -45,6 +46,8 @@ public:
 
   /// Generates the machine code for a result of `lowerToPlan`.
   mlir::LogicalResult add(mlir::ModuleOp plan, const Target &target);
+  /// After `add`, notes the layers' settings, so that binding can compare them.
+  void addSettings(const Model &model, bool externalRouting);
   mlir::FailureOr<std::vector<uint8_t>> seal() const;
 
 private:

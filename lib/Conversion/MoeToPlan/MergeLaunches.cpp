@@ -4,6 +4,7 @@
 #include "moe/Dialect/Kern/KernOps.h"
 #include "moe/Dialect/Plan/PlanOps.h"
 #include "moe/KernelGen/Gpu/Warp.h"
+#include "moe/Support/Grid.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -27,9 +28,7 @@ constexpr size_t mostLaunchesInWave = 4;
 
 int64_t blocksOf(LaunchOp launch, int64_t tokens) {
   plan::Grid grid = launch.getGrid().getValue();
-  return llvm::divideCeilSigned(tokens * grid.perToken, grid.divisor) *
-             grid.multiplier +
-         grid.fixed;
+  return countBlocks(tokens, grid.perToken, grid.divisor, grid.multiplier, grid.fixed);
 }
 
 /// Emits `kernel` as if it had been launched alone from block `first` on.
