@@ -1,7 +1,6 @@
 """The base of tests that compile for a target and compare with moe-ref."""
 
 import json
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import settings
+from . import executor, settings
 from .models import MoeModel
 from .testcase import Array, Arrays, ToolTest
 
@@ -34,8 +33,11 @@ class Compiled:
         """Every output. The workspace is poisoned, and stray writes are caught."""
         if settings.compile_only():
             self.test.skipTest("compiled, and not run")
-        # A sanitizer sees more when each buffer has exactly its own size.
-        guards = ["--guard-bytes=0"] if settings.run_wrapper() or settings.uses_executor() else []
+        if settings.uses_executor():
+            executor.advance_seed(self.test)
+        # A check of bounds sees more when each buffer has exactly its own size.
+        checks_bounds = settings.run_wrapper() or settings.uses_executor()
+        guards = ["--guard-bytes=0"] if checks_bounds else []
         arguments = [self.path, "--poison", *guards, *self._flags(layer)]
         return self.test.evaluate("moe-run", arguments, inputs, self._outputs())
 
@@ -93,13 +95,15 @@ def take(arrays: Arrays, rows: slice | Array) -> dict[str, Array]:
 
 class ExecutionTest(ToolTest):
     def setUp(self) -> None:
-        can_run = settings.target() == "cpu" or settings.compile_only()
-        if not (can_run or settings.uses_executor()) and (reason := settings.why_no_gpu()):
-            self.skipTest(reason)
         super().setUp()
         if settings.uses_executor():
-            dumps = self.enterContext(tempfile.TemporaryDirectory(prefix="moec-ir-"))
-            self.environment = settings.executor_variables(Path(dumps))
+            executor.attach(self)
+        elif settings.target() != "cpu" and not settings.compile_only():
+            self.require_gpu()
+
+    def require_gpu(self) -> None:
+        if reason := settings.why_no_gpu():
+            self.skipTest(reason)
 
     def skip_on_cpu(self, reason: str) -> None:
         if settings.target() == "cpu" or settings.uses_executor():

@@ -2,11 +2,19 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import shlex
+from contextvars import ContextVar
 from pathlib import Path
 
 _CHECKOUT = Path(__file__).resolve().parents[2]
+
+ANY_GPU = "gpu"
+"""The target that stands for this machine's card, until that is known."""
+
+target_of_thread: ContextVar[str] = ContextVar("target")
+"""Lets tests for several targets run at once."""
 
 
 def tool(name: str) -> Path:
@@ -14,28 +22,7 @@ def tool(name: str) -> Path:
 
 
 def target() -> str:
-    return os.environ.get("MOE_TARGET", "cpu")
-
-
-def uses_executor() -> bool:
-    """GPU kernels run on the host, in test/Executor."""
-    return bool(os.environ.get("MOE_USE_EXECUTOR"))
-
-
-def executor_drivers() -> Path:
-    return tool("").parent / "executor"
-
-
-def executor_variables(dumps: Path) -> dict[str, str]:
-    """Makes the tools leave their IR in `dumps`, and run it on the executor."""
-    paths = [str(executor_drivers()), os.environ.get("LD_LIBRARY_PATH", "")]
-    return {
-        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, paths)),
-        "MOE_EXECUTOR": target(),
-        "MOE_DUMP_KERNELS": str(dumps),
-        # The executor would not read what ptxas takes so long to make.
-        "MOE_PTXAS": "",
-    }
+    return target_of_thread.get(os.environ.get("MOE_TARGET", "cpu"))
 
 
 def run_wrapper() -> list[str]:
@@ -53,11 +40,40 @@ def compile_only() -> bool:
     return bool(os.environ.get("MOE_COMPILE_ONLY"))
 
 
+def uses_executor() -> bool:
+    """GPU kernels run on the host, in test/Executor."""
+    return bool(os.environ.get("MOE_USE_EXECUTOR"))
+
+
 @functools.cache
-def why_no_gpu() -> str | None:
-    """Asks the driver itself, so that a fault in moec cannot skip its own tests."""
+def _why_no_nvidia_gpu() -> str | None:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return "this machine has no NVIDIA driver"
     return "the NVIDIA driver finds no GPU" if driver.cuInit(0) else None
+
+
+@functools.cache
+def _why_no_amd_gpu() -> str | None:
+    folders = ["", os.environ.get("ROCM_PATH", "/opt/rocm") + "/lib/"]
+    for folder, version in itertools.product(folders, (7, 6, 5)):
+        try:
+            hip = ctypes.CDLL(f"{folder}libamdhip64.so.{version}")
+        except OSError:
+            continue
+        count = ctypes.c_int()
+        failed = hip.hipGetDeviceCount(ctypes.byref(count))
+        return "HIP finds no AMD GPU" if failed or not count.value else None
+    return "HIP is not installed"
+
+
+def why_no_gpu() -> str | None:
+    """Asks the drivers, so that a fault in moec cannot skip its own tests."""
+    if target().startswith("gfx"):
+        return _why_no_amd_gpu()
+    nvidia = _why_no_nvidia_gpu()
+    if nvidia and target() == ANY_GPU:
+        amd = _why_no_amd_gpu()
+        return amd and f"{nvidia}, and {amd}"
+    return nvidia

@@ -105,5 +105,9 @@ class Errors(ExecutionTest):
             "moe-compile", model, "--target=sm_90a", "--max-tokens=1", "-o", "a.moe"
         )
         flags = ["--weights", model, "--layer", 0, "--input", x, "--output", "y.npy"]
-        hidden = {"CUDA_VISIBLE_DEVICES": ""}
+        hidden = {
+            "CUDA_VISIBLE_DEVICES": "",
+            "HIP_VISIBLE_DEVICES": "-1",
+            "MOE_EXECUTOR": "",
+        }
         self.assert_refuses("no GPU", "moe-run", "a.moe", *flags, environment=hidden)

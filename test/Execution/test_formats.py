@@ -14,6 +14,16 @@ ROWS_PER_EXPERT = [1, 0, 8, 9, 17, 33, 65, 130, 301]
 SKEWED = MoeModel(hidden=512, width=256, experts=len(ROWS_PER_EXPERT), used=2)
 
 
+PARTS = ("ffn_gate_exps", "ffn_up_exps", "ffn_down_exps")
+
+# Stepping by a third of the list gives each triple formats of different kinds.
+_STEP = -(-len(FORMATS) // 3)
+_NAMES = [*FORMATS, *FORMATS]
+TRIPLES = {
+    ", ".join(names): names for names in (_NAMES[i::_STEP][:3] for i in range(_STEP))
+}
+
+
 class Formats(ExecutionTest):
     def check_skewed(self, model, tokens):
         ids = np.repeat(np.arange(model.experts), ROWS_PER_EXPERT)
@@ -40,9 +50,17 @@ class Formats(ExecutionTest):
         }
     )
     def test_mixed_formats(self, names):
-        parts = ("ffn_gate_exps", "ffn_up_exps", "ffn_down_exps")
-        formats = dict(zip(parts, names, strict=True))
+        formats = dict(zip(PARTS, names, strict=True))
         self.check_skewed(replace(SKEWED, hidden=256, formats=formats), tokens=[2])
+
+    @each(TRIPLES)
+    def test_three_formats(self, names):
+        """All formats in a third of the compilations, with one height of tiles."""
+        model = MoeModel(experts=4, formats=dict(zip(PARTS, names, strict=True)))
+        ids = self.rng.permutation(np.repeat([0, 2, 3], [1, 18, 45])).reshape(-1, 2)
+        flags = ["--matvec-tokens=2", "--tile-height=32"]
+        compiled = self.compile(model, len(ids), *flags, external=True)
+        compiled.check(self.routed_inputs(model, ids), tokens=[2])
 
     @each(
         {

@@ -46,3 +46,20 @@ if(TARGET MoeHipHeaders)
   moe_add_executor_driver(amdhip64 7 ${fakes}/FakeHip.cpp
     LINK executor-cuda MoeHipHeaders)
 endif()
+
+moe_add_google_test(moe-test-executor
+  FaultTest.cpp Fixture.cpp InstructionTest.cpp MatrixTest.cpp LINK MoeExecutor)
+
+# The runtime's tests of real kernels: graphs, null pointers and aliasing.
+function(moe_test_compiled_on target driver)
+  set(dumps ${CMAKE_CURRENT_BINARY_DIR}/kernels-${target})
+  file(MAKE_DIRECTORY ${dumps})
+  add_test(NAME compiled-${target}
+    COMMAND moe-test-compiled --gtest_filter=*/${driver})
+  set_tests_properties(compiled-${target} PROPERTIES ENVIRONMENT
+    "LD_LIBRARY_PATH=${drivers};MOE_EXECUTOR=${target};MOE_DUMP_KERNELS=${dumps};MOE_PTXAS=")
+endfunction()
+
+if(TARGET MoeHipHeaders)
+  moe_test_compiled_on(gfx942 hip)
+endif()
