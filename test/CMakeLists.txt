@@ -50,13 +50,14 @@ moe_add_python_tests(capture Capture)
 moe_add_python_tests(execution-cpu Execution --target cpu)
 moe_add_python_tests(execution-gpu Execution --target gpu)
 moe_add_python_tests(execution-executor Execution --executor)
+moe_add_python_tests(cpu Cpu)
 moe_add_python_tests(fusion Fusion)
 moe_add_python_tests(kernels Kernels)
 moe_add_python_tests(memory Memory)
 moe_add_python_tests(python Python --jobs 1)
 moe_add_python_tests(tools Tools)
 if(MOE_GGML_LIBRARY)
-  set_property(TEST tools PROPERTY
+  set_property(TEST cpu tools PROPERTY
     ENVIRONMENT MOE_GGML_LIBRARY=${MOE_GGML_LIBRARY})
 endif()
 
