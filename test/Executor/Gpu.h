@@ -1,6 +1,5 @@
-// The cards that the executor stands in for. The figures are the vendors', on
-// purpose not those of lib/Target: the table of compute capabilities in the
-// CUDA C++ Programming Guide, and ROCm's GPU hardware specifications.
+// The cards that the executor stands in for, on purpose not from lib/Target.
+// NVIDIA's limits are in the CUDA Programming Guide's compute capabilities.
 
 #ifndef MOE_TEST_EXECUTOR_GPU_H
 #define MOE_TEST_EXECUTOR_GPU_H
