@@ -161,8 +161,8 @@ def main() -> None:
         models = build(options.layers, options.tiny)
         for tokens in (1, 16, 512):
             check_experts(models, tokens)
-    cases = [(f"Prefill, {n} tokens", prefill, 1, n) for n in (512, 2048, 8192)]
-    cases += [(f"Decoding, batch {n}", decode, n, CONTEXT) for n in (1, 16)]
+    cases = [(f"Decoding, batch {n}", decode, n, CONTEXT) for n in (1, 16)]
+    cases += [(f"Prefill, {n} tokens", prefill, 1, n) for n in (512, 2048, 8192)]
     if on_gpu:
         label = "Decoding in a CUDA graph, batch"
         cases += [(f"{label} {n}", decode_in_graph, n, CONTEXT) for n in (1, 16)]
