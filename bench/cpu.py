@@ -4,6 +4,7 @@
 Exits with 1 if a result is wrong. docs/cpu.md has the method."""
 
 import argparse
+import math
 import os
 import statistics
 import sys
@@ -33,6 +34,27 @@ ERROR_RATIO_LIMIT = 1.25
 HEADER = """\
 | Weights | Tokens | moec, ms | ggml, ms | Speed-up | Of the rounds | Error | ggml's |
 |---|---|---|---|---|---|---|---|"""
+
+
+class ColdExperts(Experts):
+    @property
+    def copies(self) -> int:
+        """Together they also hold twice as much as the largest cache."""
+        sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        kibibytes = [int(path.read_text().strip().removesuffix("K")) for path in sizes]
+        layer_bytes = self.expert_bytes * self.model.experts
+        needed = math.ceil(2 * 1024 * max(kibibytes, default=0) / layer_bytes)
+        return max(super().copies, min(needed, MAX_CALLS))
+
+
+def take_sweep(calls: list[Call], experts: int) -> list[Call]:
+    """The first calls that together read every expert."""
+    seen: set[int] = set()
+    for count, call in enumerate(calls, 1):
+        seen.update(call.ids.ravel().tolist())
+        if len(seen) == experts:
+            return calls[:count]
+    return calls
 
 
 def steer(call: Call, router: Floats) -> Call:
@@ -78,10 +100,9 @@ class Comparison:
         """Prints a row of the table, and says whether its results are right."""
         experts, model = self.experts, self.experts.model
         rows = random_activations((tokens + MAX_CALLS, model.hidden))
-        calls = experts.calls(rows, tokens, "uniform")
-        if tokens * model.used >= 4 * model.experts:  # One call reads every expert.
-            calls = calls[: experts.copies]
-        calls = [steer(call, self.router) for call in calls]
+        sweep = take_sweep(experts.calls(rows, tokens, "uniform"), model.experts)
+        steered = [steer(call, self.router) for call in sweep]
+        calls = [call for call in steered for _ in range(experts.copies)]
         pairs = [
             (self.measure_moec(calls), self.ggml.measure(calls)) for _ in range(rounds)
         ]
@@ -146,7 +167,8 @@ def run(arguments: argparse.Namespace, scratch: Path) -> bool:
     folder.mkdir(parents=True, exist_ok=True)
     tools = settings.tool("moe-compile").parent
     setup = Setup(tools, folder, scratch, arguments.ggml, None, on_gpu=False)
-    layers = [Experts.parse(arguments.shape, name) for name in arguments.types]
+    parsed = (Experts.parse(arguments.shape, name) for name in arguments.types)
+    layers = [ColdExperts(**vars(experts)) for experts in parsed]
     for experts in layers:
         compile_missing(setup, experts, max(arguments.tokens), arguments.target)
     if arguments.compile_only:

@@ -23,7 +23,8 @@ endfunction()
 
 moe_add_google_test(moe-test-runtime
   ArtifactTest.cpp BindTest.cpp ChoiceTest.cpp CpuTest.cpp CudaHeaderTest.cpp
-  GpuTest.cpp PackTest.cpp RunTest.cpp Toy.cpp Version1Test.cpp
+  GpuTest.cpp PackTest.cpp RunTest.cpp ThreadPoolTest.cpp Toy.cpp Version1Test.cpp
+  ${PROJECT_SOURCE_DIR}/runtime/cpu/ThreadPool.cpp
   LINK moert MoeArtifact MoeGpuDrivers MoeFakeCuda ZLIB::ZLIB)
 add_dependencies(moe-test-runtime MoeToyKernels)
 target_compile_definitions(moe-test-runtime PRIVATE
