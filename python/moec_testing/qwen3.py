@@ -57,7 +57,7 @@ def q4_k_m(
             ("output", "q4_k", (hidden, heads * _HEAD)),
         ):
             tensors[f"blk.{layer}.attn_{name}.weight"] = Tensor.random(form, shape, rng)
-    metadata = blocks.metadata() | {
+    metadata: dict[str, Value] = blocks.metadata() | {
         "tokenizer.ggml.model": "none",
         "general.file_type": 15,
     }

@@ -13,5 +13,4 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(ggml-moec PRIVATE LINKER:--version-script=${exports}
   LINKER:--gc-sections LINKER:-z,nodelete)
 set_target_properties(ggml-moec PROPERTIES LINK_DEPENDS ${exports})
-install(TARGETS ggml-moec LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
-  COMPONENT Runtime)
+install(TARGETS ggml-moec LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

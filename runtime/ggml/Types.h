@@ -1,5 +1,5 @@
-// The types of experts that are worth taking from ggml. The others would grow
-// by a tenth or more on a GPU, and most have no fast kernel on the CPU.
+// The types of experts that are worth taking from ggml. Most others would grow
+// by a tenth or more on a GPU, or have no fast kernel on the CPU.
 
 #ifndef MOE_RUNTIME_GGML_TYPES_H
 #define MOE_RUNTIME_GGML_TYPES_H

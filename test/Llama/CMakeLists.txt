@@ -6,4 +6,5 @@ if(TARGET moe-capture AND MOE_GGML_REGISTRY)
   target_link_libraries(moe-test-llama PRIVATE
     ${MOE_LLAMA_LIBRARY} ${MOE_GGML_REGISTRY} ${MOE_GGML_LIBRARY} ${CMAKE_DL_LIBS})
   add_library(moe-test-impostor MODULE Impostor.cpp)
+  add_library(moe-test-spy MODULE Spy.cpp)
 endif()

@@ -111,11 +111,15 @@ void printWarnings(ggml_log_level level, const char *text, void *) {
 }
 
 template <typename Parameters>
-void loadWithoutMapping(Parameters &parameters) {
-  if constexpr (requires { parameters.use_mmap; })
+void loadWithoutMapping(Parameters &parameters, bool locks) {
+  if constexpr (requires { parameters.use_mmap; }) {
     parameters.use_mmap = false;
-  else
-    parameters.load_mode = decltype(parameters.load_mode)::LLAMA_LOAD_MODE_NONE;
+    parameters.use_mlock = locks;
+  } else {
+    using Mode = decltype(parameters.load_mode);
+    parameters.load_mode =
+        locks ? Mode::LLAMA_LOAD_MODE_MLOCK : Mode::LLAMA_LOAD_MODE_NONE;
+  }
 }
 } // namespace
 
@@ -154,7 +158,8 @@ int main(int argc, char **argv) {
   int number = 0;
   std::map<std::string, std::function<void()>> actions = {
       {"gpu-layers", [&] { loading.n_gpu_layers = number; }},
-      {"no-mmap", [&] { loadWithoutMapping(loading); }},
+      {"no-mmap", [&] { loadWithoutMapping(loading, false); }},
+      {"mlock", [&] { loadWithoutMapping(loading, true); }},
       {"no-op-offload", [&] { running.op_offload = false; }},
       {"threads",
        [&] { running.n_threads = running.n_threads_batch = number; }},

@@ -1,8 +1,9 @@
 """There is one copy of the weights, and it goes with its model."""
 
 import os
+import resource
 
-from llama_case import ON_GPU, LlamaTest
+from llama_case import LIBRARIES, ON_GPU, PLUGIN, LlamaTest, tiny
 
 from moec_testing import qwen3
 from moec_testing.models import MoeModel
@@ -24,3 +25,29 @@ class Memory(LlamaTest):
         running, closed = ours.numbers
         self.assertLess(running - stock.numbers[0], 0.2 * size)
         self.assertGreater(running - closed, 0.95 * size)
+
+    def test_the_workspace_is_reserved_before_the_long_batch(self):
+        steps = ["batch=512", "generate=1", "prompt=512", "generate=2"]
+        libraries = f"{PLUGIN} {LIBRARIES}/libmoe-test-spy.so"
+        # The first token repacks. A long batch makes llama.cpp allocate too.
+        model = self.write(tiny("llama"))
+        stock, ours = (
+            self.stock(model, steps, LD_PRELOAD=libraries, MOE_DISABLE=off).log
+            for off in ("1", "0")
+        )
+        self.assertIn("took layers 0-1", ours)
+        early, late = (
+            ours.split("step prompt")[i].count("allocating")
+            - stock.split("step prompt")[i].count("allocating")
+            for i in (0, 1)
+        )
+        self.assertGreater(early, 0)
+        self.assertEqual(late, 0)
+
+    def test_locked_weights_are_not_doubled(self):
+        if ON_GPU:
+            self.skipTest("only host memory is locked")
+        model = self.write(tiny("llama"))
+        if 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] < 4 << 20:
+            self.skipTest("this user may not lock 4 MiB")
+        self.assert_is_stock(model, "locked in memory", ["mlock", "prompt=8"])
