@@ -3,6 +3,7 @@
 This table is apart from the compiler's on purpose: it is what checks that one.
 """
 
+import re
 from dataclasses import dataclass
 
 K = 1024
@@ -25,6 +26,10 @@ class Card:
     wide_load: str
     async_copy: bool = False
     dependent_launch: bool = False
+
+    @property
+    def multiplies_bf16(self):
+        return bool(re.search("BF16|wmma|mfma", self.gemm))
 
 
 def _nvidia(shared_kib, matvec="HMMA.16816.F32.BF16", gemm=None, **features):

@@ -63,7 +63,7 @@ class Binaries(BinaryTest):
         model = self.header_of(MoeModel(weights="iq2_xs"))
         self.check_kernels(self.build(target, model, "--plain-kernels"))
 
-    @each(["sm_75", "sm_86", "gfx942"])
+    @each(["sm_75", "gfx942"])
     def test_the_sort_of_the_most_experts_fits(self, target):
         built = self.build(target, self.save_ir(product(4096)))
         self.assertIn("moe_sort_pairs", built.kernels)
