@@ -32,8 +32,8 @@ LogicalResult lowerToPlan(ModuleOp module, const CompileOptions &options) {
                            .batchInvariant = options.schedule.batchInvariant,
                            .tuning = options.tuning}));
   if (target.isGPU())
-    passes.addPass(createMergeLaunchesPass(
-        {.residentThreads = target.multiprocessor.threads / 2}));
+    passes.addPass(
+        createMergeLaunchesPass({.residentThreads = target.matvecThreads()}));
   passes.addPass(plan::createPlanWorkspacePass(
       {.alignment = target.alignment, .limit = options.workspaceLimit}));
   passes.addPass(plan::createVerifyPlanPass({.alignment = target.alignment}));

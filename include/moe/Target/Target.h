@@ -70,6 +70,13 @@ struct Target {
 
   bool isGPU() const { return family != Family::CPU; }
   bool has(Feature feature) const { return (features & feature) != 0; }
+  /// The matvec's threads that share a multiprocessor's registers. Where
+  /// launches overlap, the other half of it is for the next one.
+  int matvecThreads() const {
+    constexpr int fewest = 512;
+    return has(DependentLaunch) ? multiprocessor.threads / 2 / fewest * fewest
+                                : fewest;
+  }
   /// Otherwise the matrix instruction takes f16 only.
   bool multipliesBf16() const {
     return matrix != Matrix::None && matrix != Matrix::MmaK8 &&

@@ -29,7 +29,8 @@ struct MatvecShape {
     int64_t warpsPerSlice =
         options.typicalTokens * matmul.slots() * matrix.tilesPerColumn();
     int64_t wanted = llvm::divideCeilSigned(options.warps, warpsPerSlice);
-    int64_t most = std::min(mostWarps() / warpSlots, matrix.depthSteps());
+    int64_t most = std::min(target().matvecThreads() / warpSize() / warpSlots,
+                            matrix.depthSteps());
     for (int64_t count = 1; count <= most && slices < wanted; ++count) {
       int64_t idle = (count - matrix.depthSteps() % count) % count;
       if (idle <= matrix.depthSteps() / 8)
@@ -133,7 +134,8 @@ private:
       store(sum, partial(slot, slice, m, row));
     });
     if (atom.isF16)
-      ifThen(laneId() == 0, [&] { storeAt(root, inputRoots, slot * shape.slices + slice); });
+      ifThen(laneId() == 0,
+             [&] { storeAt(root, inputRoots, slot * shape.slices + slice); });
   }
 
   /// A thread finishes one row of one slot. Its loads go before the barrier.
@@ -228,6 +230,10 @@ Launch groupedMatvec(const Matmul &matmul, const MatvecOptions &options) {
           {.threads = shape.threads(), .awaitsItself = true},
           grid,
           [&](Launch &launch, Val tokens) {
+            // Before Hopper, ptxas spills to fit more blocks than are of use.
+            if (!target().has(Target::DependentLaunch))
+              setResidentBlocks(
+                  std::max(1, target().matvecThreads() / shape.threads()));
             MatvecKernel(launch, matmul, options, shape, tokens).emit();
           }};
 }

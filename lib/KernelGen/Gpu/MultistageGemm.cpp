@@ -17,6 +17,8 @@ namespace moe::gen {
 namespace {
 
 constexpr int mostStages = 3;
+/// A second copy of larger tiles, such as those of f32, would leave no room.
+constexpr int mostWordsAhead = 48;
 /// CDNA has more, but only for sums.
 constexpr int mostRegisters = 256;
 /// For factors and addresses. Found by trial, as AMD's back end needs more.
@@ -61,14 +63,15 @@ struct GemmShape {
   int sumsPerTile(int width) const {
     return width / atom().columns * atom().sumsPerLane();
   }
+  int words() const { return matrix(0).tile.words + matrix(1).tile.words; }
+  bool loadsAhead() const { return words() <= mostWordsAhead; }
   int registers() const {
-    int words = matrix(0).tile.words + matrix(1).tile.words;
     // Four words are a piece: of both tiles, and of three runs of tokens.
     int copies = atom().kind == MatrixAtom::Kind::Replicated ? 2 : 1;
     int operands = 4 * (2 * copies * atom().strands() +
                         3 * atom().quartersPerLane() * atom().columnsPerLane());
-    return 2 * sumsPerTile(ring.height) + 2 * words + operands +
-           ring.passes(ring.height) * (copiesAsync() ? 2 : 5) +
+    return 2 * sumsPerTile(ring.height) + (loadsAhead() ? 2 : 1) * words() +
+           operands + ring.passes(ring.height) * (copiesAsync() ? 2 : 5) +
            (target().family == Target::Family::NVVM ? nvidiaReserve
                                                     : amdReserve);
   }
@@ -187,7 +190,7 @@ private:
 
   TileSums multiply(int width) const {
     const PackedMatrix &matrix = shape.matrix(0);
-    Vals firstWords = loadWords(0);
+    Vals firstWords = shape.loadsAhead() ? loadWords(0) : Vals();
     // Rows past the job's repeat its last one.
     TokenRing ring(
         shape.ring, memory, rows.launch.read(rows.matmul.input.buffer),
@@ -195,19 +198,22 @@ private:
           return rows.inputRowOf(job.firstRow + min(row, job.rows - 1));
         });
     size_t count = shape.sumsPerTile(width);
-    // The loop carries the sums, and then the words of its step.
+    // The loop carries the sums, and then any words that were loaded ahead.
     Vals state(2 * count, constant(f32(), 0));
     state.append(firstWords);
     state = forRange(
         0, matrix.depthSteps(), 1, state, [&](Val step, const Vals &last) {
           Vals sums(ArrayRef(last).take_front(2 * count));
           // Before the ring's barrier, or ptxas would delay these loads.
-          Vals ahead = loadWords(min(step + 1, matrix.depthSteps() - 1));
-          ring.advance(step, [&] {
-            multiplyStage(ring, step, ArrayRef(last).drop_front(2 * count),
-                          sums);
-          });
-          sums.append(ahead);
+          Vals loaded = loadWords(shape.loadsAhead()
+                                      ? min(step + 1, matrix.depthSteps() - 1)
+                                      : step);
+          ArrayRef<Val> words = shape.loadsAhead()
+                                    ? ArrayRef(last).drop_front(2 * count)
+                                    : ArrayRef(loaded);
+          ring.advance(step, [&] { multiplyStage(ring, step, words, sums); });
+          if (shape.loadsAhead())
+            sums.append(loaded);
           return sums;
         });
     return {atom.collect(ArrayRef(state).slice(0, count)),
