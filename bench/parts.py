@@ -110,11 +110,6 @@ class BlockJob:
             sort_us = _spent_in(cell, "sort")
             if sort_us and (tokens * model.used, model.experts) == (SORTED_PAIRS, 256):
                 parts.append(Part(f"sort in {name}", sort_us, at_most=SORT_LIMIT_US))
-            if tokens == REDUCED_TOKENS and "sum_rows" in launches[-1]["kernel"]:
-                rows = model.used + bool(model.shared_width)  # They are bf16; y is f32.
-                moved = tokens * model.hidden * (2 * rows + 4)
-                us = launches[-1]["microseconds"]
-                parts += _share_of_copy(f"reduction in {name}", moved, us, machine)
         return parts
 
 

@@ -148,10 +148,11 @@ def _peers(cells: list[Cell]) -> Iterable[list[str]]:
             worst = max(filter(None, errors), default=None)
             mark = "**" if worst and worst > own[0].error_limit else ""
             counts = ", ".join(map(str, sorted({cell.tokens for cell in own})))
+            shapes = ", ".join(sorted({cell.shape for cell in own}))
             routings = ", ".join(sorted({cell.routing for cell in own}))
             ratio = partial(Cell.speed_up_over, peers=[peer])
             yield [
-                *(weights, peer, f"{counts}; {routings}"),
+                *(weights, peer, f"{counts}; {routings}; {shapes}"),
                 *_against(own, ratio, geometric_mean),
                 f"{sum(cell.best_peer == peer for cell in own)} of {len(own)}",
                 f"{mark}{show(worst, '.1e')}{mark}",

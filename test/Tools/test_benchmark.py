@@ -64,8 +64,8 @@ class Summary(ToolTest):
         self.assertIn("vllm and torch: geometric mean | 2.00x of 1.1x |", text)
         self.assertIn("all peers: geometric mean | **0.50x of 1.1x** |", text)
         self.assertIn("error bound: geometric mean | 3.00x of 1.1x |", text)
-        self.assertIn("uniform | 0.50x | - | - | 1 of 1 | **5.0e-02** |", text)
-        self.assertIn("uniform | 3.00x | - | - | 0 of 1 | 6.0e-03 |", text)
+        self.assertIn("tiny | 0.50x | - | - | 1 of 1 | **5.0e-02** |", text)
+        self.assertIn("tiny | 3.00x | - | - | 0 of 1 | 6.0e-03 |", text)
         self.assertIn("| tiny e4m3_g128 | mega_moe | 1 uniform: 0.50x |", text)
 
     def test_a_faster_mxfp4_peer_leaves_the_ratio_to_ggml_alone(self):
@@ -81,8 +81,8 @@ class Summary(ToolTest):
         text = self.summarize([both, alone])
         self.assertIn("FP8, over vllm and torch: geometric mean | 4.00x", text)
         self.assertIn("1 of 2 cells, over all peers: geometric mean | 1.50x", text)
-        self.assertIn("| vllm | 1; skewed, uniform | 4.00x |", text)
-        self.assertIn("| marlin | 1; uniform | 1.50x |", text)
+        self.assertIn("| vllm | 1; skewed, uniform; tiny | 4.00x |", text)
+        self.assertIn("| marlin | 1; uniform; tiny | 1.50x |", text)
 
     def test_a_missing_peer_costs_only_its_column(self):
         found = fp8_cell(vllm=(20, 4e-2))
