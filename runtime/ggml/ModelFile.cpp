@@ -4,7 +4,6 @@
 #include "ggml/Pattern.h"
 
 #include <algorithm>
-#include <cstring>
 #include <fcntl.h>
 #include <filesystem>
 #include <fstream>
@@ -93,7 +92,7 @@ static bool resembles(const Tensor *tensor, const ModelTensor &stored) {
   for (size_t i = 0; i < pieces; ++i) {
     size_t offset = (size - piece.size()) * i / (pieces - 1);
     api.backend_tensor_get(tensor, piece.data(), offset, piece.size());
-    if (std::memcmp(piece.data(), stored.data.data() + offset, piece.size()))
+    if (!std::equal(piece.begin(), piece.end(), stored.data.data() + offset))
       return false;
   }
   return true;

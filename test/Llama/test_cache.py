@@ -56,25 +56,26 @@ class Cache(LlamaTest):
         self.assert_is_stock(self.model, "set MOE_CACHE", MOE_CACHE=cache)
 
 
-class GraphFiles(ToolTest):
-    ROWS = {"type": "f32", "extents": [8, -1, 1, 1], "strides": [4, 32, 0, 0]}
-    INPUT = ROWS | {"op": "none", "contiguous": True}
-    NODE = INPUT | {"op": "sqr", "parameters": [0] * 4, "sources": [0]}
+ROWS = {"type": "f32", "extents": [8, -1, 1, 1], "strides": [4, 32, 0, 0]}
+INPUT = ROWS | {"op": "none", "contiguous": True}
+NODE = INPUT | {"op": "sqr", "parameters": [0] * 4, "sources": [0]}
 
+
+class GraphFiles(ToolTest):
     def save_graph(self, text):
         path = self.new_path(".ggml.json")
         path.write_text(text)
         return path
 
     def test_a_graph_is_read(self):
-        path = self.save_graph(json.dumps([self.INPUT, self.NODE]))
+        path = self.save_graph(json.dumps([INPUT, NODE]))
         x = self.normal(5, 8)
         y = self.evaluate("moe-ref", [path], {"tensor 0": x}, ["tensor 1"])
         self.assert_close(y["tensor 1"], x * x, 1e-6)
 
     def test_errors(self):
         texts = {
-            message: json.dumps([self.INPUT, self.NODE | change])
+            message: json.dumps([INPUT, NODE | change])
             for message, change in {
                 "does not precede": {"sources": [1]},
                 "is a leaf": {"sources": []},
