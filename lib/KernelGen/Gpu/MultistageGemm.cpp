@@ -65,13 +65,18 @@ struct GemmShape {
   }
   int words() const { return matrix(0).tile.words + matrix(1).tile.words; }
   bool loadsAhead() const { return words() <= mostWordsAhead; }
+  int lookUpRegisters(int side) const {
+    const TileLayout &tile = matrix(side).tile;
+    return tile.format->codebook.empty() || tile.holdsE2M1() ? 0 : 10;
+  }
   int registers() const {
     // Four words are a piece: of both tiles, and of three runs of tokens.
     int copies = atom().kind == MatrixAtom::Kind::Replicated ? 2 : 1;
     int operands = 4 * (2 * copies * atom().strands() +
                         3 * atom().quartersPerLane() * atom().columnsPerLane());
     return 2 * sumsPerTile(ring.height) + (loadsAhead() ? 2 : 1) * words() +
-           operands + ring.passes(ring.height) * (copiesAsync() ? 2 : 5) +
+           operands + lookUpRegisters(0) + lookUpRegisters(1) +
+           ring.passes(ring.height) * (copiesAsync() ? 2 : 5) +
            (target().family == Target::Family::NVVM ? nvidiaReserve
                                                     : amdReserve);
   }
