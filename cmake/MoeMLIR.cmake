@@ -39,15 +39,12 @@ else()
   target_link_libraries(MoeMLIR INTERFACE MLIR LLVM)
 endif()
 
-# MLIR's headers are most of the compile time, so they are parsed once.
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
-add_library(MoePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+# Ours are here for the ops that TableGen generates, which are half of what is
+# left of a source's compile time once MLIR's are parsed.
+moe_add_precompiled_header(MoePrecompiled <Precompiled.h>
+  <moe/Dialect/Kern/KernOps.h> <moe/Dialect/Moe/MoeOps.h>
+  <moe/Dialect/Plan/PlanOps.h>)
 target_link_libraries(MoePrecompiled PRIVATE MoeMLIR)
-# With no absolute path and no time in it, ccache serves another checkout too.
-target_include_directories(MoePrecompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake)
-target_compile_options(MoePrecompiled PRIVATE
-  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-target_precompile_headers(MoePrecompiled PRIVATE <Precompiled.h>)
 
 # Runs mlir-tblgen on `source` once for each "OUTPUT FLAG..." string.
 function(moe_tablegen target source)
@@ -67,24 +64,22 @@ function(moe_tablegen target source)
   add_dependencies(MoeGeneratedHeaders ${target})
 endfunction()
 add_custom_target(MoeGeneratedHeaders)
+add_dependencies(MoePrecompiled MoeGeneratedHeaders)
 
 function(moe_use_mlir name)
   target_link_libraries(${name} PUBLIC MoeMLIR)
-  target_precompile_headers(${name} REUSE_FROM MoePrecompiled)
+  moe_reuse_precompiled_header(${name} MoePrecompiled)
   add_dependencies(${name} MoeGeneratedHeaders)
 endfunction()
 
 function(moe_add_mlir_library name)
-  moe_add_library(${name} ${ARGN})
+  moe_add_static_library(${name} ${ARGN})
   moe_use_mlir(${name})
 endfunction()
 
 function(moe_add_mlir_tool name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
-  # The precompiled header is built with -fPIC, and -fPIE would not match it.
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-  target_compile_options(${name} PRIVATE -fPIC)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   moe_use_mlir(${name})

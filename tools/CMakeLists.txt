@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3 REQUIRED)
-
 add_subdirectory(common)
 add_subdirectory(moe-run)
 add_subdirectory(moe-inspect)

@@ -1,6 +1,4 @@
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3 REQUIRED)
-
 moe_add_library(MoeModel
   GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Model.cpp Settings.cpp TensorData.cpp
   Transpose.cpp

@@ -1,4 +1,2 @@
-find_package(nlohmann_json 3 REQUIRED)
-
 moe_add_library(MoeTuning Search.cpp Table.cpp LINK MoeSupport MoeTarget)
 target_link_libraries(MoeTuning PRIVATE nlohmann_json::nlohmann_json)

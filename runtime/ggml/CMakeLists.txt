@@ -1,10 +1,9 @@
-find_package(nlohmann_json 3 REQUIRED)
-
 add_library(ggml-moec MODULE
   Abi.cpp Block.cpp Cache.cpp CheckLayout.cpp Hooks.cpp ModelFile.cpp
   Pattern.cpp Plan.cpp Plugin.cpp Programs.cpp Report.cpp Runner.cpp Team.cpp
   Types.cpp Weight.cpp Weights.cpp)
 target_link_libraries(ggml-moec PRIVATE MoeRuntime nlohmann_json::nlohmann_json)
+moe_use_runtime_headers(ggml-moec)
 target_include_directories(ggml-moec PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_compile_definitions(ggml-moec PRIVATE MOE_VERSION="${PROJECT_VERSION}")
 

@@ -2,6 +2,7 @@ function(moe_add_fuzzer name source)
   add_executable(${name} ${source} Fuzzer.cpp)
   target_link_libraries(${name} PRIVATE MoeArtifact MoeModel)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  moe_use_runtime_headers(${name})
   add_dependencies(fuzzers ${name})
 endfunction()
 

@@ -11,10 +11,17 @@ target_link_libraries(MoeFakeCuda PRIVATE MoeGpuDrivers)
 set_target_properties(MoeFakeCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+moe_add_precompiled_header(MoePrecompiledTests <PrecompiledRuntime.h>
+  <gtest/gtest.h>)
+target_link_libraries(MoePrecompiledTests PRIVATE
+  GTest::gtest MoeSchema nlohmann_json::nlohmann_json)
+target_compile_options(MoePrecompiledTests PRIVATE -O0)
+
 function(moe_add_google_test name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE GTest::gtest_main ${ARG_LINK})
+  moe_reuse_precompiled_header(${name} MoePrecompiledTests)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
   # Optimising the tests would take longer than running them.
   target_compile_options(${name} PRIVATE -O0)

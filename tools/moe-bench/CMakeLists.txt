@@ -4,3 +4,4 @@ target_include_directories(MoeTiming PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_executable(moe-bench moe-bench.cpp)
 target_link_libraries(moe-bench PRIVATE MoeTiming nlohmann_json::nlohmann_json)
+moe_use_runtime_headers(moe-bench)
