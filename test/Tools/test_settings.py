@@ -34,7 +34,9 @@ class Settings(ToolTest):
             "expert_gating_func is 1, not 2": self.write(expert_gating_func=1),
             "expert_group_count is 2, not 1": self.write(expert_group_count=2),
         }.items():
-            self.assert_refuses(f"its {message}; compile this", "moe-run", *flags, other)
+            self.assert_refuses(
+                f"its {message}; compile this", "moe-run", *flags, other
+            )
         same = self.write(expert_weights_scale=0.0, expert_group_count=1)
         self.tool("moe-run", *flags, same)
 

@@ -16,7 +16,9 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 class Targets(ToolTest):
     def compile(self, source, targets):
         path = self.new_path(".moe")
-        self.tool("moe-compile", source, "--target", targets, "--max-tokens=1", "-o", path)
+        self.tool(
+            "moe-compile", source, "--target", targets, "--max-tokens=1", "-o", path
+        )
         return path
 
     def inspect(self, *arguments):
