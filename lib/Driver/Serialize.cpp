@@ -71,7 +71,7 @@ public:
       addPort(port, schema::Space::Input, program.inputs);
     for (OutputOp port : op.getOps<OutputOp>())
       addPort(port, schema::Space::Output, program.outputs);
-    for (WeightOp weight : op.getOps<WeightOp>())
+    for (plan::WeightOp weight : op.getOps<plan::WeightOp>())
       fill(declare(weight, schema::Space::Weight, program.weights), weight);
     for (VariantOp variant : op.getOps<VariantOp>())
       fill(append(program.variants), variant);
@@ -106,7 +106,7 @@ private:
       port.shape.push_back(ShapedType::isDynamic(size) ? -1 : size);
   }
 
-  void fill(schema::WeightT &weight, WeightOp op) const {
+  void fill(schema::WeightT &weight, plan::WeightOp op) const {
     weight.format = op.getFormat();
     weight.shape = op.getShape().vec();
     if (op.getFirstExpert())
