@@ -1,6 +1,7 @@
 // A block decodes a few weight rows into a panel that stays in the first-level
 // cache, and multiplies all of its rows of that expert by the panel.
 
+#include "Vectors.h"
 #include "moe/KernelGen/Cpu/Matmul.h"
 #include "moe/KernelGen/Decode.h"
 
@@ -99,7 +100,9 @@ private:
   void decodePanel(int64_t weight, Val expert, Val column, Val begin,
                    Val depth) const {
     const Format &format = *matmul.weights[weight].format;
-    int step = std::max(format.blockSize, lanes);
+    // Floats have no blocks, and go 32 at a time if they can.
+    int step = std::max(format.blockSize, vectorDepth % 32 == 0 ? 32 : lanes);
+    int64_t nextPanel = panelColumns * format.rowBytes(matmul.depth);
     forRange(wide(panelColumns), [&](Val i) {
       // Columns past the last repeat it, and are never stored.
       Val source = weightRow(weight, expert, min(column + i, endColumn - 1)) +
@@ -107,6 +110,8 @@ private:
       Val target = panel + (i + weight * panelColumns) * (panelDepth * 4);
       forRange(depth / step, [&](Val block) {
         Val bytes = source + block * format.rowBytes(step);
+        prefetchBytes(bytes + nextPanel, format.rowBytes(step),
+                      CacheLevel::Second);
         for (int first = 0; first < step; first += lanes)
           storeAt(decodeRun(format, bytes, first, lanes), target,
                   block * step + first);
