@@ -15,6 +15,9 @@ from .testcase import Array, Arrays, ToolTest
 QUANTIZED_TOLERANCE = 3e-2
 FLOAT_TOLERANCE = 1e-2
 
+FEW_KERNELS = ("--matvec-tokens=2", "--tile-height=32")
+"""On a GPU: a matvec up to two tokens, and one GEMM that is quick to compile."""
+
 
 @dataclass(frozen=True)
 class Compiled:

@@ -8,6 +8,7 @@ from moec_testing import settings
 from moec_testing.checkpoint_formats import Floats, Fp8, Int4, Mxfp4, PackedInt4, RowFp8
 from moec_testing.checkpoints import BLOCK, Checkpoint
 from moec_testing.execution import (
+    FEW_KERNELS,
     FLOAT_TOLERANCE,
     QUANTIZED_TOLERANCE,
     ExecutionTest,
@@ -41,6 +42,17 @@ MODELS = {
 }
 
 
+# What the readers gather those into.
+BLOCK_FORMATS = {
+    "e4m3_g32": Fp8((1, 32), "F8_E8M0"),
+    "e4m3_g128": Fp8(),
+    "int4_g32_f16": Int4("gptq", 32),
+    "int4_g128_f16": Int4("gptq"),
+    "int4_g32_bf16": Int4("awq", 32, "BF16"),
+    "int4_g128_bf16": Int4("awq", 128, "BF16"),
+}
+
+
 class Checkpoints(ExecutionTest):
     def compare(self, actual, expected, tolerance):
         np.testing.assert_array_equal(actual["ids"], expected["ids"])
@@ -62,6 +74,18 @@ class Checkpoints(ExecutionTest):
         for tokens in map(slice, (1, 3, 200)):
             actual = compiled.run(take(inputs, tokens))
             self.compare(actual, take(expected, tokens), tolerance)
+
+    @each(list(BLOCK_FORMATS))
+    def test_block_format(self, name):
+        """Few kernels and tokens, so that the executor can afford all formats."""
+        model = Checkpoint(BLOCK_FORMATS[name])
+        compiled = self.compile(
+            model.write(self.new_path("")), 20, *FEW_KERNELS, external=True
+        )
+        self.assertIn(
+            name, [weight["type"] for weight in compiled.inspect()["weights"]]
+        )
+        compiled.check(self.routed_inputs(model, self.random_ids(model, 20)), [2])
 
     def test_weights_that_load_in_several_pieces(self):
         """Gate and up take 35 MB each, and no piece ends where a row does."""

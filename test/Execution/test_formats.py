@@ -4,7 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from moec_testing.execution import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, ExecutionTest
+from moec_testing.execution import (
+    FEW_KERNELS,
+    FLOAT_TOLERANCE,
+    QUANTIZED_TOLERANCE,
+    ExecutionTest,
+)
 from moec_testing.formats import FORMATS
 from moec_testing.models import MoeModel
 from moec_testing.testcase import each
@@ -58,8 +63,7 @@ class Formats(ExecutionTest):
         """All formats in a third of the compilations, with one height of tiles."""
         model = MoeModel(experts=4, formats=dict(zip(PARTS, names, strict=True)))
         ids = self.rng.permutation(np.repeat([0, 2, 3], [1, 18, 45])).reshape(-1, 2)
-        flags = ["--matvec-tokens=2", "--tile-height=32"]
-        compiled = self.compile(model, len(ids), *flags, external=True)
+        compiled = self.compile(model, len(ids), *FEW_KERNELS, external=True)
         compiled.check(self.routed_inputs(model, ids), tokens=[2])
 
     @each(

@@ -169,7 +169,14 @@ TEST_P(Faults, TheSeedDecidesTheOrder) {
 
 TEST_F(KernelTest, ABarrierWithoutFences) {
   gpu = "gfx1100";
-  expectFault(writeCell + "call void @llvm.amdgcn.s.barrier()", "fences");
+  const std::string release = "fence release\n", acquire = "fence acquire\n";
+  const std::string bare =
+      "br label %meet\nmeet:\n"
+      "call void @llvm.amdgcn.s.barrier()\nbr label %after\nafter:\n";
+  EXPECT_EQ(run(writeCell + release + bare + acquire + readOtherWave), "");
+  expectFault(writeCell + bare + acquire + readOtherWave, "fences");
+  expectFault(release + writeCell + bare + acquire + readOtherWave, "fences");
+  expectFault(writeCell + release + bare + readOtherWave, "fences");
 }
 
 class AsyncCopy : public KernelTest {

@@ -25,20 +25,37 @@ bool isShared(const Value *pointer) {
   return pointer->getType()->getPointerAddressSpace() == sharedSpace;
 }
 
+/// Whether on each path from `start`, forwards or backwards, the first access
+/// to memory is the right fence. LLVM may have moved that to another block.
+bool meetsFence(const llvm::Instruction &start, bool forwards) {
+  SmallVector<const llvm::Instruction *> pending{&start};
+  SmallPtrSet<const llvm::Instruction *, 16> seen;
+  while (!pending.empty()) {
+    const llvm::Instruction *at = pending.pop_back_val();
+    if (!seen.insert(at).second)
+      continue;
+    if (const auto *fence = dyn_cast<FenceInst>(at)) {
+      if (forwards ? isAcquireOrStronger(fence->getOrdering())
+                   : isReleaseOrStronger(fence->getOrdering()))
+        continue;
+    } else if (at != &start && at->mayReadOrWriteMemory()) {
+      return false;
+    }
+    if (const auto *next = forwards ? at->getNextNode() : at->getPrevNode())
+      pending.push_back(next);
+    else if (forwards)
+      for (const BasicBlock *block : successors(at))
+        pending.push_back(&block->front());
+    else
+      for (const BasicBlock *block : predecessors(at->getParent()))
+        pending.push_back(&block->back());
+  }
+  return true;
+}
+
 /// `s_barrier` alone does not wait for the wave's loads and stores.
 bool isBetweenFences(const CallInst &barrier) {
-  auto findFence = [&](auto step) {
-    const llvm::Instruction *at = step(&barrier);
-    while (at && !at->mayReadOrWriteMemory())
-      at = step(at);
-    return dyn_cast_or_null<FenceInst>(at);
-  };
-  const FenceInst *before =
-      findFence([](auto *at) { return at->getPrevNode(); });
-  const FenceInst *after =
-      findFence([](auto *at) { return at->getNextNode(); });
-  return before && isReleaseOrStronger(before->getOrdering()) && after &&
-         isAcquireOrStronger(after->getOrdering());
+  return meetsFence(barrier, false) && meetsFence(barrier, true);
 }
 
 class Rewriter {
