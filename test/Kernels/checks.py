@@ -117,8 +117,5 @@ class BinaryTest(ToolTest):
         expect("matvec", card.matvec)
         expect("gemm", card.gemm)
         expect("matvec|gemm|exact_product|sum_rows", card.wide_load)
-        if card.multiplies_bf16:
-            routers = [k for n, k in built.kernels.items() if "exact_product" in n]
-            self.assertTrue(any(k.count("HMMA.*|v_(wmma|mfma).*") for k in routers))
         if card.async_copy:
             expect("gemm", r"LDGSTS\..*128.*")

@@ -21,10 +21,16 @@ from moec_testing.testcase import each
 QWEN = REAL_SHAPES["qwen3-30b-a3b"]
 Q4_K_M = replace(QWEN, weights="q4_k", formats={"ffn_down": "q6_k"})
 
-LAYERS = {f"{target}-q4_k_m": (target, Q4_K_M) for target in CARDS}
+# To save time these leave the kernels of long batches to a close relative.
+RELATIVES = {"sm_80", "sm_89", "sm_90a", "sm_100", "gfx90a", "gfx1151"}
+
+LAYERS = {
+    f"{target}-q4_k_m": (target, Q4_K_M, 32 if target in RELATIVES else 2048)
+    for target in CARDS
+}
 if os.environ.get("MOE_EVERY_FORMAT"):
     LAYERS |= {
-        f"{target}-{weights}": (target, replace(QWEN, weights=weights))
+        f"{target}-{weights}": (target, replace(QWEN, weights=weights), 2048)
         for target in CARDS
         for weights in FORMATS
     }
@@ -53,9 +59,12 @@ class Binaries(BinaryTest):
 
     @each(LAYERS)
     def test_layer(self, case):
-        target, model = case
-        built = self.build(target, self.header_of(model))
+        target, model, tokens = case
+        built = self.build(target, self.header_of(model), f"--max-tokens={tokens}")
         self.check_instructions(built)
+        if tokens == 2048 and CARDS[target].multiplies_bf16:
+            routers = [k for n, k in built.kernels.items() if "exact_product" in n]
+            self.assertTrue(any(k.count("HMMA.*|v_(wmma|mfma).*") for k in routers))
         self.check_kernels(built)
 
     @each(["sm_75", "gfx906", "gfx1201"])
