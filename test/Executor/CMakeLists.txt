@@ -22,7 +22,7 @@ target_compile_options(MoeExecutorCompiler PRIVATE -O0 -fno-exceptions
   -isystem${LLVM_LIBRARY_DIR}/../include)
 
 # It takes the shared LLVM even when the tools do not.
-moe_add_library(MoeExecutor
+moe_add_static_library(MoeExecutor
   $<TARGET_OBJECTS:MoeExecutorMachine> $<TARGET_OBJECTS:MoeExecutorCompiler>
   LINK LLVM)
 
