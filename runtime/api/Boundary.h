@@ -57,8 +57,9 @@ inline constexpr size_t firstSize<moe_context_options> =
 template <typename Struct>
 Status checkStructSize(const Struct &given) {
   constexpr size_t implausibleSize = 4096;
-  if ((given.size < sizeof(Struct) && given.size != firstSize<Struct>) ||
-      given.size >= implausibleSize)
+  if (given.size == firstSize<Struct>)
+    return {};
+  if (given.size < sizeof(Struct) || given.size >= implausibleSize)
     return makeError("a struct's size is ", given.size, " and not ",
                      sizeof(Struct), "; set it to the struct's sizeof");
   return {};
