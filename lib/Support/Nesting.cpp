@@ -65,8 +65,8 @@ private:
     // Only a name with a sigil may have a hyphen.
     bool isAlias = first == '#' || first == '!';
     if (isAlias || isWordCharacter(first))
-      while (position < text.size() &&
-             (isWordCharacter(text[position]) || (isAlias && isAt("-") && !isAt("->"))))
+      while (position < text.size() && (isWordCharacter(text[position]) ||
+                                        (isAlias && isAt("-") && !isAt("->"))))
         ++position;
   }
 

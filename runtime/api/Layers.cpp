@@ -38,8 +38,8 @@ moe_status moe_layer_bind_model(moe_context *context, uint32_t index,
     *layer = nullptr;
     MOE_REQUIRE(context);
     MOE_REQUIRE(model);
-    MOE_CHECK(MOE_BAD_WEIGHTS,
-              checkSameBlock(**context->context->artifact, index, *model->model));
+    MOE_CHECK(MOE_BAD_WEIGHTS, checkSameBlock(**context->context->artifact,
+                                              index, *model->model));
     moe_status status = bindLayer(context->context, index, model->model, layer);
     model->model->releasePages();
     return status;

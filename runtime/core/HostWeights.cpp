@@ -100,7 +100,8 @@ static Status checkSettings(const schema::Artifact &artifact, uint32_t layer,
   return {};
 }
 
-Status runtime::checkSameBlock(const schema::Artifact &artifact, uint32_t layer, const Model &model) {
+Status runtime::checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
+                               const Model &model) {
   if (!artifact.architecture())
     return {};
   // Equal tensors do not make equal blocks: the name implies the gating.

@@ -16,7 +16,8 @@ struct HostWeights {
 };
 
 /// Compares what the tensors do not show: the architecture and the settings.
-Status checkSameBlock(const schema::Artifact &artifact, uint32_t layer, const Model &model);
+Status checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
+                      const Model &model);
 
 /// The weight's bytes in a caller's tensor, whatever its name. Reads no data.
 Result<TensorData> readWeight(const schema::Weight &weight,

@@ -55,13 +55,24 @@ protected:
     return file ? "" : file.error().message;
   }
 };
-INSTANTIATE_TEST_SUITE_P(Toy, Choice, testing::Values("cpu"), moe::test::nameOf);
+INSTANTIATE_TEST_SUITE_P(Toy, Choice, testing::Values("cpu"),
+                         moe::test::nameOf);
 
-#define EXPECT_HAS(text, part) EXPECT_PRED_FORMAT2(testing::IsSubstring, part, text)
+#define EXPECT_HAS(text, part)                                                 \
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, part, text)
 
 TEST_P(Choice, PrefersAnExactMatchThenACubinThenPtx) {
-  hold({"cpu", "sm_75.ptx", "sm_80", "sm_86", "sm_89.ptx", "sm_90", "sm_90a", "sm_100"});
-  for (auto [card, target] : {std::pair{70, "cpu"}, {75, "sm_75"}, {80, "sm_80"}, {86, "sm_86"}, {87, "sm_86"}, {89, "sm_89"}, {90, "sm_90a"}, {103, "sm_100"}, {120, "sm_89"}}) {
+  hold({"cpu", "sm_75.ptx", "sm_80", "sm_86", "sm_89.ptx", "sm_90", "sm_90a",
+        "sm_100"});
+  for (auto [card, target] : {std::pair{70, "cpu"},
+                              {75, "sm_75"},
+                              {80, "sm_80"},
+                              {86, "sm_86"},
+                              {87, "sm_86"},
+                              {89, "sm_89"},
+                              {90, "sm_90a"},
+                              {103, "sm_100"},
+                              {120, "sm_89"}}) {
     insertNvidiaCard(card);
     EXPECT_EQ(choose(), target) << card;
   }
@@ -73,9 +84,11 @@ TEST_P(Choice, PrefersAnExactMatchThenACubinThenPtx) {
 TEST_P(Choice, SaysWhichTargetTheCardNeeds) {
   hold({"sm_80", "sm_90a.ptx", "gfx1100"});
   insertNvidiaCard(121);
-  EXPECT_EQ(choose(), "the artifact is for sm_80,sm_90a,gfx1100 and the GPU is sm_121; compile with --target sm_120");
+  EXPECT_EQ(choose(), "the artifact is for sm_80,sm_90a,gfx1100 and the GPU is "
+                      "sm_121; compile with --target sm_120");
   insertNvidiaCard(61);
-  EXPECT_HAS(choose(), "sm_61, which is not supported; compile with --target cpu");
+  EXPECT_HAS(choose(),
+             "sm_61, which is not supported; compile with --target cpu");
   driver().nvidiaCount = 0;
   EXPECT_HAS(choose(), "and there is no GPU: ");
   options.device = MOE_CPU;
@@ -88,7 +101,8 @@ TEST_P(Choice, TakesTheNextBestIfTheBestDoesNotLoad) {
   description.executables[0]->code = {'/', '?'};
   EXPECT_EQ(choose(), "sm_80");
   description.executables[1]->code = {'/', '?'};
-  EXPECT_HAS(choose(), "sm_86 and the GPU is sm_89; compile with --target sm_89");
+  EXPECT_HAS(choose(),
+             "sm_86 and the GPU is sm_89; compile with --target sm_89");
 }
 
 TEST_P(Choice, TakesOnlyTheKindOfDeviceAskedFor) {
@@ -153,7 +167,8 @@ TEST_P(Choice, NamesTheTargetToCompileFor) {
 
 TEST_P(Choice, AnswersForAllTargetsUntilOneIsChosen) {
   hold({"cpu", "sm_86"});
-  description.executables[1]->programs[0]->workspace = std::make_unique<Affine>(4096, 16 + rowBytes);
+  description.executables[1]->programs[0]->workspace =
+      std::make_unique<Affine>(4096, 16 + rowBytes);
   ASSERT_OK(createContext());
   moe::ArtifactHandle part;
   ASSERT_OK(moe_context_artifact(context, part.out()));
@@ -169,19 +184,30 @@ TEST_P(Choice, AnswersForAllTargetsUntilOneIsChosen) {
 TEST_P(Choice, RefusesExecutablesThatDisagree) {
   auto after = [&](auto change) {
     hold({"cpu", "sm_86"});
-    change(*description.executables[1], *description.executables[1]->programs[0]);
+    change(*description.executables[1],
+           *description.executables[1]->programs[0]);
     return whyMalformed();
   };
-  EXPECT_HAS(after([](auto &e, auto &) { e.layers[0]->index = 4; }), "executable 1: its layers are not those of executable 0");
-  EXPECT_HAS(after([](auto &e, auto &) { e.layers[0]->tensors = {"v"}; }), "differ in weight v f32 [2, 6, 4]");
-  EXPECT_HAS(after([](auto &, auto &p) { p.weights[0]->format = "f16"; }), "differ in weight w f16");
-  EXPECT_HAS(after([](auto &, auto &p) { p.weights[0]->slice = std::make_unique<Slice>(1, 4); }), "differ in weight w");
-  EXPECT_HAS(after([](auto &, auto &p) { p.inputs[0]->shape[1] = 8; }), "differ in input 0, x");
-  EXPECT_HAS(after([](auto &, auto &p) { std::swap(p.outputs[0], p.outputs[1]); }), "differ in output 0");
+  EXPECT_HAS(after([](auto &e, auto &) { e.layers[0]->index = 4; }),
+             "executable 1: its layers are not those of executable 0");
+  EXPECT_HAS(after([](auto &e, auto &) { e.layers[0]->tensors = {"v"}; }),
+             "differ in weight v f32 [2, 6, 4]");
+  EXPECT_HAS(after([](auto &, auto &p) { p.weights[0]->format = "f16"; }),
+             "differ in weight w f16");
+  EXPECT_HAS(after([](auto &, auto &p) {
+               p.weights[0]->slice = std::make_unique<Slice>(1, 4);
+             }),
+             "differ in weight w");
+  EXPECT_HAS(after([](auto &, auto &p) { p.inputs[0]->shape[1] = 8; }),
+             "differ in input 0, x");
+  EXPECT_HAS(
+      after([](auto &, auto &p) { std::swap(p.outputs[0], p.outputs[1]); }),
+      "differ in output 0");
   EXPECT_EQ(after([](auto &e, auto &p) {
               p.weights.push_back(std::make_unique<WeightT>(*p.weights[0]));
               e.layers[0]->tensors.push_back("w");
-            }), "");
+            }),
+            "");
 }
 
 } // namespace

@@ -8,8 +8,14 @@ namespace {
 
 class Pack : public ToyTest {
 protected:
-  moe_status pack(const moe_tensor &source, bool isOnDevice, void *packed, uint64_t bytes) {
-    moe_pack_args args{.size = sizeof args, .layer = layerIndex, .source_on_device = isOnDevice, .source = &source, .packed = packed, .packed_bytes = bytes};
+  moe_status pack(const moe_tensor &source, bool isOnDevice, void *packed,
+                  uint64_t bytes) {
+    moe_pack_args args{.size = sizeof args,
+                       .layer = layerIndex,
+                       .source_on_device = isOnDevice,
+                       .source = &source,
+                       .packed = packed,
+                       .packed_bytes = bytes};
     return moe_weight_pack(context, &args);
   }
 
@@ -31,7 +37,8 @@ protected:
 
   static constexpr uint64_t weightBytes = width * columns * sizeof(float);
 };
-INSTANTIATE_TEST_SUITE_P(Toy, Pack, testing::Values("cpu", "sm_90a", "gfx1100"), moe::test::nameOf);
+INSTANTIATE_TEST_SUITE_P(Toy, Pack, testing::Values("cpu", "sm_90a", "gfx1100"),
+                         moe::test::nameOf);
 
 TEST_P(Pack, ReadsAWeightThatNeedsNoPackingWhereItIs) {
   ASSERT_OK(createContext());
@@ -78,7 +85,8 @@ TEST_P(Pack, GrowsAWeightInPlace) {
   source.data = memory;
   ASSERT_OK(pack(source, true, memory, packedBytes()));
   for (int row = 0; row < width; ++row)
-    EXPECT_EQ(download(memory + row * longerRow, columns), Floats(&weight[row * columns], &weight[row * columns] + columns));
+    EXPECT_EQ(download(memory + row * longerRow, columns),
+              Floats(&weight[row * columns], &weight[row * columns] + columns));
 }
 
 TEST_P(Pack, TransposesInPlace) {
@@ -96,18 +104,25 @@ TEST_P(Pack, RefusesBadMemory) {
   moe_tensor source = onDevice(stored);
   float *packed = upload(Floats(2 * weight.size()));
   auto *inside = static_cast<char *>(const_cast<void *>(source.data)) + 64;
-  EXPECT_REFUSED(pack(source, true, packed, weightBytes - 1), MOE_BAD_ARGUMENT, "takes 192 bytes, and there is room for 191");
-  EXPECT_REFUSED(pack(source, true, packed + 4, weightBytes), MOE_BAD_ARGUMENT, "not aligned to 32");
-  EXPECT_REFUSED(pack(source, true, inside, weightBytes), MOE_BAD_ARGUMENT, "overlaps its source");
+  EXPECT_REFUSED(pack(source, true, packed, weightBytes - 1), MOE_BAD_ARGUMENT,
+                 "takes 192 bytes, and there is room for 191");
+  EXPECT_REFUSED(pack(source, true, packed + 4, weightBytes), MOE_BAD_ARGUMENT,
+                 "not aligned to 32");
+  EXPECT_REFUSED(pack(source, true, inside, weightBytes), MOE_BAD_ARGUMENT,
+                 "overlaps its source");
   source.type = "f16";
-  EXPECT_REFUSED(pack(source, true, packed, weightBytes), MOE_BAD_WEIGHTS, "but the artifact expects f32");
+  EXPECT_REFUSED(pack(source, true, packed, weightBytes), MOE_BAD_WEIGHTS,
+                 "but the artifact expects f32");
   EXPECT_EQ(download(packed, weight.size()), Floats(weight.size()));
 
   EXPECT_REFUSED(bindPacked(nullptr), MOE_BAD_ARGUMENT, "weight w is null");
   EXPECT_REFUSED(bindPacked(packed + 4), MOE_BAD_ARGUMENT, "not aligned to 32");
-  EXPECT_REFUSED(moe_layer_bind_packed(context, layerIndex, nullptr, 0, layer.out()), MOE_BAD_ARGUMENT, "has 1 weights, not 0");
+  EXPECT_REFUSED(
+      moe_layer_bind_packed(context, layerIndex, nullptr, 0, layer.out()),
+      MOE_BAD_ARGUMENT, "has 1 weights, not 0");
   uint64_t bytes = 0;
-  EXPECT_REFUSED(moe_weight_packed_bytes(context, layerIndex, 1, &bytes), MOE_BAD_ARGUMENT, "none at position 1");
+  EXPECT_REFUSED(moe_weight_packed_bytes(context, layerIndex, 1, &bytes),
+                 MOE_BAD_ARGUMENT, "none at position 1");
 }
 
 } // namespace

@@ -220,7 +220,9 @@ static Result<std::string> makeArtifact(mlir::ModuleOp module, Options &flags,
   for (const Target *target : targets) {
     options.target = target;
     if (failed(addTarget(writer, module, options)))
-      return targets.size() == 1 ? Error{} : makeError("cannot compile for ", target->name);
+      return targets.size() == 1
+                 ? Error{}
+                 : makeError("cannot compile for ", target->name);
     // Fusion is the same for every target.
     options.fusion.remarks = false;
   }
@@ -236,7 +238,8 @@ static Result<std::string> makeArtifact(mlir::ModuleOp module, Options &flags,
 }
 
 static Result<std::string> makeText(mlir::ModuleOp module, Product product,
-                                    CompileOptions options, const Target &target) {
+                                    CompileOptions options,
+                                    const Target &target) {
   options.target = &target;
   showProgress("[2/3] Fusing and planning");
   if (failed(lowerToPlan(module, options)))
@@ -269,7 +272,8 @@ static Status run(Options &options) {
   Result<std::string> contents =
       options.emit == Product::Artifact
           ? makeArtifact(**module, options, *compileOptions, *targets)
-          : makeText(**module, options.emit, *compileOptions, *targets->front());
+          : makeText(**module, options.emit, *compileOptions,
+                     *targets->front());
   showProgress("");
   MOE_TRY(contents);
   return writeFileAtomically(options.output, *contents);

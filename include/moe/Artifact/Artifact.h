@@ -43,7 +43,8 @@ inline uint64_t evaluate(const schema::Affine &affine, uint64_t tokens) {
 }
 
 inline uint64_t evaluate(const schema::Grid &grid, uint64_t tokens) {
-  return countBlocks(tokens, grid.per_token(), grid.divisor(), grid.multiplier(), grid.fixed());
+  return countBlocks(tokens, grid.per_token(), grid.divisor(),
+                     grid.multiplier(), grid.fixed());
 }
 
 /// "f32", "i32", "f16" or "bf16".

@@ -28,7 +28,8 @@ constexpr size_t mostLaunchesInWave = 4;
 
 int64_t blocksOf(LaunchOp launch, int64_t tokens) {
   plan::Grid grid = launch.getGrid().getValue();
-  return countBlocks(tokens, grid.perToken, grid.divisor, grid.multiplier, grid.fixed);
+  return countBlocks(tokens, grid.perToken, grid.divisor, grid.multiplier,
+                     grid.fixed);
 }
 
 /// Emits `kernel` as if it had been launched alone from block `first` on.

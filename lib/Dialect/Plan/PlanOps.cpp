@@ -61,7 +61,8 @@ static LogicalResult verifyGrid(Operation *op, Grid grid, int64_t maxTokens) {
       return op->emitOpError() << "grid term " << term << " is out of range";
   if (grid.divisor == 0 || grid.perToken * grid.multiplier + grid.fixed == 0)
     return op->emitOpError("has an empty grid or divides by zero");
-  if (moe::countBlocks(maxTokens, grid.perToken, grid.divisor, grid.multiplier, grid.fixed) > INT32_MAX)
+  if (moe::countBlocks(maxTokens, grid.perToken, grid.divisor, grid.multiplier,
+                       grid.fixed) > INT32_MAX)
     return op->emitOpError() << "needs more than 2^31 blocks at " << maxTokens
                              << " tokens; lower the maximum token count";
   return success();

@@ -121,8 +121,7 @@ Launch multiplyExactly(Location location, const ExactProduct &product,
                        int64_t typicalTokens) {
   // With fewer rows or tokens its blocks would be too few.
   if (product.rows >= 64 && typicalTokens >= 128 &&
-      !product.format->isQuantized() &&
-      target().multipliesBf16())
+      !product.format->isQuantized() && target().multipliesBf16())
     return multiplyInParts(location, product, typicalTokens);
   Split split = chooseSplit(product.rows, typicalTokens);
   int64_t rowBlocks = llvm::divideCeilSigned(product.rows, split.rows);

@@ -95,7 +95,8 @@ Vals accumulate(const MatrixAtom &atom, const ExactOperands &operands,
     ArrayRef<Val> runs = ArrayRef(carried).drop_front(sumsPerLane());
     size_t half = runs.size() / 2;
     auto weights = splitTiles(atom, runs.take_front(half), atom.strands());
-    auto inputs = splitTiles(atom, runs.drop_front(half), atom.quartersPerLane());
+    auto inputs =
+        splitTiles(atom, runs.drop_front(half), atom.quartersPerLane());
     Vals next = multiplyStep(atom, weights, inputs,
                              Vals(ArrayRef(carried).take_front(sumsPerLane())));
     next.append(ahead);
@@ -154,11 +155,13 @@ Launch multiplyInParts(Location location, const ExactProduct &product,
     barrier();
     int tokensAtOnce = warpSize() / side;
     Val row = laneId() % side;
-    forRange(depthWarp * tokensAtOnce + laneId() / side, side, depthWarps * tokensAtOnce, [&](Val token) {
-      Val first = square * (depthWarps * perWarp) + row * pitch + token;
-      operands.storeTotal(firstToken + token, firstRow + row, partials,
-                          first, perWarp, depthWarps);
-    });
+    forRange(depthWarp * tokensAtOnce + laneId() / side, side,
+             depthWarps * tokensAtOnce, [&](Val token) {
+               Val first =
+                   square * (depthWarps * perWarp) + row * pitch + token;
+               operands.storeTotal(firstToken + token, firstRow + row, partials,
+                                   first, perWarp, depthWarps);
+             });
   };
   return {location,
           "exact_product",

@@ -23,8 +23,9 @@ public:
 
   /// `input` is the token's row. For each matrix and row of the tile, one lane
   /// calls `keep` with the sum. Returns the root of an f16 input's scale.
-  Val multiply(Val input,
-               llvm::function_ref<void(size_t matrix, Val row, Val sum)> keep) const;
+  Val multiply(
+      Val input,
+      llvm::function_ref<void(size_t matrix, Val row, Val sum)> keep) const;
 
 private:
   using Batch = llvm::SmallVector<TileFragments, 4>;

@@ -23,8 +23,8 @@ struct LaneDigit {
   int count;
 
   Val get() const;
-/// Combines the values of the lanes that differ only in this digit.
-Val reduce(Val value, llvm::function_ref<Val(Val, Val)> combine) const;
+  /// Combines the values of the lanes that differ only in this digit.
+  Val reduce(Val value, llvm::function_ref<Val(Val, Val)> combine) const;
 };
 
 struct MatrixAtom {
@@ -38,10 +38,10 @@ struct MatrixAtom {
 
   /// The current target's, for weights of these formats in one kernel.
   static MatrixAtom forFormats(llvm::ArrayRef<const Format *> formats);
-/// The best way to multiply this atom's A by a single token.
-MatrixAtom forOneColumn() const;
+  /// The best way to multiply this atom's A by a single token.
+  MatrixAtom forOneColumn() const;
 
-Kind kind;
+  Kind kind;
   int columns;
   /// A lane has the rows `row + i * row.count` of A, the column `row` of B, and
   /// the share `depth` of the quarters of both.
