@@ -39,8 +39,8 @@ def MergeLaunchesPass : Pass<"merge-launches", "::mlir::ModuleOp"> {
   let summary = "Run independent launches for one token count as one";
   let description = [{
     At one token a launch costs more than its work. In each variant for a single
-    token count, launches that do not depend on each other become ranges of the
-    blocks of one kernel.
+    token count of up to 16, launches that do not depend on each other become
+    ranges of the blocks of one kernel.
   }];
   let options = [
     Option<"residentThreads", "resident-threads", "int", "1024",

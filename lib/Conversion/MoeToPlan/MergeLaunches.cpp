@@ -25,6 +25,8 @@ using Wave = SmallVector<LaunchOp>;
 
 /// Keeps a merged kernel's code and parameters small.
 constexpr size_t mostLaunchesInWave = 4;
+/// A longer batch has kernels that need all their registers.
+constexpr int64_t mostMergedTokens = 16;
 
 int64_t blocksOf(LaunchOp launch, int64_t tokens) {
   plan::Grid grid = launch.getGrid().getValue();
@@ -203,7 +205,8 @@ struct MergeLaunches : impl::MergeLaunchesPassBase<MergeLaunches> {
         return signalPassFailure();
       }
       for (auto variant : program.getOps<plan::VariantOp>())
-        if (variant.getMinTokens() == variant.getMaxTokens())
+        if (variant.getMinTokens() == variant.getMaxTokens() &&
+            variant.getMaxTokens() <= mostMergedTokens)
           merger.mergeIn(variant);
     }
     merger.eraseUnusedKernels(module);
