@@ -1,5 +1,7 @@
 #include "cpu/ThreadPool.h"
 
+#include "cpu/Spin.h"
+
 #include <chrono>
 #include <sched.h>
 
@@ -12,15 +14,6 @@ static unsigned usableCores() {
   return std::thread::hardware_concurrency();
 }
 
-/// Leaves the core to its other hardware thread for a moment.
-static void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
 template <typename Condition>
 void ThreadPool::Signal::await(Condition condition) {
   // A layer's launches follow each other faster than a sleeping thread wakes.
@@ -30,7 +23,7 @@ void ThreadPool::Signal::await(Condition condition) {
   do {
     if (condition())
       return;
-    relax();
+    pauseInSpin();
   } while (Clock::now() < deadline);
 
   std::unique_lock lock(mutex);

@@ -1,5 +1,7 @@
 #include "ggml/Team.h"
 
+#include "cpu/Spin.h"
+
 #include <thread>
 
 namespace moe::ggml {
@@ -8,9 +10,7 @@ namespace moe::ggml {
 static void relax(unsigned &spins) {
   if (++spins % 256 == 0)
     std::this_thread::yield();
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#endif
+  cpu::pauseInSpin();
 }
 
 bool Team::takeTask() {

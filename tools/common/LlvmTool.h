@@ -3,6 +3,7 @@
 #ifndef MOE_TOOLS_COMMON_LLVMTOOL_H
 #define MOE_TOOLS_COMMON_LLVMTOOL_H
 
+#include "moe/Driver/Progress.h"
 #include "moe/Support/Result.h"
 
 #include "llvm/Support/CommandLine.h"
@@ -20,6 +21,7 @@ int runLlvmTool(int argc, char **argv, llvm::StringRef name,
   llvm::cl::HideUnrelatedOptions(options.category);
   llvm::cl::ParseCommandLineOptions(argc, argv, overview);
   Status status = run(options);
+  showProgress("");
   if (!status && !status.error().message.empty())
     llvm::errs() << name << ": error: " << status.error().message << '\n';
   return status ? 0 : 1;

@@ -282,10 +282,5 @@ static Status run(Options &options) {
 int main(int argc, char **argv) {
   return runLlvmTool<Options>(
       argc, argv, "moe-compile",
-      "Compiles a model's expert blocks into an artifact\n",
-      [](Options &options) {
-        Status status = run(options);
-        showProgress("");
-        return status;
-      });
+      "Compiles a model's expert blocks into an artifact\n", run);
 }

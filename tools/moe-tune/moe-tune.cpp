@@ -144,9 +144,5 @@ int main(int argc, char **argv) {
   return runLlvmTool<Options>(
       argc, argv, "moe-tune",
       "Searches schedules on this machine's GPU, for moe-compile --tuning\n",
-      [](Options &options) {
-        Status status = run(options);
-        showProgress("");
-        return status;
-      });
+      run);
 }

@@ -81,7 +81,7 @@ struct StageLayout {
   }
   int stages() const {
     constexpr int bookkeeping = 2 * swizzleAlignment;
-    return std::min(8, (sharedMemoryLimit - bookkeeping) / bytes());
+    return std::min(8, (target().sharedBytesPerBlock - bookkeeping) / bytes());
   }
 };
 

@@ -33,12 +33,10 @@ static GemmJob ownHalf(GemmJob job) {
 }
 
 Job JobList::operator[](Val index) const {
-
   Val number = index;
   Span span(0, gemm.schedule.depthParts, 0);
   if (gemm.splitsDepth()) {
     // All first parts come first, so a part seldom waits for the one before it.
-
     Val isSplit = index >= wholeJobs;
     Val part = (index - wholeJobs) / max(splitJobs, 1);
     Val slot = (index - wholeJobs) % max(splitJobs, 1);

@@ -112,8 +112,7 @@ void meet(int barrier, int threads) {
 }
 
 void copyPiece(Val destination, Val source) {
-  NVVM::CpAsyncOp::create(builder(), destination.value(), global(source),
-                          pieceBytes, NVVM::LoadCacheModifierKind::CG, Value());
+  kern::CopyAsyncOp::create(builder(), source.value(), destination.value());
 }
 
 void setClusterBlocks(int blocks) {

@@ -8,7 +8,6 @@
 namespace moe::gen::hopper {
 
 constexpr int warpgroupThreads = 128;
-constexpr int sharedMemoryLimit = 227 * 1024;
 
 /// wgmma reads B as rows of this many bytes, whose 16-byte pieces are swizzled
 /// in aligned runs of eight rows.

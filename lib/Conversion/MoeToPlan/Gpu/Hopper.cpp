@@ -76,7 +76,6 @@ private:
   }
 
   void launchGemm(GroupedMatmulOp op) override {
-
     bool inputIsSorted = hasLayout(op.getInput(), operandRows);
     Value input = inputIsSorted ? plan.findStorage(op.getInput())->memory
                                 : stagedInput(op);

@@ -1,5 +1,7 @@
 #include "HopperCostModel.h"
 
+#include "moe/KernelGen/CurrentTarget.h"
+
 using namespace mlir;
 
 namespace moe::gpu {
@@ -7,7 +9,6 @@ namespace moe::gpu {
 /// A shallower job is over too soon to pay for a handover or a cluster.
 static constexpr int64_t shallowestShared = 4096;
 static constexpr int64_t deepestHalved = 8192;
-static constexpr int multiprocessors = 132;
 
 static bool isDeep(GroupedMatmulOp op) {
   return !op.isDense() && op.getDepth() >= shallowestShared;
@@ -50,9 +51,10 @@ void HopperCostModel::splitDepth(GroupedMatmulOp op,
   int64_t mostBlocks = std::min(pairs, experts + pairs / tileHeight(op)) *
                        gen::hopperJobsPerTile(matricesOf(op)) *
                        schedule.clusterBlocks;
+  int multiprocessors = gen::target().multiprocessors;
   // There may then be fewer jobs than multiprocessors.
   schedule.partsRunTogether =
-      !variant.batchInvariant && mostBlocks <= 2 * multiprocessors;
+      !variant.batchInvariant && mostBlocks <= int64_t{2} * multiprocessors;
   schedule.handovers = schedule.partsRunTogether ? static_cast<int>(mostBlocks)
                                                  : multiprocessors;
 }
