@@ -36,5 +36,3 @@ target_link_options(moert PRIVATE
   LINKER:--version-script=${exports} LINKER:--gc-sections)
 set_target_properties(moert PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
-
-add_subdirectory(ggml)

@@ -6,7 +6,7 @@ from pathlib import Path
 from moec_testing.models import MoeModel
 from moec_testing.testcase import ToolTest, each
 
-SOURCE = Path(__file__).parents[2] / "runtime/ggml/Types.cpp"
+SOURCE = Path(__file__).parents[2] / "integrations/llama.cpp/Types.cpp"
 TYPES = re.findall(r'\{"(\w+)", (\d+)\}', SOURCE.read_text())
 assert TYPES
 

@@ -1,0 +1,205 @@
+// The part of ggml's binary interface that the plug-in uses. Declaring it here
+// lets one build serve several versions, with no llama.cpp at build time.
+
+#ifndef MOE_LLAMA_CPP_ABI_H
+#define MOE_LLAMA_CPP_ABI_H
+
+#include "moe/Support/Result.h"
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace moe::ggml {
+
+struct Backend;
+struct Buffer;
+struct BufferType;
+struct Context;
+struct Device;
+
+/// Ops and types are numbered differently in each version: go by their names.
+struct Tensor {
+  enum Flag : uint8_t { Output = 2, Compute = 16 };
+
+  int32_t type;
+  Buffer *buffer;
+  std::array<int64_t, 4> extents; ///< Fastest first.
+  std::array<size_t, 4> strides;
+  int32_t op;
+  std::array<int32_t, 16> parameters;
+  int32_t flags;
+  std::array<Tensor *, 10> sources;
+  Tensor *viewSource;
+  size_t viewOffset;
+  void *data;
+  char name[64];
+  void *extra;
+  char padding[8];
+};
+
+struct Graph {
+  int capacity;
+  int nodeCount;
+  int leafCount;
+  Tensor **nodes;
+  void *unused[3];
+  /// A hash table that covers the whole graph, even in a slice of it.
+  const int32_t *useCounts;
+  size_t slotCount;
+  const uint32_t *slotIsUsed;
+  Tensor *const *slots;
+  int order;
+  /// Equal for graphs that are equal, unless 0.
+  uint64_t id;
+};
+
+enum DeviceKind : uint8_t { CpuDevice = 0, GpuDevice = 1, IntegratedGpu = 2 };
+constexpr int weightsUsage = 1;
+constexpr int success = 0;
+constexpr int failure = -1;
+
+struct Lifetimes {
+  void (*keepAlive)(void *data, Tensor *tensor, Tensor *until);
+  void *data;
+};
+
+struct Backend {
+  void *unused[2];
+  void (*free)(Backend *);
+  void *moreUnused[10];
+  int (*compute)(Backend *, Graph *);
+  void *events[2];
+  /// Precedes allocation. The last argument exists if `Version::hasLifetimes`.
+  void (*optimize)(Backend *, Graph *, Lifetimes *);
+  Device *device;
+  void *context;
+};
+
+struct Device {
+  void *unused[5];
+  Backend *(*createBackend)(Device *, const char *);
+  void *bufferTypes[3];
+  bool (*supportsOp)(Device *, const Tensor *);
+  void *supportsBufferType;
+  bool (*offloadsOp)(Device *, const Tensor *);
+};
+
+struct Buffer {
+  void (*free)(Buffer *);
+  void *unused[3];
+  void (*write)(Buffer *, Tensor *, const void *, size_t, size_t);
+  void (*read)(Buffer *, const Tensor *, void *, size_t, size_t);
+};
+
+using AllocatedSize = size_t (*)(BufferType *, const Tensor *);
+struct BufferType {
+  AllocatedSize slots[6]; ///< Only `Version::allocatedSizeSlot` is one.
+};
+
+struct Registration {
+  int apiVersion;
+  const char *(*name)(Registration *);
+  size_t (*deviceCount)(Registration *);
+  void *unused[3];
+};
+
+struct ContextOptions {
+  size_t bytes;
+  void *memory;
+  bool holdsNoData;
+};
+
+using CustomOp = void (*)(Tensor *, int thread, int threads, void *data);
+
+/// What differs between the versions that the plug-in knows.
+struct Version {
+  std::string_view prefix;
+  int apiVersion;
+  int allocatedSizeSlot;
+  bool hasLifetimes;
+};
+
+// clang-format off
+#define MOE_GGML_FUNCTIONS(X)                                                  \
+  X(version, const char *())                                                   \
+  X(init, Context *(ContextOptions))                                           \
+  X(free, void(Context *))                                                     \
+  X(tensor_overhead, size_t())                                                 \
+  X(op_desc, const char *(const Tensor *))                                     \
+  X(type_name, const char *(int))                                              \
+  X(type_size, size_t(int))                                                    \
+  X(blck_size, int64_t(int))                                                   \
+  X(nbytes, size_t(const Tensor *))                                            \
+  X(is_contiguous, bool(const Tensor *))                                       \
+  X(is_empty, bool(const Tensor *))                                            \
+  X(cont, Tensor *(Context *, Tensor *))                                       \
+  X(custom_4d, Tensor *(Context *, int, int64_t, int64_t, int64_t, int64_t,    \
+                        Tensor **, int, CustomOp, int, void *))                \
+  X(new_graph_custom, Graph *(Context *, size_t, bool))                        \
+  X(build_forward_expand, void(Graph *, Tensor *))                             \
+  X(backend_dev_count, size_t())                                               \
+  X(backend_dev_get, Device *(size_t))                                         \
+  X(backend_dev_name, const char *(Device *))                                  \
+  X(backend_dev_type, int(Device *))                                           \
+  X(backend_dev_backend_reg, Registration *(Device *))                         \
+  X(backend_dev_buffer_type, BufferType *(Device *))                           \
+  X(backend_dev_init, Backend *(Device *, const char *))                       \
+  X(backend_dev_supports_op, bool(Device *, const Tensor *))                   \
+  X(backend_dev_offload_op, bool(Device *, const Tensor *))                    \
+  X(backend_get_device, Device *(Backend *))                                   \
+  X(backend_free, void(Backend *))                                             \
+  X(backend_synchronize, void(Backend *))                                      \
+  X(backend_graph_compute_async, int(Backend *, Graph *))                      \
+  X(backend_buft_alloc_buffer, Buffer *(BufferType *, size_t))                 \
+  X(backend_buft_get_alloc_size, size_t(BufferType *, const Tensor *))         \
+  X(backend_buffer_name, const char *(Buffer *))                               \
+  X(backend_buffer_get_base, void *(Buffer *))                                 \
+  X(backend_buffer_get_type, BufferType *(Buffer *))                           \
+  X(backend_buffer_get_usage, int(Buffer *))                                   \
+  X(backend_buffer_free, void(Buffer *))                                       \
+  X(backend_tensor_get, void(const Tensor *, void *, size_t, size_t))          \
+  X(backend_tensor_set, void(Tensor *, const void *, size_t, size_t))
+// clang-format on
+
+/// The ggml of this process: `api.nbytes` is its `ggml_nbytes`.
+struct Api {
+#define MOE_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name;
+  MOE_GGML_FUNCTIONS(MOE_DECLARE)
+#undef MOE_DECLARE
+  Version traits;
+};
+extern Api api;
+
+/// Null if neither ggml nor llama.cpp in this process has the function.
+void *findFunction(const char *name);
+
+/// Fills `api`, if the version is a known one and is laid out as declared.
+Status loadApi();
+
+/// Calls ggml on objects that are laid out as declared, to see if it agrees.
+Status checkLayout();
+
+/// How many operands in the whole of `graph` are `node`.
+int countUses(const Graph &graph, const Tensor *node);
+
+inline bool isOp(const Tensor *tensor, std::string_view name) {
+  return api.op_desc(tensor) == name;
+}
+
+inline bool hasInName(const Tensor *tensor, std::string_view part) {
+  return std::string_view(tensor->name).find(part) != std::string_view::npos;
+}
+
+bool isGpu(Device *device);
+bool hasGpu();
+
+/// Whether the node computes nothing.
+bool isView(const Tensor *tensor);
+bool isWeight(const Tensor *tensor);
+/// By name, so it is known before the tensor is loaded.
+bool isExpertMatrix(const Tensor *tensor);
+
+} // namespace moe::ggml
+
+#endif // MOE_LLAMA_CPP_ABI_H

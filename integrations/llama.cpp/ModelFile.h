@@ -1,0 +1,40 @@
+// ggml never says which file a tensor came from, and the plug-in needs it to
+// undo a repacking. It is one of those that were open during the loading.
+
+#ifndef MOE_LLAMA_CPP_MODELFILE_H
+#define MOE_LLAMA_CPP_MODELFILE_H
+
+#include "Abi.h"
+
+#include <memory>
+#include <span>
+
+namespace moe::ggml {
+
+class ModelFile;
+
+/// A tensor's bytes in the GGUF file that it was loaded from.
+class Original {
+public:
+  /// To be called while ggml makes room for `tensor`.
+  static void noteLoading(const Tensor *tensor);
+  /// `tensor` must still hold what was loaded.
+  static Result<Original> of(const Tensor *tensor);
+
+  explicit operator bool() const { return file != nullptr; }
+  /// Fails if the file has been written to since.
+  Result<std::span<const uint8_t>> read() const;
+  /// Takes what was read out of resident memory.
+  void releasePages() const;
+
+private:
+  std::shared_ptr<ModelFile> file;
+  std::span<const uint8_t> bytes;
+};
+
+/// Whether the memory is a view of a file, which outlasts its pages.
+bool isMappedFromFile(const void *data);
+
+} // namespace moe::ggml
+
+#endif // MOE_LLAMA_CPP_MODELFILE_H

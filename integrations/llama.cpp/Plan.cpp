@@ -1,0 +1,143 @@
+#include "Plan.h"
+
+#include "Cache.h"
+#include "Weights.h"
+
+#include <algorithm>
+
+namespace moe::ggml {
+
+static uint64_t getDenseBytes(const Tensor *tensor) {
+  uint64_t bytes = api.type_size(tensor->type);
+  for (int64_t extent : tensor->extents)
+    bytes *= extent;
+  return bytes;
+}
+
+bool needsCopy(const Tensor *input, const Block &block) {
+  auto begin = reinterpret_cast<uintptr_t>(input->data);
+  auto output = reinterpret_cast<uintptr_t>(block.output()->data);
+  return !api.is_contiguous(input) || begin % 16 != 0 ||
+         (begin < output + api.nbytes(block.output()) &&
+          output < begin + api.nbytes(input));
+}
+
+static Result<uint64_t> getRuntimeBytes(const Block &block,
+                                        const Program &program) {
+  uint64_t bytes = 0;
+  MOE_TRY(toStatus(moe_artifact_workspace_bytes(
+      program.artifact, std::min<int64_t>(block.tokens, artifactTokens),
+      &bytes)));
+  return runtime::alignUp(std::max<uint64_t>(bytes, 1));
+}
+
+Result<uint64_t> getWorkspaceBytes(const Block &block, const Program &program,
+                                   bool (*isCopied)(const Tensor *,
+                                                    const Block &)) {
+  Result<uint64_t> bytes = getRuntimeBytes(block, program);
+  MOE_TRY(bytes);
+  for (const Tensor *input : block.inputs)
+    if (isCopied(input, block))
+      *bytes += runtime::alignUp(getDenseBytes(input));
+  return bytes;
+}
+
+/// Each block has an input, so this is room for its copies and its call.
+Plan::Plan(const Engine &engine, const Graph &graph, size_t inputCount)
+    : engine(engine), graph(graph), ownNodes(2 * inputCount + 1) {}
+
+void Plan::keepUpTo(int end) {
+  std::vector<Tensor *> &nodes = segments.back().nodes;
+  nodes.insert(nodes.end(), graph.nodes + nextNode, graph.nodes + end);
+}
+
+Status Plan::replace(const Block &block, const Program &program,
+                     moe_context *context,
+                     std::span<const void *const> addresses,
+                     const Memory &workspace) {
+  Result<uint64_t> runtimeBytes = getRuntimeBytes(block, program);
+  MOE_TRY(runtimeBytes);
+  Call &call = calls.emplace_back();
+  MOE_TRY(toStatus(moe_layer_bind_packed(context, 0, addresses.data(),
+                                         addresses.size(), call.layer.out())));
+  keepUpTo(block.first);
+  nextNode = block.last + 1;
+
+  std::byte *spare = workspace.data() + *runtimeBytes;
+  for (Tensor *input : block.inputs) {
+    if (needsCopy(input, block)) {
+      input = api.cont(ownNodes.get(), input);
+      input->flags |= Tensor::Compute;
+      input->buffer = workspace.getBuffer();
+      input->data = spare;
+      spare += runtime::alignUp(getDenseBytes(input));
+      segments.back().nodes.push_back(input);
+    }
+    call.inputs.push_back(static_cast<const std::byte *>(input->data));
+    call.inputRowBytes.push_back(getDenseBytes(input) / block.tokens);
+  }
+  call.partInputs.resize(call.inputs.size());
+  call.output = block.output();
+  call.args = {.size = sizeof(moe_run_args),
+               .tokens = static_cast<uint32_t>(block.tokens),
+               .inputs = call.partInputs.data(),
+               .input_count = call.partInputs.size(),
+               .output_count = 1,
+               .stream = engine.stream,
+               .workspace = workspace.data(),
+               .workspace_bytes = *runtimeBytes};
+
+  if (engine.team) {
+    call.job.team = engine.team;
+    call.job.lead = [&call] { call.status = call.run(); };
+    segments.back().nodes.push_back(ownNodes.custom(Team::work, &call.job));
+  } else {
+    segments.back().call = &call;
+    segments.emplace_back();
+  }
+  return {};
+}
+
+Status Plan::finish() {
+  keepUpTo(graph.nodeCount);
+  // ggml-cuda keeps a CUDA graph for each first node, and replays it unchecked
+  // while the id stays. Its own ids count up from 1.
+  static std::atomic<uint64_t> nextId = uint64_t{1} << 63;
+  graph.id = graph.id ? nextId++ : 0;
+  for (const Segment &segment : segments)
+    MOE_TRY(weights::restore(segment.nodes));
+  return {};
+}
+
+Status Plan::Call::run() {
+  uint64_t outputRowBytes = api.nbytes(output) / args.tokens;
+  for (uint32_t first = 0; first < args.tokens; first += artifactTokens) {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      partInputs[i] = inputs[i] + first * inputRowBytes[i];
+    void *rows =
+        static_cast<std::byte *>(output->data) + first * outputRowBytes;
+    moe_run_args part = args;
+    part.tokens = std::min(args.tokens - first, artifactTokens);
+    part.outputs = &rows;
+    MOE_TRY(toStatus(moe_layer_run(layer, &part)));
+  }
+  return {};
+}
+
+Result<int> Plan::run() {
+  for (Segment &segment : segments) {
+    graph.nodes = segment.nodes.data();
+    graph.nodeCount = segment.nodes.size();
+    if (graph.nodeCount != 0)
+      if (int status = engine.compute(engine.backend, &graph);
+          status != success)
+        return status;
+    if (segment.call)
+      MOE_TRY(segment.call->run());
+  }
+  for (const Call &call : calls)
+    MOE_TRY(call.status);
+  return success;
+}
+
+} // namespace moe::ggml

@@ -1,0 +1,33 @@
+#ifndef MOE_LLAMA_CPP_REPORT_H
+#define MOE_LLAMA_CPP_REPORT_H
+
+#include <map>
+#include <set>
+#include <string>
+
+namespace moe::ggml {
+
+/// To standard error, since llama-bench silences ggml's log.
+void log(const std::string &line);
+
+/// Says what becomes of each layer on one device, once, with layers of the same
+/// fate in one line.
+class Report {
+public:
+  explicit Report(std::string device) : device(std::move(device)) {}
+  ~Report() { flush(); }
+
+  /// An empty `reason` means that the layer was taken.
+  void add(int layer, const std::string &reason);
+  void flush();
+
+private:
+  std::string device;
+  int lastLayer = -1;
+  std::set<std::pair<int, std::string>> said;
+  std::map<std::string, std::set<int>> pending;
+};
+
+} // namespace moe::ggml
+
+#endif // MOE_LLAMA_CPP_REPORT_H
