@@ -4,7 +4,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-export PYTHONPATH=$root/python${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONPATH=$root/python:$root/test/Support${PYTHONPATH:+:$PYTHONPATH}
 
 die() {
   echo "$(basename "$0"): error: $*" >&2

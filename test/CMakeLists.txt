@@ -21,7 +21,7 @@ function(moe_add_python_tests name folder)
             --tools ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${ARGN})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
     ENVIRONMENT_MODIFICATION
-      PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/python)
+      PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/Support)
 endfunction()
 
 add_executable(moe-test-decode Format/Decode.cpp)

@@ -19,7 +19,7 @@ config.test_exec_root = str(build / "test")
 
 path = [str(build / "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(path)
-config.environment["PYTHONPATH"] = str(source / "python")
+config.environment["PYTHONPATH"] = f"{source}/python:{source}/test/Support"
 config.substitutions.append(("%python", config.python))
 
 if shutil.which("ptxas", path=config.environment["PATH"]):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 if __name__ == "__main__":
     folder = Path(__file__).resolve().parent
-    sys.path.insert(0, str(folder.parents[1] / "python"))
+    sys.path.insert(0, str(folder.parent / "Support"))
     from moec_testing.runner import main
 
     main(folder)

@@ -8,7 +8,7 @@ import shlex
 from contextvars import ContextVar
 from pathlib import Path
 
-_CHECKOUT = Path(__file__).resolve().parents[2]
+_CHECKOUT = Path(__file__).resolve().parents[3]
 
 ANY_GPU = "gpu"
 """The target that stands for this machine's card, until that is known."""
