@@ -4,7 +4,7 @@ find_program(MOE_FLATC flatc REQUIRED)
 find_path(MOE_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
-set(schema ${PROJECT_SOURCE_DIR}/runtime/schema/artifact.fbs)
+set(schema ${PROJECT_SOURCE_DIR}/lib/Artifact/artifact.fbs)
 set(generated ${PROJECT_BINARY_DIR}/include/moe/Artifact)
 add_custom_command(OUTPUT ${generated}/artifact_generated.h
   COMMAND ${MOE_FLATC} --cpp --scoped-enums --gen-object-api -o ${generated}

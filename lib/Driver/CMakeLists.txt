@@ -1,7 +1,7 @@
 moe_add_mlir_library(MoeDriver
   Driver.cpp
   Serialize.cpp
-  LINK MoeArtifact MoeKernToCPU MoeKernToNVVM MoeKernToROCDL
+  LINK MoeArtifact MoeEmit MoeKernToCPU MoeKernToNVVM MoeKernToROCDL
     MoeModel
   MoePlanTransforms MoeToPlan MoeTransforms)
 target_compile_definitions(MoeDriver PRIVATE MOE_VERSION="${PROJECT_VERSION}")

@@ -1,11 +1,11 @@
 #include "moe/Driver/Driver.h"
 
 #include "Serialize.h"
-#include "moe/Conversion/KernelCode.h"
 #include "moe/Conversion/Passes.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
+#include "moe/Emit/KernelCode.h"
 #include "moe/Model/Settings.h"
 
 using namespace mlir;

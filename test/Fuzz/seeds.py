@@ -23,7 +23,7 @@ from moec_testing.checkpoints import Checkpoint
 from moec_testing.models import MoeModel
 from moec_testing.safetensors_writer import encode_safetensors
 
-SCHEMA = Path(__file__).resolve().parents[2] / "runtime/schema/artifact.fbs"
+SCHEMA = Path(__file__).resolve().parents[2] / "lib/Artifact/artifact.fbs"
 
 
 def gguf(scratch: Path) -> Iterator[bytes]:

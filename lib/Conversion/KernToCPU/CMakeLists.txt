@@ -1,4 +1,3 @@
 moe_add_mlir_library(MoeKernToCPU
-  EmitCpuCode.cpp
   KernToCPU.cpp
   LINK MoeKernDialect MoeKernelGen MoeKernToLLVM)

@@ -1,4 +1,3 @@
 moe_add_mlir_library(MoeKernToNVVM
-  EmitNvidiaCode.cpp
   KernToNVVM.cpp
   LINK MoeKernelGen MoeKernToLLVM)

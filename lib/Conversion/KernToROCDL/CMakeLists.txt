@@ -1,5 +1,4 @@
 moe_add_mlir_library(MoeKernToROCDL
-  EmitAmdCode.cpp
   KernToROCDL.cpp
   MatrixOps.cpp
   WaveOps.cpp

@@ -1,7 +1,8 @@
 // Generates a code object. Nothing of ROCm takes part.
 
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
-#include "moe/Conversion/KernelCode.h"
+#include "moe/Emit/KernelCode.h"
+#include "moe/Emit/MachineCode.h"
+#include "moe/Emit/RunTool.h"
 
 using namespace mlir;
 

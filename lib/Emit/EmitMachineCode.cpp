@@ -1,4 +1,4 @@
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "moe/Emit/MachineCode.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"

@@ -1,4 +1,4 @@
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "moe/Emit/KernelDump.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -1,7 +1,8 @@
 // Generates PTX, and assembles it if this machine has ptxas.
 
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
-#include "moe/Conversion/KernelCode.h"
+#include "moe/Emit/KernelCode.h"
+#include "moe/Emit/MachineCode.h"
+#include "moe/Emit/RunTool.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Process.h"

@@ -1,5 +1,6 @@
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
-#include "moe/Conversion/KernelCode.h"
+#include "moe/Emit/KernelCode.h"
+#include "moe/Emit/MachineCode.h"
+#include "moe/Emit/RunTool.h"
 #include "moe/KernelGen/Cpu/InstructionSet.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -1,4 +1,4 @@
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "moe/Emit/RunTool.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"

@@ -1,7 +1,7 @@
 // Turns a lowered module of kernels into what the runtime loads.
 
-#ifndef MOE_CONVERSION_KERNELCODE_H
-#define MOE_CONVERSION_KERNELCODE_H
+#ifndef MOE_EMIT_KERNELCODE_H
+#define MOE_EMIT_KERNELCODE_H
 
 #include "moe/Target/Target.h"
 
@@ -30,4 +30,4 @@ mlir::FailureOr<KernelCode> emitAmdCode(mlir::ModuleOp kernels,
 
 } // namespace moe
 
-#endif // MOE_CONVERSION_KERNELCODE_H
+#endif // MOE_EMIT_KERNELCODE_H
