@@ -12,8 +12,11 @@ SUITE_END = re.compile(r" *\d+/\d+ Test +#(\d+): .*?[ *.](\w[\w :]*?) +[\d.]+ se
 SUMMARIES = [
     re.compile(pattern)
     for pattern in (
-        # The Python tests' runner.
-        r"(?P<passed>\d+) passed, (?P<failed>\d+) failed, (?P<skipped>\d+) skipped",
+        # pytest's last line, which leaves out each count of zero.
+        r"(\d+ [\w ]+, )*(?P<passed>\d+) passed\b.* in [\d.]+s",
+        r"(\d+ [\w ]+, )*(?P<failed>\d+) failed\b.* in [\d.]+s",
+        r"(\d+ [\w ]+, )*(?P<failed>\d+) errors?\b.* in [\d.]+s",
+        r"(\d+ [\w ]+, )*(?P<skipped>\d+) skipped\b.* in [\d.]+s",
         # GoogleTest.
         r"\[  PASSED  \] (?P<passed>\d+) test",
         r"\[  FAILED  \] (?P<failed>\d+) test",

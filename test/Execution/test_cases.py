@@ -1,4 +1,4 @@
-"""Models with known answers, from the folder that --cases names.
+"""Models with known answers, from the folders that --cases names.
 
 Each case is a folder with a model, `x.npy`, the right `y.npy` and `ids.npy`, and
 `case.json` with "layer" and "tolerance". With `"routing": "external"`,
@@ -15,12 +15,13 @@ from moec_testing.testcase import each
 
 
 def find_cases():
-    if settings.cases() is None:
-        return {"none": None}
-    cases = {f.parent.name: f.parent for f in settings.cases().glob("*/case.json")}
-    if not cases:
-        raise FileNotFoundError(f"{settings.cases()} holds no */case.json")
-    return cases
+    cases = {}
+    for folder in settings.cases():
+        found = {file.parent.name: file.parent for file in folder.rglob("case.json")}
+        if not found:
+            raise FileNotFoundError(f"{folder} holds no case.json")
+        cases |= found
+    return cases or {"none": None}
 
 
 class Cases(ExecutionTest):

@@ -86,14 +86,14 @@ class CountTests(ToolTest):
             "2:   Unsupported:  1 (2.50%)",
             "2:   Passed     : 39 (97.50%)",
             "2/3 Test #2: lit ..............   Passed    9.00 sec",
-            "3: 0 passed, 0 failed, 20 skipped in 0 s",
-            "3/3 Test #3: execution-sm_90a .***Skipped   0.30 sec",
+            "3: 20 skipped, 7 deselected in 0.21s",
+            "3/3 Test #3: execution-gpu ....   Passed   0.30 sec",
         )
         self.assertEqual(counted, ("43 passed, 0 failed, 27 skipped", 0))
 
     def test_counts_a_crash_as_a_failure(self):
         counted = self.count(
-            "1: 5 passed, 2 failed, 0 skipped in 3 s",
+            "1: 1 failed, 5 passed, 1 error, 9 subtests passed in 63.02s (0:01:03)",
             " 1/12 Test  #1: import .........***Failed    3.00 sec",
             " 2/12 Test  #2: google .........***Exception: SegFault  0.10 sec",
         )

@@ -1,17 +1,15 @@
 """Runs tests' GPU kernels on the host, in test/Executor."""
 
+import fnmatch
 import itertools
 import os
-import sys
 import tempfile
-from fnmatch import fnmatchcase
 from pathlib import Path
-from unittest import TestCase
 
 from . import settings
 from .testcase import ToolTest
 
-SAMPLE = "executor-sample.txt"
+SAMPLE = Path(__file__).resolve().parents[2] / "Execution/executor-sample.txt"
 
 
 def attach(test: ToolTest) -> None:
@@ -44,27 +42,32 @@ def advance_seed(test: ToolTest) -> None:
     test.environment["MOE_EXECUTOR_SEED"] = str(seed + 1)
 
 
-def read_sample(folder: Path) -> list[tuple[str, list[str]]]:
-    """Each line is a test's name, a colon, and the targets to run it on."""
-    lines = (folder / SAMPLE).read_text().splitlines()
+def _read_sample() -> dict[str, list[str]]:
+    """Each line is a pattern of names, a colon, and the targets to run them on."""
+    lines = SAMPLE.read_text().splitlines()
     entries = (line.rsplit(":", 1) for line in lines if line and line[0] != "#")
-    return [(name, targets.split()) for name, targets in entries]
+    return {pattern: targets.split() for pattern, targets in entries}
 
 
-def choose_runs(tests: list[TestCase], folder: Path) -> list[tuple[TestCase, str]]:
-    """The folder's sample, or all its tests on every target of the sample."""
-    sample = read_sample(folder)
-    if os.environ.get("MOE_EXECUTOR_MATRIX") == "full":
-        every_target = sorted({target for _, targets in sample for target in targets})
-        return [(test, target) for target in every_target for test in tests]
-    runs = []
-    for name, targets in sample:
-        pattern = "*." + name.replace("[", "[[]")
-        matches = [test for test in tests if fnmatchcase(test.id(), pattern)]
-        if not matches:
-            sys.exit(f"error: {folder / SAMPLE} names '{name}', which is no test")
+def _matching(names: list[str], pattern: str) -> list[str]:
+    return fnmatch.filter(names, pattern.replace("[", "[[]"))
+
+
+def sample_targets() -> list[str]:
+    return sorted(set(itertools.chain(*_read_sample().values())))
+
+
+def unmatched_patterns(names: list[str]) -> list[str]:
+    return [pattern for pattern in _read_sample() if not _matching(names, pattern)]
+
+
+def choose_runs(names: list[str]) -> set[tuple[str, str]]:
+    """The pairs of a name and a target that are in the sample."""
+    runs: set[tuple[str, str]] = set()
+    for pattern, targets in _read_sample().items():
+        matches = _matching(names, pattern)
         if len(matches) == 1:
-            runs += [(matches[0], target) for target in targets]
+            runs.update(itertools.product(matches, targets))
         else:
-            runs += zip(matches, itertools.cycle(targets))
+            runs.update(zip(matches, itertools.cycle(targets)))
     return runs

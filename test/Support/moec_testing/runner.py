@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import executor, settings
+from . import settings
 from .machine import find_gpu_target
 
 NOTHING_RAN = 77
@@ -94,7 +94,9 @@ def _pair_with_targets(
     tests: list[unittest.TestCase], folder: Path
 ) -> list[tuple[unittest.TestCase, str]]:
     if settings.uses_executor() and "MOE_TARGET" not in os.environ:
-        return executor.choose_runs(tests, folder)
+        sys.exit(
+            "error: for the executor's sample, run: pytest test/Execution --executor"
+        )
     if settings.target() == settings.ANY_GPU and not settings.why_no_gpu():
         os.environ["MOE_TARGET"] = find_gpu_target()
         print(f"This machine's GPU takes {settings.target()}", flush=True)

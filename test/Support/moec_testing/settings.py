@@ -30,10 +30,15 @@ def run_wrapper() -> list[str]:
     return shlex.split(os.environ.get("MOE_RUN_WRAPPER", ""))
 
 
-def cases() -> Path | None:
-    """A folder of models with known answers."""
-    folder = os.environ.get("MOE_CASES")
-    return Path(folder).resolve() if folder else None
+def cases() -> list[Path]:
+    """Each is a model with known answers, or a folder of such."""
+    folders = os.environ.get("MOE_CASES", "").split(os.pathsep)
+    return [Path(folder).resolve() for folder in folders if folder]
+
+
+def full_matrices() -> bool:
+    """A long matrix of tests runs whole, and not a sample of it."""
+    return bool(os.environ.get("MOE_FULL_MATRICES"))
 
 
 def compile_only() -> bool:
