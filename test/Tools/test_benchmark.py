@@ -12,13 +12,13 @@ import numpy as np
 from moec_testing.testcase import ToolTest
 
 BENCH = Path(__file__).resolve().parents[2] / "bench"
-sys.path.insert(0, str(BENCH))
+sys.path.insert(0, str(BENCH.parent))
 
-from accuracy import choose_tokens  # noqa: E402
-from machine import Setup  # noqa: E402
-from native import BenchError  # noqa: E402
-from peers import import_vendored  # noqa: E402
-from workers import Worker  # noqa: E402
+from bench.kernels.accuracy import choose_tokens  # noqa: E402
+from bench.kernels.machine import Setup  # noqa: E402
+from bench.kernels.native import BenchError  # noqa: E402
+from bench.kernels.workers import Worker  # noqa: E402
+from bench.peers.catalog import import_vendored  # noqa: E402
 
 
 def cell(tokens, moec, ggml, preset="table", routing="uniform", failure=""):

@@ -1,0 +1,1 @@
+"""Times whole models in an engine, with and without moec."""

@@ -1,0 +1,1 @@
+"""Times one layer, or a part of it."""

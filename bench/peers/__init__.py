@@ -1,0 +1,1 @@
+"""Runs the same layer through other projects' kernels."""
