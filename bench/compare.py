@@ -1,0 +1,1 @@
+kernels/compare.py

@@ -1,0 +1,1 @@
+kernels/fusion_scaling.py

@@ -1,0 +1,1 @@
+engines/transformers_model.py
