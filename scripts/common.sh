@@ -4,6 +4,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+test_tools=$root/build-ci
 export PYTHONPATH=$root/python:$root/test/Support${PYTHONPATH:+:$PYTHONPATH}
 
 die() {
@@ -17,6 +18,23 @@ help_if_asked() {
     sed -n '2,/^$/s/^# \?//p' "$0"
     exit 0
   fi
+}
+
+# Lets this process find what scripts/install-test-tools has installed.
+use_test_tools() {
+  local nvidia=nvidia/cu13/bin rocm=$test_tools/rocm/lib
+  PATH=$test_tools/python/bin:$test_tools/ptxas/$nvidia:$test_tools/cuda/$nvidia:$PATH
+  PATH+=:${CUDA_HOME:-/usr/local/cuda}/bin
+  if [[ -d $rocm ]]; then
+    export MOE_HIP_FOLDER=${MOE_HIP_FOLDER:-$rocm}
+    export MOE_COMGR_LIBRARY=${MOE_COMGR_LIBRARY:-$rocm/libamd_comgr.so.2}
+  fi
+}
+
+# Prints the value of a variable in the CMake cache of build/.
+cmake_value() {
+  [[ ! -f $root/build/CMakeCache.txt ]] ||
+    sed -n "s/^$1:[A-Z]*=//p" "$root/build/CMakeCache.txt"
 }
 
 # Prints the path of the first interpreter that has numpy.
