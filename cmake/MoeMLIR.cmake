@@ -9,6 +9,13 @@ if(NOT MLIR_DIR)
 endif()
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${llvm_prefix}/lib/cmake/mlir)
 
+# A plug-in shares the tool's MLIR, so that must be the shared library. A wheel
+# has no use for the headers.
+include(CMakeDependentOption)
+cmake_dependent_option(MOE_PASS_PLUGINS
+  "Let the tools load passes, and install what those are built with" ON
+  "NOT MOE_STATIC_LLVM;NOT SKBUILD" OFF)
+
 add_library(MoeMLIR INTERFACE)
 target_include_directories(MoeMLIR SYSTEM INTERFACE
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
@@ -81,6 +88,17 @@ function(moe_add_mlir_tool name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
-  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK}
+                                PRIVATE $<LINK_ONLY:MoeLlvmTool>)
   moe_use_mlir(${name})
+endfunction()
+
+# Lets the tool's plug-ins call the dialects: all of their code is linked, and
+# every name that mentions our namespace is exported.
+function(moe_export_to_plugins name)
+  if(MOE_PASS_PLUGINS)
+    target_link_options(${name} PRIVATE "LINKER:--export-dynamic-symbol=*3moe*")
+    set_property(TARGET ${name} PROPERTY LINK_LIBRARY_OVERRIDE
+      WHOLE_ARCHIVE,MoeDialect,MoeKernDialect,MoePlanDialect,MoeTransforms)
+  endif()
 endfunction()

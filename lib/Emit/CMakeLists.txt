@@ -5,4 +5,4 @@ moe_add_mlir_library(MoeEmit
   EmitNvidiaCode.cpp
   KernelDump.cpp
   RunTool.cpp
-  LINK MoeKernelGen)
+  LINK MoeSupport MoeKernelGen)

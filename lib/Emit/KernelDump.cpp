@@ -1,5 +1,7 @@
 #include "moe/Emit/KernelDump.h"
 
+#include "moe/Support/OutputFiles.h"
+
 #include "llvm/IR/Module.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Process.h"
@@ -23,18 +25,15 @@ LogicalResult KernelDump::write(Location location, StringRef target,
     return success();
   std::string stem = llvm::formatv("{0}/{1}-{2:x-16}", folder, target,
                                    llvm::xxh3_64bits(code));
-  for (auto [suffix, contents] :
-       {std::pair(".ll", StringRef(ir)), {".bin", code}}) {
-    llvm::Error problem =
-        llvm::writeToOutput(stem + suffix, [&](llvm::raw_ostream &stream) {
-          stream << contents;
-          return llvm::Error::success();
-        });
-    if (problem)
-      return emitError(location)
-             << "cannot write " << llvm::toString(std::move(problem))
-             << "; MOE_DUMP_KERNELS must name a folder";
-  }
+  OutputFiles files;
+  Status written = files.add(stem + ".ll", ir);
+  if (written)
+    written = files.add(stem + ".bin", code);
+  if (written)
+    written = files.commit();
+  if (!written)
+    return emitError(location) << written.error().message
+                               << "; MOE_DUMP_KERNELS must name a folder";
   return success();
 }
 

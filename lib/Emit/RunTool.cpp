@@ -1,10 +1,19 @@
 #include "moe/Emit/RunTool.h"
 
-#include "llvm/ADT/ScopeExit.h"
+#include "moe/Support/Interrupt.h"
+#include "moe/Support/OutputFiles.h"
+
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
+
+#include <csignal>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 using namespace mlir;
 namespace fs = llvm::sys::fs;
@@ -14,16 +23,61 @@ static std::string readFile(const std::string &path) {
   return buffer ? (*buffer)->getBuffer().str() : "";
 }
 
-static std::error_code writeFile(const std::string &path, StringRef contents) {
-  std::error_code problem;
-  llvm::raw_fd_ostream stream(path, problem);
+/// Only its owner can enter it. LLVM's own are open to the group, and take a %
+/// in TMPDIR for a placeholder.
+static std::error_code makePrivateFolder(SmallString<128> &path) {
+  llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, path);
+  llvm::sys::path::append(path, "moec-XXXXXX");
+  std::string pattern(path);
+  if (!mkdtemp(pattern.data()))
+    return llvm::errnoAsErrorCode();
+  path = pattern;
+  return {};
+}
+
+static std::vector<char *> toCStrings(std::vector<std::string> &strings) {
+  std::vector<char *> pointers(strings.size() + 1);
+  llvm::transform(strings, pointers.begin(),
+                  [](std::string &text) { return text.data(); });
+  return pointers;
+}
+
+/// Runs `command` inside `folder`, so that no path it is given holds the user's
+/// text: lld too takes a % for a placeholder. What it prints goes to "log".
+static moe::Status execute(std::vector<std::string> command,
+                           const std::string &folder) {
+  std::vector<std::string> environment{"TMPDIR=."};
+  for (char **variable = environ; *variable; ++variable)
+    if (!StringRef(*variable).starts_with("TMPDIR="))
+      environment.emplace_back(*variable);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, 1, "log", O_WRONLY | O_CREAT,
+                                   0600);
+  posix_spawn_file_actions_adddup2(&actions, 1, 2);
+
+  auto held = moe::delayInterrupts();
+  pid_t child = 0;
+  int problem =
+      posix_spawn(&child, command.front().c_str(), &actions, nullptr,
+                  toCStrings(command).data(), toCStrings(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
   if (problem)
-    return problem;
-  stream << contents;
-  stream.close();
-  problem = stream.error();
-  stream.clear_error();
-  return problem;
+    return moe::makeError(std::strerror(problem));
+  // It must have stopped writing before its folder is removed.
+  moe::Cleanup stop([&] {
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+  });
+  held.unlock();
+  int status = 0;
+  llvm::sys::RetryAfterSignal(-1, waitpid, child, &status, 0);
+  stop.cancel();
+  if (WIFSIGNALED(status))
+    return moe::makeError(strsignal(WTERMSIG(status)), ". ");
+  return status == 0 ? moe::Status() : moe::Error{};
 }
 
 std::optional<std::string> moe::findLld() {
@@ -38,30 +92,32 @@ FailureOr<std::string> moe::runTool(Location location, StringRef tool,
                                     StringRef input, StringRef inputSuffix,
                                     std::string *log) {
   SmallString<128> directory;
-  if (std::error_code problem = fs::createUniqueDirectory("moec", directory))
+  auto held = delayInterrupts();
+  if (std::error_code problem = makePrivateFolder(directory))
     return emitError(location)
            << "cannot make a temporary folder: " << problem.message()
            << "; check TMPDIR";
-  llvm::scope_exit cleanUp(
-      [&] { std::ignore = fs::remove_directories(directory); });
+  Cleanup removal([&] { std::ignore = fs::remove_directories(directory); });
   inputSuffix.consume_front(".");
-  std::string inputPath = (directory + "/kernels." + inputSuffix).str();
-  std::string outputPath = (directory + "/output").str();
-  std::string logPath = (directory + "/log").str();
-  if (std::error_code problem = writeFile(inputPath, input))
-    return emitError(location)
-           << "cannot write " << inputPath << ": " << problem.message();
+  std::string folder(directory), inputName = "kernels." + inputSuffix.str();
+  if (Status written = writeFileAtomically(folder + "/" + inputName, input);
+      !written)
+    return emitError(location) << written.error().message << "; check TMPDIR";
+  held.unlock();
 
-  SmallVector<StringRef> command{tool};
-  llvm::append_range(command, arguments);
-  command.append({inputPath, "-o", outputPath});
-  std::string problem;
-  int status = llvm::sys::ExecuteAndWait(
-      tool, command, std::nullopt, {"", logPath, logPath}, 0, 0, &problem);
-  std::string printed = readFile(logPath);
-  std::string output = readFile(outputPath);
-  if (status != 0 || output.empty())
-    return emitError(location) << tool << " failed: " << problem << printed;
+  SmallString<128> program = tool;
+  std::ignore = fs::make_absolute(program);
+  std::vector<std::string> command{std::string(program)};
+  for (StringRef argument : arguments)
+    command.emplace_back(argument);
+  command.insert(command.end(), {inputName, "-o", "output"});
+  Status ran = execute(command, folder);
+  std::string printed = readFile(folder + "/log");
+  std::string output = readFile(folder + "/output");
+  if (!ran || output.empty())
+    return emitError(location)
+           << tool << " failed: " << (ran ? "" : ran.error().message)
+           << printed;
   if (log)
     *log = printed;
   return output;

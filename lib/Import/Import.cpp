@@ -8,7 +8,6 @@
 #include "moe/Import/GgmlGraph.h"
 #include "moe/Support/Layers.h"
 #include "moe/Support/MappedFile.h"
-#include "moe/Support/Nesting.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -124,8 +123,6 @@ static Result<Module> parseModule(MLIRContext &context, const std::string &path,
   context.loadDialect<MoeDialect, func::FuncDialect>();
   Result<MappedFile> file = MappedFile::open(path);
   MOE_TRY(file);
-  if (Status shallow = checkIrNesting(file->text()); !shallow)
-    return makeError("'", path, "' ", shallow.error().message);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(file->text(), path), SMLoc());

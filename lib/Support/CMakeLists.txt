@@ -1,1 +1,11 @@
-moe_add_library(MoeSupport MappedFile.cpp Nesting.cpp Npy.cpp NpyHeader.cpp OutputFiles.cpp)
+find_package(Threads REQUIRED)
+
+moe_add_library(MoeSupport
+  ByteSize.cpp
+  FileRoles.cpp
+  Interrupt.cpp
+  MappedFile.cpp
+  Npy.cpp
+  NpyHeader.cpp
+  OutputFiles.cpp)
+target_link_libraries(MoeSupport PRIVATE Threads::Threads)

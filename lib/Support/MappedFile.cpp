@@ -1,5 +1,7 @@
 #include "moe/Support/MappedFile.h"
 
+#include "moe/Support/FileRoles.h"
+
 #include <cerrno>
 #include <cstring>
 #include <fcntl.h>
@@ -52,6 +54,7 @@ Result<MappedFile> MappedFile::open(const std::string &path) {
   file.size = size;
   if (address)
     file.mapping = adopt(static_cast<uint8_t *>(address), size);
+  MOE_TRY(claimInput(path));
   return file;
 }
 

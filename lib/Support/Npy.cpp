@@ -9,6 +9,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 
 namespace moe {
 
@@ -92,8 +93,36 @@ static int64_t columnMajorIndex(std::span<const int64_t> shape, int64_t index) {
   return result;
 }
 
-template <typename T>
-static Result<NpyArray<T>> decodeNpy(const MappedFile &file) {
+using Shape = std::vector<int64_t>;
+
+/// The products of `stored`'s leading extents must be known not to overflow.
+static Result<Shape> conform(const Shape &stored,
+                             std::span<const int64_t> expected,
+                             int64_t maxTokens) {
+  Shape shape = stored;
+  bool hasTokens = !expected.empty() && expected.front() < 0;
+  if (shape.size() == expected.size() + 1 && (hasTokens || shape[0] == 1)) {
+    if (hasTokens)
+      shape[1] *= shape[0];
+    shape.erase(shape.begin());
+  } else if (shape.size() + 1 == expected.size()) {
+    shape.insert(shape.begin(), 1);
+  }
+  auto fits = [](int64_t actual, int64_t wanted) {
+    return wanted < 0 || actual == wanted;
+  };
+  if (!std::ranges::equal(shape, expected, fits))
+    return makeError("has shape ", formatShape(stored), "; expected ",
+                     formatShape(expected));
+  if (hasTokens && shape[0] > maxTokens)
+    return makeError("has too many tokens: ", shape[0], ", and the limit is ",
+                     maxTokens, "; compile with a larger --max-tokens");
+  return shape;
+}
+
+/// `reshape` gives the result's shape for the file's, or refuses it.
+template <typename T, typename Reshape>
+static Result<NpyArray<T>> decodeNpy(const MappedFile &file, Reshape reshape) {
   Result<NpyHeader> header = parseNpyHeader(file.text());
   MOE_TRY(header);
   Result<ElementReader<T>> reader = findReader<T>(header->type);
@@ -106,61 +135,54 @@ static Result<NpyArray<T>> decodeNpy(const MappedFile &file) {
     return makeError("is truncated: its ", data.size(),
                      " bytes of data cannot hold the shape ",
                      formatShape(header->shape));
+  Result<Shape> shape = reshape(header->shape);
+  MOE_TRY(shape);
 
   int64_t count = *size / reader->size;
-  NpyArray<T> array{header->shape, std::vector<T>(count)};
+  NpyArray<T> array{*shape, std::vector<T>(count)};
   bool bigEndian = header->type.starts_with('>');
   bool fortranOrder = header->fortranOrder;
   const ElementReader<T> &element = *reader;
   for (int64_t i = 0; i < count; ++i) {
-    int64_t source = fortranOrder ? columnMajorIndex(array.shape, i) : i;
+    int64_t source = fortranOrder ? columnMajorIndex(header->shape, i) : i;
     array.values[i] = element.read(&data[source * element.size], bigEndian);
   }
   return array;
 }
 
-template <typename T>
-Result<NpyArray<T>> readNpy(const std::string &path) {
+template <typename T, typename Reshape>
+static Result<NpyArray<T>> readFile(const std::string &path, Reshape reshape) {
   Result<MappedFile> file = MappedFile::open(path);
   MOE_TRY(file);
-  Result<NpyArray<T>> array = decodeNpy<T>(*file);
+  Result<NpyArray<T>> array = decodeNpy<T>(*file, reshape);
   if (!array)
     return makeError("'", path, "' ", array.error().message);
   return array;
 }
 
 template <typename T>
+Result<NpyArray<T>> readNpy(const std::string &path) {
+  return readFile<T>(path, std::identity());
+}
+
+template <typename T>
 Result<NpyArray<T>> readNpy(const std::string &path,
-                            std::span<const int64_t> expected) {
-  Result<NpyArray<T>> array = readNpy<T>(path);
-  MOE_TRY(array);
-  std::vector<int64_t> shape = array->shape;
-  bool hasTokens = !expected.empty() && expected.front() < 0;
-  if (shape.size() == expected.size() + 1 && (hasTokens || shape[0] == 1)) {
-    // decodeNpy has checked the products of leading extents.
-    if (hasTokens)
-      shape[1] *= shape[0];
-    shape.erase(shape.begin());
-  }
-  auto fits = [](int64_t actual, int64_t wanted) {
-    return wanted < 0 || actual == wanted;
-  };
-  if (!std::ranges::equal(shape, expected, fits))
-    return makeError("'", path, "' has shape ", formatShape(array->shape),
-                     "; expected ", formatShape(expected));
-  array->shape = shape;
-  return array;
+                            std::span<const int64_t> expected,
+                            int64_t maxTokens) {
+  return readFile<T>(path, [&](const Shape &stored) {
+    return conform(stored, expected, maxTokens);
+  });
 }
 
 template Result<NpyArray<float>> readNpy(const std::string &);
 template Result<NpyArray<double>> readNpy(const std::string &);
 template Result<NpyArray<int32_t>> readNpy(const std::string &);
 template Result<NpyArray<float>> readNpy(const std::string &,
-                                         std::span<const int64_t>);
+                                         std::span<const int64_t>, int64_t);
 template Result<NpyArray<double>> readNpy(const std::string &,
-                                          std::span<const int64_t>);
+                                          std::span<const int64_t>, int64_t);
 template Result<NpyArray<int32_t>> readNpy(const std::string &,
-                                           std::span<const int64_t>);
+                                           std::span<const int64_t>, int64_t);
 
 static std::string encode(std::string_view type, std::span<const int64_t> shape,
                           std::span<const std::byte> data) {

@@ -1,140 +1,162 @@
 #include "moe/Support/OutputFiles.h"
 
+#include "moe/Support/FileRoles.h"
+
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <fcntl.h>
 #include <filesystem>
+#include <linux/limits.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 namespace moe {
-
-namespace fs = std::filesystem;
 
 static Error cannotWrite(const std::string &path) {
   return makeError("cannot write '", path, "': ", std::strerror(errno));
 }
 
-static Status writeAndClose(int descriptor, const std::string &path,
-                            std::string_view contents) {
-  if (descriptor < 0)
-    return cannotWrite(path);
+static bool writeAll(int descriptor, std::string_view contents) {
   while (!contents.empty()) {
     ssize_t written = write(descriptor, contents.data(), contents.size());
-    if (written >= 0) {
+    if (written >= 0)
       contents.remove_prefix(written);
-    } else if (errno != EINTR) {
-      Error error = cannotWrite(path);
-      close(descriptor);
-      return error;
-    }
+    else if (errno != EINTR)
+      return false;
   }
-  if (close(descriptor) != 0)
+  return true;
+}
+
+/// Reports the failure that `errno` holds, or else one in closing.
+static Status finish(int descriptor, bool isWritten, const std::string &path) {
+  Status status = isWritten ? Status() : cannotWrite(path);
+  if (close(descriptor) != 0 && status)
     return cannotWrite(path);
-  return {};
+  return status;
 }
 
 /// Creates a file of a fresh name beside `target`.
-static int createTemporary(const fs::path &target, std::string &name) {
+static int createTemporary(std::filesystem::path target, mode_t mode,
+                           std::string &name) {
   static std::atomic<unsigned> counter;
   int descriptor = -1;
   do {
-    name = target.parent_path() / (".moe-" + std::to_string(getpid()) + "-" +
+    name = target.replace_filename(".moe-" + std::to_string(getpid()) + "-" +
                                    std::to_string(counter++) + ".tmp");
     descriptor =
-        open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   } while (descriptor < 0 && errno == EEXIST);
   return descriptor;
 }
 
-OutputFiles::~OutputFiles() {
-  for (const Staged &file : staged)
-    unlink(file.temporary.c_str());
+/// Opens a private file to those who could use the file at `path`. Where a step
+/// is not allowed, the file stays the more private.
+static void copyPermissions(const std::string &path, const struct stat &old,
+                            int descriptor) {
+  bool hasGroup = fchown(descriptor, old.st_uid, old.st_gid) == 0 ||
+                  fchown(descriptor, -1, old.st_gid) == 0;
+  constexpr const char *aclName = "system.posix_acl_access";
+  std::vector<char> acl(XATTR_SIZE_MAX);
+  ssize_t size = getxattr(path.c_str(), aclName, acl.data(), acl.size());
+  // The new file may have inherited a list from its folder.
+  fremovexattr(descriptor, aclName);
+  // With a list, the group's bits bound what the list grants.
+  if (hasGroup && size > 0)
+    hasGroup = fsetxattr(descriptor, aclName, acl.data(), size, 0) == 0;
+  fchmod(descriptor, old.st_mode & (hasGroup ? 0777 : 0707));
 }
 
 Status OutputFiles::add(const std::string &path, std::string_view contents) {
-  if (path.empty())
-    return makeError("an output path is empty");
-  std::error_code error;
-  fs::file_status status = fs::status(path, error);
-  if (path == "-" || fs::is_other(status)) {
+  MOE_TRY(checkNotInput(path));
+  Result<std::string> target = resolveOutput(path);
+  MOE_TRY(target);
+  if (target->empty()) {
     streams.push_back({path, std::string(contents)});
     return {};
   }
-  if (fs::is_directory(status))
-    return makeError("cannot write '", path, "': it is a folder");
-
-  // Resolving links makes the rename replace the file, and not a link to it.
-  fs::path target = fs::absolute(path, error);
-  if (!error)
-    target = fs::weakly_canonical(target, error);
-  if (error)
-    return makeError("cannot write '", path, "': ", error.message());
-  if (std::ranges::count(staged, target.string(), &Staged::path))
+  if (std::ranges::count(staged, *target, &Staged::path))
     return makeError("'", path, "' is named for two outputs");
 
+  struct stat old = {};
+  bool replaces = stat(target->c_str(), &old) == 0;
+  auto held = delayInterrupts();
   std::string temporary;
-  int descriptor = createTemporary(target, temporary);
+  int descriptor = createTemporary(
+      *target, replaces ? old.st_mode & S_IRWXU : 0666, temporary);
   if (descriptor < 0)
     return cannotWrite(path);
-  if (Status written = writeAndClose(descriptor, path, contents); !written) {
-    unlink(temporary.c_str());
-    return written;
+  auto removal = std::make_unique<Cleanup>([=] { unlink(temporary.c_str()); });
+  held.unlock();
+
+  if (replaces)
+    copyPermissions(*target, old, descriptor);
+  // Without fsync, a power cut could take both the old contents and the new.
+  bool isWritten =
+      writeAll(descriptor, contents) && (!replaces || fsync(descriptor) == 0);
+  MOE_TRY(finish(descriptor, isWritten, path));
+  staged.push_back({temporary, *target, std::move(removal)});
+  return {};
+}
+
+Status OutputFiles::writeStreams() {
+  for (const auto &[path, contents] : std::exchange(streams, {})) {
+    int descriptor = path == "-"
+                         ? dup(STDOUT_FILENO)
+                         : open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (descriptor < 0)
+      return cannotWrite(path);
+    MOE_TRY(finish(descriptor, writeAll(descriptor, contents), path));
   }
-  staged.push_back({temporary, target});
+  return {};
+}
+
+Status OutputFiles::renameStaged() {
+  auto held = delayInterrupts();
+  std::vector<std::function<void()>> undo;
+  for (const Staged &file : staged) {
+    const char *from = file.temporary.c_str(), *to = file.path.c_str();
+    // An exchange keeps the old file until all are in place. NFS has none.
+    auto exchange = [=] {
+      return renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0;
+    };
+    bool isNew = access(to, F_OK) != 0;
+    if (!isNew && &file != &staged.back() && exchange()) {
+      undo.emplace_back(exchange);
+    } else if (std::rename(from, to) != 0) {
+      Error error = cannotWrite(file.path);
+      for (const std::function<void()> &step : undo)
+        step();
+      return error;
+    } else if (isNew) {
+      undo.emplace_back([=] { unlink(to); });
+    }
+  }
   return {};
 }
 
 Status OutputFiles::commit() {
-  for (const Stream &stream : std::exchange(streams, {})) {
-    int descriptor = stream.path == "-"
-                         ? dup(STDOUT_FILENO)
-                         : open(stream.path.c_str(), O_WRONLY | O_CLOEXEC);
-    MOE_TRY(writeAndClose(descriptor, stream.path, stream.contents));
-  }
-  for (size_t i = 0; i < staged.size(); ++i) {
-    if (std::rename(staged[i].temporary.c_str(), staged[i].path.c_str()) == 0)
-      continue;
-    Error error = cannotWrite(staged[i].path);
-    for (size_t renamed = 0; renamed < i; ++renamed)
-      unlink(staged[renamed].path.c_str());
-    return error;
-  }
+  // A reader that has gone ends the process only once the temporary files have.
+  sigset_t brokenPipe, previous;
+  sigemptyset(&brokenPipe);
+  sigaddset(&brokenPipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &brokenPipe, &previous);
+  Status status = writeStreams();
+  if (status)
+    status = renameStaged();
   staged.clear();
-  return {};
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  return status;
 }
 
 Status writeFileAtomically(const std::string &path, std::string_view contents) {
   OutputFiles files;
   MOE_TRY(files.add(path, contents));
   return files.commit();
-}
-
-/// Shards' names differ only in the digits that the first has as 00001.
-static bool isLaterShard(std::string name, const std::string &first) {
-  constexpr std::string_view number = "-00001-of-";
-  size_t at = first.rfind(number);
-  return at != std::string::npos && name.size() == first.size() &&
-         name.replace(at, number.size(), number) == first;
-}
-
-Status checkNotInput(const std::string &output, const std::string &input) {
-  std::error_code ignored;
-  if (fs::equivalent(output, input, ignored))
-    return makeError("the output '", output, "' would replace the input");
-  fs::path name = fs::path(output).filename();
-  bool isOfCheckpoint =
-      (name.extension() == ".safetensors" || name.extension() == ".json") &&
-      fs::equivalent(output, input / name, ignored);
-  bool isShard =
-      isLaterShard(name, fs::path(input).filename()) &&
-      fs::equivalent(output, fs::path(input).replace_filename(name), ignored);
-  if (isOfCheckpoint || isShard)
-    return makeError("the output '", output, "' would replace a file of the ",
-                     "input");
-  return {};
 }
 
 } // namespace moe

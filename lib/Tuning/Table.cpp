@@ -3,6 +3,7 @@
 #include "moe/Support/MappedFile.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -66,10 +67,11 @@ Json member(const Json &object, std::string_view key) {
 }
 
 Result<int64_t> readNumber(const Json &object, std::string_view key,
-                           uint64_t least) {
+                           int least) {
   Json value = member(object, key);
-  if (!value.is_number_unsigned() || value.get<uint64_t>() < least ||
-      value.get<uint64_t>() > INT32_MAX)
+  // JSON has one kind of number, and many writers spell 256 as 256.0.
+  double number = value.is_number() ? value.get<double>() : NAN;
+  if (number != std::floor(number) || number < least || number > INT32_MAX)
     return makeError("'", key, "' must be a whole number from ", least, " to ",
                      INT32_MAX, ", but is ",
                      value.is_null() ? "missing" : value.dump());
@@ -148,14 +150,19 @@ Result<TuningTable> parseTuningTable(std::string_view text) {
   return table;
 }
 
-Result<TuningTable> readTuningTable(const std::string &path) {
-  Result<MappedFile> file = MappedFile::open(path);
-  MOE_TRY(file);
-  Result<TuningTable> table = parseTuningTable(file->text());
+Result<TuningTable> parseTuningTable(std::string_view text,
+                                     const std::string &path) {
+  Result<TuningTable> table = parseTuningTable(text);
   if (!table)
     return makeError(path,
                      " is not a valid tuning table: ", table.error().message);
   return table;
+}
+
+Result<TuningTable> readTuningTable(const std::string &path) {
+  Result<MappedFile> file = MappedFile::open(path);
+  MOE_TRY(file);
+  return parseTuningTable(file->text(), path);
 }
 
 std::string printTuningTable(const TuningTable &table) {

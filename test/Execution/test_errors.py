@@ -48,7 +48,7 @@ class Errors(ExecutionTest):
         compiled = self.compile(MODEL, 4)
         for message, x in {
             r"\[4, 63\].*\[T, 64\]": self.save(self.normal(4, 63)),
-            r"\[64\].*\[T, 64\]": self.save(self.normal(64)),
+            r"\[63\].*\[T, 64\]": self.save(self.normal(63)),
             "too many tokens: 5.*4": self.save(self.normal(5, 64)),
             "<i8.*float32": self.save(np.zeros((4, 64), np.int64)),
             "truncated": self.truncate(self.save(self.normal(4, 64))),

@@ -112,7 +112,11 @@ class Gguf(ToolTest):
 
     def test_output_replaces_no_shard(self):
         first, second, _ = self.shards()
-        self.assert_refuses("a file of the input", "moe-import", first, "-o", second)
+        symbolic, hard = self.new_path(".mlir"), self.new_path(".mlir")
+        symbolic.symlink_to(second)
+        hard.hardlink_to(second)
+        for output in (second, symbolic, hard):
+            self.assert_refuses("would replace", "moe-import", first, "-o", output)
         self.tool("moe-import", first, "-o", first.with_suffix(".mlir"))
 
     def test_bad_shards(self):

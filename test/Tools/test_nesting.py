@@ -1,5 +1,7 @@
 """IR that would overflow the parser's stack is refused."""
 
+import resource
+
 from moec_testing.testcase import ToolTest, each
 
 FUNCTION = "func.func @f(%x: tensor<?x4xf32>) -> tensor<?x4xf32> attributes {{a = {}}}"
@@ -27,14 +29,16 @@ NESTED = {
 
 
 class Nesting(ToolTest):
+    def setUp(self):
+        super().setUp()
+        # The tools inherit the usual stack.
+        limits = resource.getrlimit(resource.RLIMIT_STACK)
+        self.addCleanup(resource.setrlimit, resource.RLIMIT_STACK, limits)
+        resource.setrlimit(resource.RLIMIT_STACK, (8 << 20, limits[1]))
+
     @each(NESTED)
-    def test_has_a_limit(self, nested):
-        shallow, deep = self.save_ir(nested(480)), self.save_ir(nested(100_000))
+    def test_ends_in_a_message(self, nested):
+        shallow, deep = self.save_ir(nested(500)), self.save_ir(nested(200_000))
         for tool in ("moe-import", "moe-opt"):
             self.tool(tool, shallow)
-            self.assert_refuses("nested more than 500 deep", tool, deep, "-o", "out")
-
-    def test_ignores_strings_and_comments(self):
-        brackets = "([{<" * 1000
-        text = f"// {brackets}\n" + attribute(f'"\\"{brackets}"')
-        self.tool("moe-import", self.save_ir(text))
+            self.assert_refuses("nested too deeply", tool, deep, "-o", "out")

@@ -102,6 +102,8 @@ class Inspect(ExecutionTest):
         for launch in facts["launches"]:
             self.assertIn(f"{launch['kernel']}: {launch['blocks']} blocks", text)
             self.assertIn(launch["kernel"], labels)
+        self.assertIn("Offset in the workspace", labels)
+        self.assertIn("Launches, in order", labels)
         boxes = drawing.findall("{*}rect[{*}title]")
         for region, box in zip(facts["regions"], boxes, strict=True):
             self.assertRegex(text, rf"{region['offset']} +{region['bytes']} ")

@@ -36,6 +36,14 @@ TEST(Table, ReadsWhatItPrints) {
   EXPECT_EQ(*read, table);
 }
 
+TEST(Table, TakesAnySpellingOfAWholeNumber) {
+  for (const char *number : {"64.0", "6.4e1"}) {
+    auto table = parseTuningTable(changed("64", number));
+    ASSERT_TRUE(table) << table.error().message;
+    EXPECT_EQ(*table, *parseTuningTable(tableOf(entry)));
+  }
+}
+
 TEST(Table, NamesWhatIsWrong) {
   ASSERT_TRUE(parseTuningTable(tableOf(entry)));
   const std::pair<std::string, std::string> cases[] = {

@@ -1,3 +1,13 @@
+moe_add_library(MoeTool Tool.cpp LINK MoeSupport)
+target_compile_definitions(MoeTool PRIVATE MOE_VERSION="${PROJECT_VERSION}")
+
 moe_add_library(MoeToolSupport CommandLine.cpp FloatTypes.cpp RandomWeights.cpp
-  LINK MoeRuntime)
+  LINK MoeRuntime MoeTool)
 target_include_directories(MoeToolSupport PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+if(MOE_BUILD_COMPILER)
+  moe_add_mlir_library(MoeLlvmTool LlvmTool.cpp Plugins.cpp StackOverflow.cpp
+    LINK MoeTool)
+  target_compile_definitions(MoeLlvmTool PRIVATE
+    MOE_PASS_PLUGINS=$<BOOL:${MOE_PASS_PLUGINS}>)
+endif()

@@ -1,5 +1,8 @@
 #include "CommandLine.h"
 
+#include "Tool.h"
+#include "moe/Support/ByteSize.h"
+
 #include <charconv>
 #include <getopt.h>
 #include <iomanip>
@@ -48,6 +51,16 @@ void CommandLine::add(const char *name, const char *help, bool &flag) {
   });
 }
 
+void CommandLine::addSize(const char *name, const char *value, const char *help,
+                          std::optional<int64_t> &bytes) {
+  add(name, value, help, [&bytes](const std::string &given) -> Status {
+    Result<int64_t> parsed = parseByteSize(given);
+    MOE_TRY(parsed);
+    bytes = *parsed;
+    return {};
+  });
+}
+
 void CommandLine::addDevice(moe_device &device) {
   add("device", "KIND", "cpu, cuda or hip (default: the best that has code)",
       [&device](const std::string &given) -> Status {
@@ -67,6 +80,7 @@ std::string CommandLine::usage() const {
     text << "  --" << std::left << std::setw(24)
          << option.name + std::string(" ") + (option.value ? option.value : "")
          << option.help << '\n';
+  text << "  --" << std::setw(24) << "version" << "print moec's version\n";
   return text.str();
 }
 
@@ -80,13 +94,14 @@ Status CommandLine::parseAndRun(
     table.push_back({entry.name, entry.value ? required_argument : no_argument,
                      nullptr, firstCode + int(table.size())});
   table.push_back({"help", no_argument, nullptr, 'h'});
+  table.push_back({"version", no_argument, nullptr, 'V'});
   table.push_back({});
 
   opterr = 0;
   for (int code;
        (code = getopt_long(argc, argv, ":h", table.data(), nullptr)) != -1;) {
-    if (code == 'h') {
-      std::cout << usage();
+    if (code == 'h' || code == 'V') {
+      std::cout << (code == 'h' ? usage() : describeVersion(tool));
       return {};
     }
     if (code == ':')
@@ -106,6 +121,7 @@ Status CommandLine::parseAndRun(
 
 int CommandLine::run(int argc, char **argv,
                      const std::function<Status(const std::string &)> &body) {
+  startTool();
   Status status;
   try {
     status = parseAndRun(argc, argv, body);

@@ -28,6 +28,9 @@ public:
   void add(const char *name, const char *value, const char *help,
            std::optional<uint32_t> &number);
   void add(const char *name, const char *help, bool &flag);
+  /// Adds an option that takes 64M and the like.
+  void addSize(const char *name, const char *value, const char *help,
+               std::optional<int64_t> &bytes);
   /// Adds --device.
   void addDevice(moe_device &device);
 

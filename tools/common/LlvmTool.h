@@ -3,28 +3,34 @@
 #ifndef MOE_TOOLS_COMMON_LLVMTOOL_H
 #define MOE_TOOLS_COMMON_LLVMTOOL_H
 
-#include "moe/Driver/Progress.h"
 #include "moe/Support/Result.h"
 
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 
 namespace moe {
 
-/// Parses `Options`, whose `category` holds them all, and gives them to `run`.
-/// An error without a message is one that MLIR has already printed.
+struct ByteSizeParser : llvm::cl::parser<long long> {
+  using parser::parser;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): LLVM's way.
+  static bool parse(llvm::cl::Option &option, llvm::StringRef name,
+                    llvm::StringRef text, long long &bytes);
+};
+
+/// An option that takes 64M and the like; see `parseByteSize`.
+using ByteSizeOption = llvm::cl::opt<long long, false, ByteSizeParser>;
+
+/// Parses the registered options and calls `run`. Returns the exit status. An
+/// error without a message is one that MLIR has already printed.
+int runLlvmTool(int argc, char **argv, llvm::StringRef name,
+                llvm::StringRef overview, llvm::function_ref<Status()> run);
+
+/// The same for `Options`, whose `category` holds all that --help shows.
 template <typename Options, typename Run>
 int runLlvmTool(int argc, char **argv, llvm::StringRef name,
                 llvm::StringRef overview, Run run) {
-  llvm::InitLLVM init(argc, argv);
   Options options;
   llvm::cl::HideUnrelatedOptions(options.category);
-  llvm::cl::ParseCommandLineOptions(argc, argv, overview);
-  Status status = run(options);
-  showProgress("");
-  if (!status && !status.error().message.empty())
-    llvm::errs() << name << ": error: " << status.error().message << '\n';
-  return status ? 0 : 1;
+  return runLlvmTool(argc, argv, name, overview, [&] { return run(options); });
 }
 
 } // namespace moe

@@ -4,6 +4,7 @@
 #include "LlvmTool.h"
 #include "mlir/IR/Verifier.h"
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
 #include "llvm/Support/CommandLine.h"
 
@@ -33,7 +34,7 @@ static Status run(const Options &options) {
   uint32_t tokens = options.tokens;
   if (tokens < 1 || tokens > maxTokens)
     return makeError("--tokens is ", tokens, "; expected 1 to ", maxTokens);
-  MOE_TRY(checkNotInput(options.output, options.model));
+  MOE_TRY(claimOutput(options.output));
   auto model = Model::open(options.model);
   MOE_TRY(model);
   auto architecture = (*model)->getString("general.architecture");

@@ -1,2 +1,3 @@
 moe_add_mlir_tool(moe-compile moe-compile.cpp
   LINK MoeDriver MoeGpuDrivers MoeImport)
+moe_export_to_plugins(moe-compile)

@@ -1,12 +1,15 @@
 // Compiles a model's expert blocks into an artifact.
 
 #include "LlvmTool.h"
+#include "Plugins.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Driver/Driver.h"
 #include "moe/Driver/Progress.h"
 #include "moe/Import/ImportFlags.h"
+#include "moe/InitAll.h"
 #include "moe/Model/Model.h"
 #include "moe/Runtime/GpuTarget.h"
+#include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -31,9 +34,11 @@ struct Options {
   cl::OptionCategory category{"moe-compile options"};
   cl::opt<std::string> model{cl::Positional, cl::Required, cl::desc("MODEL"),
                              cl::cat(category)};
-  cl::opt<std::string> output{"o", cl::Required, cl::value_desc("file"),
-                              cl::desc("Where to write the result"),
-                              cl::cat(category)};
+  cl::opt<std::string> output{
+      "o", cl::init("-"), cl::value_desc("file"),
+      cl::desc(
+          "Where to write the result (default, for text: standard output)"),
+      cl::cat(category)};
   cl::opt<std::string> target{
       "target", cl::value_desc("name,..."),
       cl::desc("Such as cpu, sm_86 or gfx1100 (default: this machine's GPU, "
@@ -50,8 +55,8 @@ struct Options {
       "activations", cl::value_desc("type"), cl::init("f32"),
       cl::desc("The type of x and y: f32 (default), f16 or bf16"),
       cl::cat(category)};
-  cl::opt<int64_t> workspaceLimit{
-      "workspace-limit", cl::value_desc("BYTES"), cl::init(INT64_MAX),
+  ByteSizeOption workspaceLimit{
+      "workspace-limit", cl::value_desc("SIZE"), cl::init(INT64_MAX),
       cl::desc("Run long batches in chunks, so that the workspace fits"),
       cl::cat(category)};
   cl::bits<Fusion> noFuse{
@@ -71,6 +76,7 @@ struct Options {
       cl::cat(category)};
   cl::opt<bool> remarks{"remarks", cl::desc("Say why something did not fuse"),
                         cl::cat(category)};
+  PluginFlags plugins{category};
   cl::opt<Product> emit{
       "emit", cl::desc("What to write"),
       cl::values(
@@ -151,8 +157,6 @@ static Result<CompileOptions> getCompileOptions(Options &options) {
                      options.maxTokens.getValue());
   if (options.tuning.getNumOccurrences() && options.tuning.empty())
     return makeError("--tuning must name a file");
-  if (options.workspaceLimit < 0)
-    return makeError("--workspace-limit must not be negative");
   if (!llvm::is_contained({"f32", "f16", "bf16"},
                           options.activations.getValue()))
     return makeError("--activations must be f32, f16 or bf16, but is '",
@@ -259,16 +263,19 @@ static Status run(Options &options) {
   MOE_TRY(compileOptions);
   Result<Targets> targets = chooseTargets(options);
   MOE_TRY(targets);
+  if (options.emit == Product::Artifact && !options.output.getNumOccurrences())
+    return makeError("an artifact needs a file; give -o FILE");
+  MOE_TRY(claimOutput(options.output));
+  MOE_TRY(claimInput(options.model));
+  MOE_TRY(claimInput(options.tuning));
 
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   showProgress("[1/3] Reading the model");
   auto module = loadModule(context, options.model, options.import.get());
   MOE_TRY(module);
-  MOE_TRY(checkNotInput(options.output, options.model));
-  if (!options.tuning.empty())
-    MOE_TRY(checkNotInput(options.output, options.tuning));
   mlir::ScopedDiagnosticHandler handler(&context, printDiagnostic);
+  MOE_TRY(options.plugins.runBeforeFusion(**module));
   Result<std::string> contents =
       options.emit == Product::Artifact
           ? makeArtifact(**module, options, *compileOptions, *targets)
@@ -280,6 +287,7 @@ static Status run(Options &options) {
 }
 
 int main(int argc, char **argv) {
+  registerAllPasses();
   return runLlvmTool<Options>(
       argc, argv, "moe-compile",
       "Compiles a model's expert blocks into an artifact\n", run);

@@ -3,6 +3,7 @@
 #include "LlvmTool.h"
 #include "moe/Import/Architecture.h"
 #include "moe/Import/ImportFlags.h"
+#include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
 #include "llvm/Support/CommandLine.h"
 
@@ -35,10 +36,11 @@ static Status run(const Options &options) {
   if (options.model.empty())
     return makeError("no model is given; see 'moe-import --help'");
 
+  MOE_TRY(claimOutput(options.output));
+  MOE_TRY(claimInput(options.model));
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   auto module = loadModule(context, options.model, options.import.get());
   MOE_TRY(module);
-  MOE_TRY(checkNotInput(options.output, options.model));
   (*module)->print(stream);
   return writeFileAtomically(options.output, text);
 }

@@ -8,7 +8,7 @@ using namespace moe;
 
 namespace {
 
-constexpr double leftMargin = 90;
+constexpr double leftMargin = 100;
 constexpr double topMargin = 40;
 constexpr double columnWidth = 130;
 constexpr double plotHeight = 420;
@@ -52,7 +52,7 @@ public:
     for (size_t i = 0; i < report.launches.size(); ++i)
       longest = std::max(longest, launchLabel(i).size());
     double label = characterWidth * static_cast<double>(longest);
-    double bottomMargin = label / 2 + 2 * lineHeight;
+    double bottomMargin = label / 2 + 4 * lineHeight;
     double width = x(std::max<size_t>(report.launches.size(), 3)) +
                    std::max(label - columnWidth / 2, lineHeight);
     out << std::fixed << std::setprecision(1)
@@ -64,7 +64,7 @@ public:
          "Layer " + std::to_string(report.layer->index()) + ", " +
              std::to_string(report.tokens) +
              " tokens: " + readableBytes(bytes) + " of workspace");
-    drawAxes();
+    drawAxes(y(0) + bottomMargin - lineHeight);
     for (size_t i = 0; i < report.regions.size(); ++i)
       drawRegion(report.regions[i], palette[i % palette.size()]);
     out << "</svg>\n";
@@ -88,7 +88,12 @@ private:
     return std::to_string(i) + " " + report.launches[i].kernel->name()->str();
   }
 
-  void drawAxes() {
+  void drawAxes(double titleBaseline) {
+    constexpr const char *title = "text-anchor='middle' font-size='13'";
+    text(1.5 * lineHeight, topMargin + plotHeight / 2, title,
+         "Offset in the workspace", -90);
+    text(x(std::max<size_t>(report.launches.size(), 1) / 2.0), titleBaseline,
+         title, "Launches, in order");
     for (int tick = 0; tick <= offsetTicks; ++tick) {
       double offset = bytes * tick / offsetTicks;
       out << "<path stroke='#ccc' d='M" << x(0) << ' ' << y(offset) << "H"
@@ -97,6 +102,11 @@ private:
     }
     for (size_t i = 0; i < report.launches.size(); ++i)
       text(x(i + 0.3), y(0) + lineHeight, "", launchLabel(i), 30);
+    out << "<path fill='none' stroke='black' d='M" << x(0) << ' ' << topMargin
+        << 'V' << y(0) << 'H' << x(report.launches.size());
+    for (size_t i = 0; i <= report.launches.size(); ++i)
+      out << 'M' << x(i) << ' ' << y(0) << "v5";
+    out << "'/>\n";
   }
 
   void drawRegion(const Report::Region &region, const char *colour) {

@@ -98,7 +98,6 @@ Result<Report> makeReport(const schema::Artifact &artifact,
 Status inspect(const std::string &path, const Options &options) {
   auto artifact = runtime::openArtifact(path);
   MOE_TRY(artifact);
-  MOE_TRY(checkNotInput(options.svg, path));
   auto executable = findExecutable(**artifact, options.target);
   MOE_TRY(executable);
   Result<Report> report = makeReport(***artifact, **executable, options);

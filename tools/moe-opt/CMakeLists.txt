@@ -5,3 +5,4 @@ moe_add_mlir_tool(moe-opt moe-opt.cpp LINK
   MoeToPlan
   MoeTransforms
 )
+moe_export_to_plugins(moe-opt)

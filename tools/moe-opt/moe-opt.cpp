@@ -1,47 +1,82 @@
 // Runs any pass or pipeline on an IR file.
 
+#include "LlvmTool.h"
+#include "Plugins.h"
 #include "moe/InitAll.h"
-#include "moe/Support/Nesting.h"
+#include "moe/Support/FileRoles.h"
+#include "moe/Support/OutputFiles.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/ToolOutputFile.h"
 
-using namespace mlir;
+using namespace moe;
+using llvm::MemoryBuffer;
+namespace cl = llvm::cl;
+namespace fs = llvm::sys::fs;
 
-static int fail(const Twine &message) {
-  llvm::errs() << "moe-opt: error: " << message << '\n';
-  return 1;
+static Result<std::unique_ptr<MemoryBuffer>> readIr(const std::string &path) {
+  Error isModel = makeError("'", path, "' is a model, not IR; make IR of it ",
+                            "with moe-import");
+  if (fs::exists(path + "/config.json") || path.ends_with(".ggml.json") ||
+      path.ends_with(".safetensors"))
+    return isModel;
+  // A model may be larger than memory, so its start is looked at first.
+  if (fs::is_regular_file(path))
+    if (auto start = MemoryBuffer::getFileSlice(path, 4, 0);
+        start && (*start)->getBuffer() == "GGUF")
+      return isModel;
+  Error error;
+  if (auto input = mlir::openInputFile(path, &error.message))
+    return input;
+  return error;
+}
+
+static Status run(const std::string &inputPath, const std::string &outputPath,
+                  mlir::DialectRegistry &registry) {
+  auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  MOE_TRY(claimOutput(outputPath));
+  // IR may be rewritten in place.
+  if (inputPath != "-" &&
+      (outputPath == "-" || !fs::equivalent(inputPath, outputPath)))
+    MOE_TRY(claimInput(inputPath));
+  bool needsInput = !config.shouldShowDialects() && !config.shouldListPasses();
+  auto input = needsInput ? readIr(inputPath) : MemoryBuffer::getMemBuffer("");
+  MOE_TRY(input);
+
+  // Standard output is not held back: with --split-input-file it gets the parts
+  // that succeed, in order with what passes print.
+  std::string text;
+  llvm::raw_string_ostream held(text);
+  llvm::raw_ostream *stream = &held;
+  if (outputPath == "-")
+    stream = &llvm::outs();
+  if (failed(MlirOptMain(*stream, std::move(*input), registry, config)))
+    return Error{};
+  return stream == &held && needsInput ? writeFileAtomically(outputPath, text)
+                                       : Status();
+}
+
+template <typename Option>
+static Option &getMlirOption(llvm::StringRef name) {
+  return *static_cast<Option *>(cl::getRegisteredOptions()[name]);
 }
 
 int main(int argc, char **argv) {
-  DialectRegistry registry;
-  moe::registerAllDialects(registry);
-  moe::registerAllPasses();
-  auto [inputPath, outputPath] = registerAndParseCLIOptions(
-      argc, argv, "Runs moec's passes on an IR file\n", registry);
-  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
-  if (config.shouldShowDialects() || config.shouldListPasses())
-    return asMainReturnCode(
-        MlirOptMain(argc, argv, inputPath, outputPath, registry));
-
-  // The input is read here, so that it is checked before it is parsed.
-  llvm::InitLLVM init(argc, argv);
-  std::string error;
-  std::unique_ptr<llvm::MemoryBuffer> input = openInputFile(inputPath, &error);
-  if (!input)
-    return fail(error);
-  if (!isBytecode(*input))
-    if (moe::Status shallow = moe::checkIrNesting(input->getBuffer()); !shallow)
-      return fail("'" + inputPath + "' " + shallow.error().message);
-  auto output = openOutputFile(outputPath, &error);
-  if (!output)
-    return fail(error);
-  if (failed(MlirOptMain(output->os(), std::move(input), registry, config)))
-    return 1;
-  output->keep();
-  return 0;
+  mlir::DialectRegistry registry;
+  registerAllDialects(registry);
+  registerAllPasses();
+  std::string overview =
+      registerCLIOptions("Runs moec's passes on an IR file\n", registry);
+  cl::opt<std::string> input(cl::Positional, cl::desc("FILE"), cl::init("-"));
+  cl::opt<std::string> output("o", cl::desc("Where to write the IR"),
+                              cl::value_desc("file"), cl::init("-"));
+  // Only the main thread's stack overflows with a message.
+  getMlirOption<cl::opt<bool>>("mlir-disable-threading") = true;
+  // MLIR would go on without a plug-in that does not load, and not say why.
+  getMlirOption<cl::list<std::string>>("load-pass-plugin")
+      .setCallback(loadPassPlugin);
+  return runLlvmTool(argc, argv, "moe-opt", overview,
+                     [&] { return run(input, output, registry); });
 }

@@ -5,6 +5,7 @@
 #include "moe/Import/ImportFlags.h"
 #include "moe/Model/Model.h"
 #include "moe/Reference/Interpreter.h"
+#include "moe/Support/FileRoles.h"
 #include "moe/Support/Npy.h"
 #include "moe/Support/OutputFiles.h"
 
@@ -140,10 +141,10 @@ static Status runFunction(FuncOp function, const Options &options) {
   std::string weights = options.weights;
   if (weights.empty() && !isIrFile(options.model))
     weights = options.model;
-  for (const Port &output : outputs) {
-    MOE_TRY(checkNotInput(output.path, options.model));
-    MOE_TRY(checkNotInput(output.path, weights));
-  }
+  MOE_TRY(claimInput(weights));
+  for (const Port &output : outputs)
+    if (!output.path.empty())
+      MOE_TRY(claimOutput(output.path));
   Result<std::unique_ptr<Model>> model;
   if (!weights.empty())
     model = Model::open(weights);

@@ -42,14 +42,14 @@ static bool holdsIds(const moe_tensor &port) {
   return std::string_view(port.type) == "i32";
 }
 
-static Result<NpyArray<uint8_t>> readInput(const std::string &path,
-                                           const moe_tensor &port) {
+static Result<NpyArray<uint8_t>>
+readInput(const std::string &path, const moe_tensor &port, uint32_t maxTokens) {
   if (holdsIds(port)) {
-    auto ids = readNpy<int32_t>(path, {port.shape, port.rank});
+    auto ids = readNpy<int32_t>(path, {port.shape, port.rank}, maxTokens);
     MOE_TRY(ids);
     return NpyArray<uint8_t>{ids->shape, toBytes<int32_t>(ids->values)};
   }
-  auto floats = readNpy<float>(path, {port.shape, port.rank});
+  auto floats = readNpy<float>(path, {port.shape, port.rank}, maxTokens);
   MOE_TRY(floats);
   Result<Bytes> bytes = encodeFloats(port.type, floats->values);
   if (!bytes)
@@ -67,7 +67,8 @@ static std::string optionFor(const std::string &input) {
 }
 
 Result<Batch> moe::readBatch(const std::vector<PortFile> &files,
-                             const std::vector<moe_tensor> &ports) {
+                             const std::vector<moe_tensor> &ports,
+                             uint32_t maxTokens) {
   auto paths = assignFiles(files, ports, "input");
   MOE_TRY(paths);
   // A graph whose sizes are all fixed runs as one token.
@@ -79,14 +80,12 @@ Result<Batch> moe::readBatch(const std::vector<PortFile> &files,
     if (path.empty())
       return makeError("input ", port.name, " is missing; give ",
                        optionFor(port.name));
-    auto array = readInput(path, port);
+    auto array = readInput(path, port, maxTokens);
     MOE_TRY(array);
     batch.inputs.push_back(std::move(array->values));
     if (!hasTokenCount(port))
       continue;
     int64_t tokens = array->shape[0];
-    if (tokens > UINT32_MAX)
-      return makeError(path, " has too many tokens: ", tokens);
     if (tokensFrom && tokens != batch.tokens)
       return makeError("input ", port.name, " has ", tokens, " tokens, but ",
                        tokensFrom, " has ", batch.tokens);

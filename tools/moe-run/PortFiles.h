@@ -27,7 +27,8 @@ struct Batch {
 };
 
 Result<Batch> readBatch(const std::vector<PortFile> &files,
-                        const std::vector<moe_tensor> &ports);
+                        const std::vector<moe_tensor> &ports,
+                        uint32_t maxTokens);
 /// Every float type is written as f32, which holds it exactly.
 std::string encodeOutput(const moe_tensor &port, uint32_t tokens,
                          const Bytes &contents);

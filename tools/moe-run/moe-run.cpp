@@ -4,6 +4,7 @@
 #include "GuardedBuffer.h"
 #include "PortFiles.h"
 #include "Progress.h"
+#include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
 
 #include <algorithm>
@@ -24,7 +25,7 @@ struct Options {
   moe_device device = MOE_ANY_DEVICE;
   std::optional<uint32_t> threads;
   bool poison = false;
-  std::optional<uint32_t> guardBytes;
+  std::optional<int64_t> guardBytes;
 };
 
 class Runner {
@@ -34,8 +35,8 @@ public:
   Status run(const std::string &path) {
     MOE_TRY(toStatus(moe_artifact_open(path.c_str(), artifact.out())));
     for (const PortFile &output : options.outputs)
-      for (const std::string &source : {path, options.weights})
-        MOE_TRY(checkNotInput(output.path, source));
+      MOE_TRY(claimOutput(output.path));
+    MOE_TRY(claimInput(options.weights));
     MOE_TRY(chooseLayer());
     MOE_TRY(readPorts());
     MOE_TRY(bindLayer());
@@ -45,7 +46,6 @@ public:
 
 private:
   Status chooseLayer() {
-    moe_artifact_info info{sizeof info};
     MOE_TRY(toStatus(moe_artifact_describe(artifact, &info)));
     if (!options.layer && info.layer_count > 1)
       return makeError("the artifact has ", info.layer_count,
@@ -63,7 +63,7 @@ private:
     MOE_TRY(paths);
     if (options.outputs.empty())
       return makeError("there is nothing to write; give --output FILE");
-    auto read = readBatch(options.inputs, *inputs);
+    auto read = readBatch(options.inputs, *inputs, info.max_tokens);
     MOE_TRY(read);
     inputPorts = std::move(*inputs);
     outputPorts = std::move(*outputs);
@@ -101,11 +101,11 @@ private:
   }
 
   Result<GuardedBuffer *> allocate(std::string name, uint64_t bytes) {
-    uint32_t guardBytes =
+    int64_t guardBytes =
         options.guardBytes.value_or(options.poison ? defaultGuardBytes : 0);
-    if (guardBytes % workspaceAlignment)
+    if (guardBytes % workspaceAlignment || guardBytes > UINT32_MAX)
       return makeError("--guard-bytes must be a multiple of ",
-                       workspaceAlignment);
+                       workspaceAlignment, ", under 4G");
     GuardedBuffer &buffer =
         buffers.emplace_back(context, std::move(name), bytes, guardBytes);
     MOE_TRY(buffer.allocate(options.poison));
@@ -170,6 +170,7 @@ private:
 
   const Options &options;
   ArtifactHandle artifact;
+  moe_artifact_info info{sizeof info};
   ContextHandle context;
   LayerHandle layer;
   uint32_t layerIndex = 0;
@@ -214,9 +215,9 @@ int main(int argc, char **argv) {
            options.threads);
   line.add("poison", "start from memory full of NaN, and look for stray writes",
            options.poison);
-  line.add("guard-bytes", "N",
-           "checked bytes around each buffer (default: 4096 with --poison)",
-           options.guardBytes);
+  line.addSize("guard-bytes", "SIZE",
+               "checked bytes around each buffer (default: 4096 with --poison)",
+               options.guardBytes);
   return line.run(argc, argv, [&](const std::string &artifact) {
     return Runner(options).run(artifact);
   });

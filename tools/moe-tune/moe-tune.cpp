@@ -12,6 +12,7 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <set>
 
@@ -95,7 +96,11 @@ findDistinctLayers(const std::string &model, const Target &target) {
 static Result<TuningTable> readIfPresent(const std::string &path) {
   if (path == "-" || !llvm::sys::fs::is_regular_file(path))
     return TuningTable{};
-  return readTuningTable(path);
+  // `readTuningTable` would claim it as an input, which may not be replaced.
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    return makeError("cannot open '", path, "': ", file.getError().message());
+  return parseTuningTable((*file)->getBuffer(), path);
 }
 
 static void report(const Outcome &outcome) {

@@ -25,10 +25,12 @@ Result<NpyArray<T>> readNpy(const std::string &path);
 
 /// The same, for an array of shape `expected`, whose first extent is negative
 /// if it is the token count. The result has `expected`'s rank: a batch
-/// `[B, S, H]` is read as `[B * S, H]`.
+/// `[B, S, H]` is read as `[B * S, H]`, and `[H]` as `[1, H]`. A wrong
+/// shape, or more tokens than `maxTokens`, is refused before any value is read.
 template <typename T>
 Result<NpyArray<T>> readNpy(const std::string &path,
-                            std::span<const int64_t> expected);
+                            std::span<const int64_t> expected,
+                            int64_t maxTokens = INT64_MAX);
 
 /// The bytes of a .npy file, for `OutputFiles`.
 std::string encodeNpy(std::span<const int64_t> shape,

@@ -1,32 +1,30 @@
 #ifndef MOE_SUPPORT_OUTPUTFILES_H
 #define MOE_SUPPORT_OUTPUTFILES_H
 
+#include "moe/Support/Interrupt.h"
 #include "moe/Support/Result.h"
 
+#include <memory>
 #include <string_view>
 #include <vector>
 
 namespace moe {
 
-/// Files that appear whole and together, or not at all. The path "-" is
-/// standard output.
+/// Files that appear whole and together, or not at all. Links are followed, a
+/// file that is replaced keeps its permissions, and a tool's inputs are refused
+/// (see FileRoles.h). The path "-" is standard output.
 class OutputFiles {
 public:
-  OutputFiles() = default;
-  OutputFiles(const OutputFiles &) = delete;
-  OutputFiles &operator=(const OutputFiles &) = delete;
-  /// Discards what was not committed.
-  ~OutputFiles();
-
   /// Writes `contents` to a temporary file beside `path`.
   Status add(const std::string &path, std::string_view contents);
-  /// Gives every file its name.
+  /// Gives every file its name. Without this, the files are discarded.
   Status commit();
 
 private:
   struct Staged {
     std::string temporary;
     std::string path;
+    std::unique_ptr<Cleanup> removal;
   };
   /// A device or pipe, which a rename would replace.
   struct Stream {
@@ -34,15 +32,14 @@ private:
     std::string contents;
   };
 
+  Status writeStreams();
+  Status renameStaged();
+
   std::vector<Staged> staged;
   std::vector<Stream> streams;
 };
 
 Status writeFileAtomically(const std::string &path, std::string_view contents);
-
-/// Fails if writing `output` would replace the file `input`, or a model's file
-/// in that folder.
-Status checkNotInput(const std::string &output, const std::string &input);
 
 } // namespace moe
 

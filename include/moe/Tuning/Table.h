@@ -27,6 +27,9 @@ struct TuningKey {
 using TuningTable = std::map<TuningKey, Schedule>;
 
 Result<TuningTable> parseTuningTable(std::string_view text);
+/// The same, with errors that name the file that `text` is from.
+Result<TuningTable> parseTuningTable(std::string_view text,
+                                     const std::string &path);
 Result<TuningTable> readTuningTable(const std::string &path);
 std::string printTuningTable(const TuningTable &table);
 

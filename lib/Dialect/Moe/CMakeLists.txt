@@ -25,4 +25,4 @@ moe_add_mlir_library(MoeTransforms
   Transforms/SetActivations.cpp
   Transforms/Simplify.cpp
   Transforms/SliceExperts.cpp
-  LINK MoeDialect)
+  LINK MoeDialect MoeSupport)

@@ -1,9 +1,10 @@
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
 
-#include "llvm/Support/JSON.h"
+#include <nlohmann/json.hpp>
 
 using namespace mlir;
+using Json = nlohmann::json;
 
 namespace moe::plan {
 
@@ -25,31 +26,29 @@ static DenseSet<Value> findKeptInputs(ProgramOp program, OutputOp output) {
   return kept;
 }
 
-static llvm::json::Array listEdges(ProgramOp program) {
-  llvm::json::Array edges;
+static Json listEdges(ProgramOp program) {
+  Json edges = Json::array();
   for (OutputOp output : program.getOps<OutputOp>()) {
     DenseSet<Value> kept = findKeptInputs(program, output);
     // A later chunk reads its inputs after an earlier one has written.
     bool isChunked = program->hasAttr(chunkedAttrName);
     for (InputOp input : program.getOps<InputOp>())
       if (kept.contains(input) || (isChunked && !input->use_empty()))
-        edges.push_back(llvm::json::Object{{"keep", input.getName()},
-                                           {"until", output.getName()}});
+        edges.push_back({{"keep", input.getName().str()},
+                         {"until", output.getName().str()}});
   }
   return edges;
 }
 
 void exportLifetimes(ModuleOp module, raw_ostream &stream) {
-  llvm::StringMap<llvm::json::Array> edges;
+  llvm::StringMap<Json> edges;
   for (ProgramOp program : module.getOps<ProgramOp>())
     edges[program.getSymName()] = listEdges(program);
-  llvm::json::Array layers;
+  Json layers = Json::array();
   for (LayerOp layer : module.getOps<LayerOp>())
-    layers.push_back(llvm::json::Object{
-        {"layer", layer.getIndex()},
-        {"edges", llvm::json::Array(edges[layer.getProgram()])}});
-  llvm::json::OStream(stream, /*IndentSize=*/2).value(std::move(layers));
-  stream << '\n';
+    layers.push_back(
+        {{"layer", layer.getIndex()}, {"edges", edges[layer.getProgram()]}});
+  stream << layers.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
 namespace {

@@ -2,6 +2,8 @@
 
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Dialect/Moe/Transforms/Passes.h"
+#include "moe/Support/FileRoles.h"
+#include "moe/Support/OutputFiles.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -108,18 +110,23 @@ struct Draw : impl::DrawPassBase<Draw> {
 
   void runOnOperation() override {
     markAllAnalysesPreserved();
-    llvm::Error error = llvm::writeToOutput(file, [&](raw_ostream &out) {
-      out << "digraph moe {\n";
-      Drawing drawing(out);
-      for (auto function : getOperation().getOps<func::FuncOp>())
-        if (!function.isExternal())
-          drawing.drawFunction(function);
-      out << "}\n";
-      return llvm::Error::success();
-    });
-    if (error) {
+    std::string text;
+    llvm::raw_string_ostream out(text);
+    out << "digraph moe {\n";
+    Drawing drawing(out);
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (!function.isExternal())
+        drawing.drawFunction(function);
+    out << "}\n";
+
+    // What was printed earlier comes first, if the drawing goes there too.
+    llvm::outs().flush();
+    Status written = claimOutput(file);
+    if (written)
+      written = writeFileAtomically(file, text);
+    if (!written) {
       emitError(getOperation().getLoc(), "cannot write the drawing: ")
-          << llvm::toString(std::move(error));
+          << written.error().message;
       signalPassFailure();
     }
   }
