@@ -12,12 +12,13 @@ from .testcase import ToolTest
 SAMPLE = Path(__file__).resolve().parents[2] / "Execution/executor-sample.txt"
 
 
-def attach(test: ToolTest) -> None:
+def attach(test: ToolTest, target: str | None = None) -> None:
     """From now on the test's tools find the executor in place of a GPU."""
-    if settings.target() in ("cpu", "sm_90a"):
-        test.skipTest(f"the executor cannot run code for {settings.target()}")
+    target = target or settings.target()
+    if target in ("cpu", "sm_90a"):
+        test.skipTest(f"the executor cannot run code for {target}")
     drivers = settings.tool("moe-run").parents[1] / "executor"
-    is_amd = settings.target().startswith("gfx")
+    is_amd = target.startswith("gfx")
     driver = drivers / ("libamdhip64.so.7" if is_amd else "libcuda.so.1")
     if not driver.exists():
         needs = "x86-64 with AVX2" + (", and HIP's headers" if is_amd else "")
@@ -29,7 +30,7 @@ def attach(test: ToolTest) -> None:
     test.environment |= {
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, paths)),
         "MOE_DUMP_KERNELS": dumps.name,
-        "MOE_EXECUTOR": settings.target(),
+        "MOE_EXECUTOR": target,
         "MOE_EXECUTOR_SEED": os.environ.get("MOE_EXECUTOR_SEED", "0"),
         # The executor would not read what ptxas takes so long to make.
         "MOE_PTXAS": "",

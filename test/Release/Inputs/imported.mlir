@@ -1,0 +1,54 @@
+module attributes {moe.architecture = "deepseek2"} {
+  func.func @layer1(%arg0: tensor<?x256xf32> {moe.name = "x"}) -> (tensor<?x256xf32> {moe.name = "y"}, tensor<?x2xi32> {moe.name = "ids"}) attributes {moe.layer = 1 : i64} {
+    %0 = moe.weight "blk.1.ffn_gate_inp.weight" : tensor<4x256xf32>
+    %1 = moe.mul_mat %0, %arg0 : (tensor<4x256xf32>, tensor<?x256xf32>) -> tensor<?x4xf32>
+    %2 = moe.sigmoid %1 : tensor<?x4xf32>
+    %3 = moe.weight "blk.1.exp_probs_b.bias" : tensor<4xf32>
+    %4 = moe.add %2, %3 : (tensor<?x4xf32>, tensor<4xf32>) -> tensor<?x4xf32>
+    %5 = moe.reshape %4 : tensor<?x4xf32> -> tensor<?x2x2xf32>
+    %6 = moe.argsort desc %5 : tensor<?x2x2xf32> -> tensor<?x2x2xi32>
+    %7 = moe.view %6 offset 0 strides [16, 8, 4] : tensor<?x2x2xi32> -> tensor<?x2x2xi32>
+    %8 = moe.reshape %5 : tensor<?x2x2xf32> -> tensor<?x2x2x1xf32>
+    %9 = moe.get_rows %8, %7 : (tensor<?x2x2x1xf32>, tensor<?x2x2xi32>) -> tensor<?x2x2x1xf32>
+    %10 = moe.reshape %9 : tensor<?x2x2x1xf32> -> tensor<?x2x2xf32>
+    %11 = moe.sum_rows %10 : tensor<?x2x2xf32> -> tensor<?x2x1xf32>
+    %12 = moe.reshape %11 : tensor<?x2x1xf32> -> tensor<?x2xf32>
+    %13 = moe.argsort desc %12 : tensor<?x2xf32> -> tensor<?x2xi32>
+    %14 = moe.view %13 offset 0 strides [8, 4] : tensor<?x2xi32> -> tensor<?x1xi32>
+    %15 = moe.get_rows %5, %14 : (tensor<?x2x2xf32>, tensor<?x1xi32>) -> tensor<?x1x2xf32>
+    %16 = moe.fill %5 with 0xFF800000 : tensor<?x2x2xf32>
+    %17 = moe.set_rows %16, %15, %14 : (tensor<?x2x2xf32>, tensor<?x1x2xf32>, tensor<?x1xi32>) -> tensor<?x2x2xf32>
+    %18 = moe.reshape %17 : tensor<?x2x2xf32> -> tensor<?x4xf32>
+    %19 = moe.argsort desc %18 : tensor<?x4xf32> -> tensor<?x4xi32>
+    %20 = moe.view %19 offset 0 strides [16, 4] : tensor<?x4xi32> -> tensor<?x2xi32>
+    %21 = moe.reshape %2 : tensor<?x4xf32> -> tensor<?x4x1xf32>
+    %22 = moe.get_rows %21, %20 : (tensor<?x4x1xf32>, tensor<?x2xi32>) -> tensor<?x2x1xf32>
+    %23 = moe.reshape %22 : tensor<?x2x1xf32> -> tensor<?x2xf32>
+    %24 = moe.sum_rows %23 : tensor<?x2xf32> -> tensor<?x1xf32>
+    %25 = moe.clamp %24 min 6.10351563E-5 max 0x7F800000 : tensor<?x1xf32>
+    %26 = moe.div %23, %25 : (tensor<?x2xf32>, tensor<?x1xf32>) -> tensor<?x2xf32>
+    %27 = moe.reshape %26 : tensor<?x2xf32> -> tensor<?x2x1xf32>
+    %28 = moe.scale %27 by 2.500000e+00 : tensor<?x2x1xf32>
+    %29 = moe.reshape %arg0 : tensor<?x256xf32> -> tensor<?x1x256xf32>
+    %30 = moe.weight "blk.1.ffn_up_exps.weight" : tensor<4x32x256x!moe.quant<q4_k>>
+    %31 = moe.mul_mat_id %30, %29, %20 : (tensor<4x32x256x!moe.quant<q4_k>>, tensor<?x1x256xf32>, tensor<?x2xi32>) -> tensor<?x2x32xf32>
+    %32 = moe.weight "blk.1.ffn_gate_exps.weight" : tensor<4x32x256x!moe.quant<q4_k>>
+    %33 = moe.mul_mat_id %32, %29, %20 : (tensor<4x32x256x!moe.quant<q4_k>>, tensor<?x1x256xf32>, tensor<?x2xi32>) -> tensor<?x2x32xf32>
+    %34 = moe.glu swiglu %33, %31 : tensor<?x2x32xf32>
+    %35 = moe.weight "blk.1.ffn_down_exps.weight" : tensor<4x256x32x!moe.quant<q8_0>>
+    %36 = moe.mul_mat_id %35, %34, %20 : (tensor<4x256x32x!moe.quant<q8_0>>, tensor<?x2x32xf32>, tensor<?x2xi32>) -> tensor<?x2x256xf32>
+    %37 = moe.mul %36, %28 : (tensor<?x2x256xf32>, tensor<?x2x1xf32>) -> tensor<?x2x256xf32>
+    %38 = moe.view %37 offset 0 strides [2048, 4] : tensor<?x2x256xf32> -> tensor<?x256xf32>
+    %39 = moe.view %37 offset 1024 strides [2048, 4] : tensor<?x2x256xf32> -> tensor<?x256xf32>
+    %40 = moe.add %38, %39 : tensor<?x256xf32>
+    %41 = moe.weight "blk.1.ffn_up_shexp.weight" : tensor<32x256x!moe.quant<q8_0>>
+    %42 = moe.mul_mat %41, %arg0 : (tensor<32x256x!moe.quant<q8_0>>, tensor<?x256xf32>) -> tensor<?x32xf32>
+    %43 = moe.weight "blk.1.ffn_gate_shexp.weight" : tensor<32x256x!moe.quant<q8_0>>
+    %44 = moe.mul_mat %43, %arg0 : (tensor<32x256x!moe.quant<q8_0>>, tensor<?x256xf32>) -> tensor<?x32xf32>
+    %45 = moe.glu swiglu %44, %42 : tensor<?x32xf32>
+    %46 = moe.weight "blk.1.ffn_down_shexp.weight" : tensor<256x32x!moe.quant<q8_0>>
+    %47 = moe.mul_mat %46, %45 : (tensor<256x32x!moe.quant<q8_0>>, tensor<?x32xf32>) -> tensor<?x256xf32>
+    %48 = moe.add %40, %47 : tensor<?x256xf32>
+    return %48, %20 : tensor<?x256xf32>, tensor<?x2xi32>
+  }
+}

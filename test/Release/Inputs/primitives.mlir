@@ -1,0 +1,75 @@
+module attributes {moe.architecture = "qwen3moe"} {
+  func.func @primitives(%arg0: tensor<?x32xf32> {moe.name = "x"}, %arg1: tensor<?x32xf16> {moe.name = "half"}) -> (tensor<?x32xf32> {moe.name = "unary"}, tensor<?x32xf32> {moe.name = "gated"}, tensor<?x2x32xf32> {moe.name = "slots"}, tensor<?x2x32xf32> {moe.name = "replaced"}, tensor<?x32xf32> {moe.name = "rows"}, tensor<?x4xi32> {moe.name = "ascending"}, tensor<?x2xi32> {moe.name = "ids"}, tensor<?x32xbf16>) attributes {moe.layer = 0 : i64} {
+    %0 = moe.abs %arg0 : tensor<?x32xf32>
+    %1 = moe.scale %0 by 5.000000e-01 plus 1.000000e+00 {moe.in_place, moe.name = "positive"} : tensor<?x32xf32>
+    %2 = moe.ceil %arg0 : tensor<?x32xf32>
+    %3 = moe.exp %arg0 : tensor<?x32xf32>
+    %4 = moe.gelu %arg0 : tensor<?x32xf32>
+    %5 = moe.gelu_erf %3 : tensor<?x32xf32>
+    %6 = moe.log %1 : tensor<?x32xf32>
+    %7 = moe.relu %arg0 : tensor<?x32xf32>
+    %8 = moe.sigmoid %arg0 : tensor<?x32xf32>
+    %9 = moe.silu %arg0 : tensor<?x32xf32>
+    %10 = moe.softplus %arg0 : tensor<?x32xf32>
+    %11 = moe.sqr %arg0 : tensor<?x32xf32>
+    %12 = moe.sqrt %1 : tensor<?x32xf32>
+    %13 = moe.tanh %arg0 : tensor<?x32xf32>
+    %14 = moe.clamp %arg0 min 0xFF800000 max 2.500000e-01 : tensor<?x32xf32>
+    %15 = moe.fill %arg0 with 1.500000e+00 : tensor<?x32xf32>
+    %16 = moe.add %2, %4 {moe.in_place} : tensor<?x32xf32>
+    %17 = moe.sub %16, %5 : tensor<?x32xf32>
+    %18 = moe.mul %17, %8 : tensor<?x32xf32>
+    %19 = moe.div %18, %12 : tensor<?x32xf32>
+    %20 = moe.add %19, %6 : tensor<?x32xf32>
+    %21 = moe.add %20, %7 : tensor<?x32xf32>
+    %22 = moe.add %21, %9 : tensor<?x32xf32>
+    %23 = moe.sub %22, %10 : tensor<?x32xf32>
+    %24 = moe.add %23, %11 : tensor<?x32xf32>
+    %25 = moe.add %24, %13 : tensor<?x32xf32>
+    %26 = moe.add %25, %14 : tensor<?x32xf32>
+    %27 = moe.mul %26, %15 : tensor<?x32xf32>
+    %28 = moe.cast %arg1 : tensor<?x32xf16> -> tensor<?x32xf32>
+    %29 = moe.glu swiglu %arg0, %28 : tensor<?x32xf32>
+    %30 = moe.glu geglu %28, %arg0 : tensor<?x32xf32>
+    %31 = moe.glu geglu_erf %arg0, %1 : tensor<?x32xf32>
+    %32 = moe.glu reglu %28, %1 : tensor<?x32xf32>
+    %33 = moe.glu swiglu_oai %arg0, %28 alpha 1.702000e+00 limit 0.699999988 : tensor<?x32xf32>
+    %34 = moe.glu swiglu_clamp %28, %arg0 limit 4.000000e-01 : tensor<?x32xf32>
+    %35 = moe.add %29, %30 : tensor<?x32xf32>
+    %36 = moe.sub %35, %31 : tensor<?x32xf32>
+    %37 = moe.add %36, %32 : tensor<?x32xf32>
+    %38 = moe.add %37, %33 : tensor<?x32xf32>
+    %39 = moe.add %38, %34 : tensor<?x32xf32>
+    %40 = moe.weight "router" : tensor<4x32xf32>
+    %41 = moe.mul_mat %40, %arg0 : (tensor<4x32xf32>, tensor<?x32xf32>) -> tensor<?x4xf32>
+    %42 = moe.argsort asc %41 : tensor<?x4xf32> -> tensor<?x4xi32>
+    %43 = moe.argsort desc %41 : tensor<?x4xf32> -> tensor<?x4xi32>
+    %44 = moe.view %43 offset 4 strides [16, 4] : tensor<?x4xi32> -> tensor<?x2xi32>
+    %45 = moe.weight "quantized" slice 2 of 6 : tensor<4x32x32x!moe.quant<q8_0>>
+    %46 = moe.reshape %arg0 : tensor<?x32xf32> -> tensor<?x1x32xf32>
+    %47 = moe.mul_mat_id %45, %46, %44 : (tensor<4x32x32x!moe.quant<q8_0>>, tensor<?x1x32xf32>, tensor<?x2xi32>) -> tensor<?x2x32xf32>
+    %48 = moe.weight "expert_column" : tensor<4x32xf32>
+    %49 = moe.add_id %47, %48, %44 : (tensor<?x2x32xf32>, tensor<4x32xf32>, tensor<?x2xi32>) -> tensor<?x2x32xf32>
+    %50 = moe.soft_max %41 : tensor<?x4xf32>
+    %51 = moe.cont %50 : tensor<?x4xf32> -> tensor<?x4x1xf32>
+    %52 = moe.get_rows %51, %44 : (tensor<?x4x1xf32>, tensor<?x2xi32>) -> tensor<?x2x1xf32>
+    %53 = moe.mul %52, %49 : (tensor<?x2x1xf32>, tensor<?x2x32xf32>) -> tensor<?x2x32xf32>
+    %54 = moe.repeat %46 : tensor<?x1x32xf32> -> tensor<?x2x32xf32>
+    %55 = moe.reshape %28 : tensor<?x32xf32> -> tensor<?x1x32xf32>
+    %56 = moe.cpy %44 : tensor<?x2xi32> -> tensor<?x2xf32>
+    %57 = moe.scale %56 by 5.000000e-01 : tensor<?x2xf32>
+    %58 = moe.cpy %57 : tensor<?x2xf32> -> tensor<?x2xi32>
+    %59 = moe.view %58 offset 0 strides [8, 4] : tensor<?x2xi32> -> tensor<?x1xi32>
+    %60 = moe.set_rows %54, %55, %59 : (tensor<?x2x32xf32>, tensor<?x1x32xf32>, tensor<?x1xi32>) -> tensor<?x2x32xf32>
+    %61 = moe.weight "dense" : tensor<32x32xbf16>
+    %62 = moe.mul_mat %61, %arg0 : (tensor<32x32xbf16>, tensor<?x32xf32>) -> tensor<?x32xf32>
+    %63 = moe.rms_norm %62 epsilon 2.500000e-01 : tensor<?x32xf32>
+    %64 = moe.sum_rows %28 : tensor<?x32xf32> -> tensor<?x1xf32>
+    %65 = moe.pool_1d max %arg0 : tensor<?x32xf32> -> tensor<?x1xf32>
+    %66 = moe.mul %63, %65 : (tensor<?x32xf32>, tensor<?x1xf32>) -> tensor<?x32xf32>
+    %67 = moe.add %66, %64 : (tensor<?x32xf32>, tensor<?x1xf32>) -> tensor<?x32xf32>
+    %68 = moe.cast %67 : tensor<?x32xf32> -> tensor<?x32xbf16>
+    return %27, %39, %53, %60, %67, %42, %44, %68 : tensor<?x32xf32>, tensor<?x32xf32>, tensor<?x2x32xf32>, tensor<?x2x32xf32>, tensor<?x32xf32>, tensor<?x4xi32>, tensor<?x2xi32>, tensor<?x32xbf16>
+  }
+}
+
