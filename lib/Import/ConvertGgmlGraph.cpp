@@ -147,7 +147,6 @@ Value Converter::convertNode(size_t index) {
       values[writesLast ? node.sources.back() : node.sources[0]];
   if (overwritten && overwritten.getType() == type)
     overwritten = result;
-  result.getDefiningOp()->setAttr(kInPlaceAttr, builder.getUnitAttr());
   return result;
 }
 

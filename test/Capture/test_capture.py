@@ -92,11 +92,10 @@ class Capture(ExecutionTest):
         compiled = replace(self.compile(ir, 40, weights=model), source=model)
         compiled.check({"x": self.normal(40, HIDDEN)}, tokens=[1], layer=1)
 
-    def test_views_strides_and_in_place_nodes_are_kept(self):
+    def test_views_and_strides_are_kept(self):
         ir = self.tool("moe-capture", self.write("deepseek2"))
         self.assertRegex(ir, r'moe.view .* strides \[64, 4\] .*"ffn_moe_topk-1"')
         self.assertRegex(ir, r"moe.view .* offset 1024 strides \[1536, 4\]")
-        self.assertRegex(ir, r"moe.set_rows .*moe.in_place")
         self.assertIn('moe.opaque "rope"', ir)
 
     def test_errors(self):

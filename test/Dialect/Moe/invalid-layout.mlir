@@ -177,9 +177,39 @@ func.func @f(%x: tensor<?x8xf32>) {
 
 // -----
 
-func.func @f() {
-  // expected-error @below {{needs an op with an operand}}
-  %0 = moe.weight "w" {moe.in_place} : tensor<8xf32>
+func.func @f(%x: tensor<4x8xf32>) {
+  // expected-error @below {{needs moe.tokens on its function}}
+  %0 = moe.token_cast %x : tensor<4x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>) attributes {moe.tokens = 2} {
+  // expected-error @below {{expects [T, 8] to have the elements of [4, 8] when T is 2}}
+  %0 = moe.token_cast %x : tensor<4x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>) attributes {moe.tokens = 1} {
+  // expected-error @below {{expects one static shape and one with T}}
+  %0 = moe.token_cast %x : tensor<4x8xf32> -> tensor<32xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{moe.tokens needs static ports}}
+func.func @f(%x: tensor<?x8xf32>) attributes {moe.tokens = 4} {
+  return
+}
+
+// -----
+
+// expected-error @below {{moe.tokens must be an integer from 1 to 2^31-1}}
+func.func @f() attributes {moe.tokens = 0} {
   return
 }
 

@@ -9,6 +9,7 @@
 
 // CHECK-LABEL: @elementwise
 func.func @elementwise(%x: !row, %bias: tensor<64xf32>, %tile: tensor<?x16xf32>) {
+  // Stored captures have moe.in_place, so it must parse.
   // CHECK: moe.silu %arg0 {moe.in_place, moe.name = "act"} : tensor<?x64xf32>
   %0 = moe.silu %x {moe.in_place, moe.name = "act"} : !row
   // CHECK: moe.scale %arg0 by 2.000000e+00 : tensor

@@ -10,9 +10,9 @@ def Moe_Elementwise : NativeOpTrait<"Elementwise"> {
   let cppNamespace = "::moe";
 }
 
-class Moe_UnaryOp<string mnemonic, string formula>
+class Moe_UnaryOp<string mnemonic, string what, string formula = "">
     : Moe_Op<mnemonic, [Moe_Elementwise, AllTypesMatch<["input", "result"]>]> {
-  let summary = formula;
+  let summary = what;
   let description = "Computes `" # formula # "` for each element x.\n\n" #
                     "```mlir\n%y = moe." # mnemonic #
                     " %x : tensor<?x64xf32>\n```";
@@ -21,24 +21,28 @@ class Moe_UnaryOp<string mnemonic, string formula>
   let assemblyFormat = "$input attr-dict `:` type($input)";
 }
 
-def Moe_AbsOp : Moe_UnaryOp<"abs", "|x|">;
-def Moe_CeilOp : Moe_UnaryOp<"ceil", "ceil(x)">;
-def Moe_ExpOp : Moe_UnaryOp<"exp", "exp(x)">;
-def Moe_GeluOp : Moe_UnaryOp<"gelu",
+def Moe_AbsOp : Moe_UnaryOp<"abs", "the absolute value", "|x|">;
+def Moe_CeilOp : Moe_UnaryOp<"ceil", "rounds up to an integer", "ceil(x)">;
+def Moe_ExpOp : Moe_UnaryOp<"exp", "the exponential", "exp(x)">;
+def Moe_GeluOp : Moe_UnaryOp<"gelu", "GELU, approximated with tanh",
     "x/2 * (1 + tanh(sqrt(2/pi) * x * (1 + 0.044715 * x * x)))">;
-def Moe_GeluErfOp : Moe_UnaryOp<"gelu_erf", "x/2 * (1 + erf(x / sqrt(2)))">;
-def Moe_LogOp : Moe_UnaryOp<"log", "ln(x)">;
-def Moe_ReluOp : Moe_UnaryOp<"relu", "x < 0 ? 0 : x">;
-def Moe_SigmoidOp : Moe_UnaryOp<"sigmoid", "1 / (1 + exp(-x))">;
-def Moe_SiluOp : Moe_UnaryOp<"silu", "x / (1 + exp(-x))">;
-def Moe_SoftplusOp : Moe_UnaryOp<"softplus", "x > 20 ? x : log1p(exp(x))">;
-def Moe_SqrOp : Moe_UnaryOp<"sqr", "x * x">;
-def Moe_SqrtOp : Moe_UnaryOp<"sqrt", "sqrt(x)">;
-def Moe_TanhOp : Moe_UnaryOp<"tanh", "tanh(x)">;
+def Moe_GeluErfOp
+    : Moe_UnaryOp<"gelu_erf", "exact GELU", "x/2 * (1 + erf(x / sqrt(2)))">;
+def Moe_LogOp : Moe_UnaryOp<"log", "the natural logarithm", "ln(x)">;
+def Moe_ReluOp : Moe_UnaryOp<"relu", "the rectifier, ReLU", "x < 0 ? 0 : x">;
+def Moe_SigmoidOp
+    : Moe_UnaryOp<"sigmoid", "the logistic function", "1 / (1 + exp(-x))">;
+def Moe_SiluOp
+    : Moe_UnaryOp<"silu", "SiLU, also called swish", "x / (1 + exp(-x))">;
+def Moe_SoftplusOp : Moe_UnaryOp<"softplus", "the smooth rectifier",
+    "x > 20 ? x : log1p(exp(x))">;
+def Moe_SqrOp : Moe_UnaryOp<"sqr", "the square", "x * x">;
+def Moe_SqrtOp : Moe_UnaryOp<"sqrt", "the square root", "sqrt(x)">;
+def Moe_TanhOp : Moe_UnaryOp<"tanh", "the hyperbolic tangent", "tanh(x)">;
 
-def Moe_ScaleOp : Moe_UnaryOp<"scale", "x * scale + bias"> {
+def Moe_ScaleOp : Moe_UnaryOp<"scale", "scales and shifts by constants"> {
   let description = [{
-    Multiplies by a constant, then adds another unless it is zero.
+    Computes `x * scale + bias` for each element x. A bias of zero is not added.
 
     ```mlir
     %y = moe.scale %x by 2.5 plus 1.0 : tensor<?x8xf32>
@@ -53,11 +57,10 @@ def Moe_ScaleOp : Moe_UnaryOp<"scale", "x * scale + bias"> {
   }];
 }
 
-def Moe_ClampOp
-    : Moe_UnaryOp<"clamp", "x < min ? min : x > max ? max : x"> {
+def Moe_ClampOp : Moe_UnaryOp<"clamp", "limits each element to a range"> {
   let description = [{
-    Limits each element to a range, and keeps NaN. MLIR spells infinity as its
-    bits, `0x7F800000`.
+    Computes `x < min ? min : x > max ? max : x`, which keeps NaN. MLIR spells
+    infinity as its bits, `0x7F800000`.
 
     ```mlir
     %y = moe.clamp %x min -7.0 max 7.0 : tensor<?x8xf32>
@@ -72,7 +75,7 @@ def Moe_ClampOp
   let hasVerifier = 1;
 }
 
-def Moe_FillOp : Moe_UnaryOp<"fill", "a constant"> {
+def Moe_FillOp : Moe_UnaryOp<"fill", "a tensor of one constant"> {
   let description = [{
     Has its operand's shape, and `value` in every element.
 
@@ -85,12 +88,13 @@ def Moe_FillOp : Moe_UnaryOp<"fill", "a constant"> {
   let assemblyFormat = "$input `with` $value attr-dict `:` type($input)";
 }
 
-class Moe_BinaryOp<string mnemonic, string formula>
+class Moe_BinaryOp<string mnemonic, string what, string formula>
     : Moe_Op<mnemonic, [Moe_Elementwise]> {
-  let summary = formula;
-  let description = "Computes `" # formula # [{`. Either operand may be smaller
-    than the result: shapes align at their last dimension, and an operand
-    repeats along each dimension that is a multiple of its own.
+  let summary = what;
+  let description = [{
+    Computes `}] # formula # [{`. Either operand may be smaller than the result:
+    shapes align at their last dimension, and an operand repeats along each
+    dimension that is a multiple of its own.
 
     ```mlir
     %y = moe.}] # mnemonic # [{ %a, %b : tensor<?x64xf32>
@@ -110,10 +114,10 @@ class Moe_BinaryOp<string mnemonic, string formula>
   }];
 }
 
-def Moe_AddOp : Moe_BinaryOp<"add", "lhs + rhs">;
-def Moe_SubOp : Moe_BinaryOp<"sub", "lhs - rhs">;
-def Moe_MulOp : Moe_BinaryOp<"mul", "lhs * rhs">;
-def Moe_DivOp : Moe_BinaryOp<"div", "lhs / rhs">;
+def Moe_AddOp : Moe_BinaryOp<"add", "adds two tensors", "lhs + rhs">;
+def Moe_SubOp : Moe_BinaryOp<"sub", "subtracts two tensors", "lhs - rhs">;
+def Moe_MulOp : Moe_BinaryOp<"mul", "multiplies two tensors", "lhs * rhs">;
+def Moe_DivOp : Moe_BinaryOp<"div", "divides two tensors", "lhs / rhs">;
 
 def Moe_GluOp : Moe_Op<"glu", [Moe_Elementwise,
                                AllTypesMatch<["gate", "up", "result"]>]> {

@@ -12,7 +12,7 @@ def Moe_RouteOp : Moe_Op<"route", [AttrSizedOperandSegments]> {
     For each token, in f32:
 
     1. The logits are `router * input`, or `input` without a router, plus
-       `logit_bias`. The router is a `moe.weight`, `[E,H]`; biases are `[E]`.
+       `logit_bias`. The router is `[E,H]`, and biases are `[E]`.
     2. The scores are the `gating` of the logits; with `topk_softmax`, the
        logits themselves.
     3. The keys are the scores, or the logits with `rank_logits`, plus
@@ -111,11 +111,12 @@ def Moe_GroupedMatmulOp : Moe_Op<"grouped_matmul",
     [AttrSizedOperandSegments, IsolatedFromAbove]> {
   let summary = "one or two products by each slot's expert, and an epilogue";
   let description = [{
-    The input is `[T,1,K]` or `[T,k,K]`, each weight is a `moe.weight`
-    `[E,R,K]`, and the result is `[T,k,N]`. Column n of accumulator i is the
-    product with row `row_offsets[i] + n` of weight i, so a merged gate and up
-    is one weight given twice. A row whose id is invalid is zero, whatever the
-    epilogue. Without groups the op is dense: `[T,K]` and `[R,K]` give `[T,N]`.
+    The input is `[T,1,K]` or `[T,k,K]`, each weight is `[E,R,K]`, and the
+    result is `[T,k,N]`. Column n of accumulator i is the product with row
+    `row_offsets[i] + n` of weight i, so a merged gate and up is one weight
+    given twice. A row whose id is invalid is zero, whatever the epilogue.
+    Without groups the op is dense: `[T,K]` and `[R,K]` give `[T,N]`. A target
+    may round the input and the result to fewer bits than f32 has.
 
     The epilogue takes the accumulators, then one element of each extra operand.
     The operand's kind says which; it may have more dimensions of size 1.
@@ -174,6 +175,9 @@ def Moe_GroupedMatmulOp : Moe_Op<"grouped_matmul",
 def Moe_YieldOp : Moe_Op<"yield", [Terminator, HasParent<"GroupedMatmulOp">]> {
   let summary = "ends an epilogue with the element to store";
   let description = [{
+    The last op in the region of a `moe.grouped_matmul`. Its operand becomes one
+    element of the result.
+
     ```mlir
     moe.yield %value
     ```
@@ -188,7 +192,11 @@ def Moe_CombineOp : Moe_Op<"combine", [AttrSizedOperandSegments]> {
     Multiplies each row of the source, `[T,k,W]`, by each factor, `[T,k]`, in
     turn. Then adds the slots from left to right, starting from the first and
     not from zero, and then each addend, `[T,W]`. Every step rounds to f32, so
-    the result has the bits of the unfused graph.
+    the result has the bits of the unfused graph. An empty slot adds zero,
+    whatever its factors.
+
+    A source `[T,W]` is a single slot. That is how a dense matmul's result is
+    added to another's.
 
     ```mlir
     %y = moe.combine %experts times(%weights) plus(%shared)
@@ -207,8 +215,10 @@ def Moe_CombineOp : Moe_Op<"combine", [AttrSizedOperandSegments]> {
     `:` functional-type(operands, results)
   }];
   let extraClassDeclaration = [{
-    int64_t getNumSlots() { return getSource().getType().getDimSize(1); }
-    int64_t getWidth() { return getSource().getType().getDimSize(2); }
+    int64_t getNumSlots() {
+      return getStaticElements(getSource().getType()) / getWidth();
+    }
+    int64_t getWidth() { return getSource().getType().getShape().back(); }
   }];
   let hasVerifier = 1;
 }

@@ -96,6 +96,8 @@ class Moe_ShapeOp<string mnemonic> : Moe_Op<mnemonic> {
 def Moe_ReshapeOp : Moe_ShapeOp<"reshape"> {
   let summary = "the same elements in another shape";
   let description = [{
+    The elements keep their row-major order. Both shapes have T, or neither.
+
     ```mlir
     %y = moe.reshape %x : tensor<?x64xf32> -> tensor<?x1x64xf32>
     ```
@@ -111,6 +113,29 @@ def Moe_ContOp : Moe_ShapeOp<"cont"> {
     %y = moe.cont %x : tensor<?x64xf32> -> tensor<?x64xf32>
     ```
   }];
+}
+
+def Moe_TokenCastOp : Moe_Op<"token_cast",
+    [AllElementTypesMatch<["source", "result"]>]> {
+  let summary = "reshapes between a static shape and one with T";
+  let description = [{
+    In a function whose `moe.tokens` fixes T, gives a static tensor's elements a
+    shape with T, or the reverse. This is how a graph with a fixed token count
+    keeps its ports while the ops between them fuse. It moves no data.
+
+    ```mlir
+    func.func @f(%x: tensor<1x4x64xf32>) -> tensor<4x64xf32>
+        attributes {moe.tokens = 4} {
+      %rows = moe.token_cast %x : tensor<1x4x64xf32> -> tensor<?x64xf32>
+      %y = moe.token_cast %rows : tensor<?x64xf32> -> tensor<4x64xf32>
+      return %y : tensor<4x64xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Moe_TensorOf<[F32, F16, BF16, I32]>:$source);
+  let results = (outs Moe_TensorOf<[F32, F16, BF16, I32]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def Moe_RepeatOp : Moe_ShapeOp<"repeat"> {

@@ -16,6 +16,19 @@ def Moe_Dialect : Dialect {
     Every op computes a pure value. Tensors are row-major, slowest dimension
     first. Only a leading dimension may be dynamic, and it is always the
     function's token count T.
+
+    A slot whose id is invalid is *empty*: `moe.mul_mat_id` and
+    `moe.grouped_matmul` give it a row of zeros. An op that turns zero into zero
+    leaves it empty whatever its other operands hold, so a routing weight of NaN
+    or infinity does not reach the sum.
+
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `moe.architecture` | the module | The model's architecture |
+    | `moe.layer` | a function | The block's index in the model |
+    | `moe.tokens` | a function with static ports | The one value of T inside it |
+    | `moe.name` | a port or an op | Its name |
+    | `moe.unfused` | an op | Why a fusion left it, until that is reported |
   }];
   let useDefaultTypePrinterParser = 1;
   let hasOperationAttrVerify = 1;
@@ -27,7 +40,12 @@ def Moe_QuantType : TypeDef<Moe_Dialect, "Quant"> {
   let mnemonic = "quant";
   let summary = "an element of a block-quantised weight";
   let description = [{
-    Holds ggml's name for the format, in lower case: `!moe.quant<q4_k>`.
+    Holds ggml's name for the format, in lower case. A row of such a tensor is
+    a whole number of the format's blocks.
+
+    ```mlir
+    %w = moe.weight "w" : tensor<8x32x256x!moe.quant<q4_k>>
+    ```
   }];
   let parameters = (ins StringRefParameter<>:$format_name);
   let assemblyFormat = "`<` custom<Keyword>($format_name) `>`";
@@ -36,7 +54,9 @@ def Moe_QuantType : TypeDef<Moe_Dialect, "Quant"> {
 def Moe_GroupsType : TypeDef<Moe_Dialect, "Groups"> {
   let mnemonic = "groups";
   let summary = "(token, slot) pairs, grouped by expert";
-  let description = [{ The result of `moe.sort`. Its layout is the target's. }];
+  let description = [{
+    The result of `moe.sort`, spelled `!moe.groups`. Its layout is the target's.
+  }];
 }
 
 def Moe_IsTokenMajor : CPred<"::moe::isTokenMajor($_self)">;

@@ -29,8 +29,13 @@ inline constexpr llvm::StringLiteral kArchitectureAttr = "moe.architecture";
 inline constexpr llvm::StringLiteral kLayerAttr = "moe.layer";
 /// A string on an argument, a result or an op.
 inline constexpr llvm::StringLiteral kNameAttr = "moe.name";
-/// A unit on a captured op: ggml writes its result over its first operand.
-inline constexpr llvm::StringLiteral kInPlaceAttr = "moe.in_place";
+/// An integer on a function whose ports are static: the value of T inside it.
+inline constexpr llvm::StringLiteral kTokensAttr = "moe.tokens";
+/// A string on a primitive: why a fusion left it.
+inline constexpr llvm::StringLiteral kUnfusedAttr = "moe.unfused";
+
+/// The `moe.tokens` of a function, if it has one.
+std::optional<int64_t> getFixedTokens(mlir::Operation *function);
 
 /// The `moe.name` of a function's argument or result, else "arg0", "result0"...
 std::string getArgumentName(mlir::Operation *function, unsigned index);

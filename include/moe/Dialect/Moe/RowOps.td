@@ -17,7 +17,7 @@ def Moe_MulMatOp : Moe_RowOp<"mul_mat"> {
   let summary = "multiplies each row by a matrix";
   let description = [{
     A weight `[N,K]` and an input `[...,K]` give `[...,N]`. A weight `[K]` is
-    one row.
+    one row. The product is computed in f32.
 
     ```mlir
     %logits = moe.mul_mat %router, %x
@@ -34,7 +34,7 @@ def Moe_MulMatIdOp : Moe_RowOp<"mul_mat_id"> {
   let summary = "multiplies each slot's row by its expert's matrix";
   let description = [{
     A weight `[E,N,K]`, an input `[T,1,K]` or `[T,k,K]` and ids `[T,k]` give
-    `[T,k,N]`. An id outside `[0,E)` gives zeros.
+    `[T,k,N]`. An id outside `[0,E)` gives an empty slot: a row of zeros.
 
     ```mlir
     %up = moe.mul_mat_id %w, %x, %ids
@@ -159,6 +159,8 @@ class Moe_ReduceRowsOp<string mnemonic> : Moe_RowOp<mnemonic> {
 def Moe_SumRowsOp : Moe_ReduceRowsOp<"sum_rows"> {
   let summary = "the sum of each row";
   let description = [{
+    Adds each row's elements from left to right. The last dimension becomes 1.
+
     ```mlir
     %sum = moe.sum_rows %weights : tensor<?x8xf32> -> tensor<?x1xf32>
     ```

@@ -21,6 +21,11 @@ std::string getResultName(Operation *function, unsigned index) {
   return name ? name.str() : "result" + std::to_string(index);
 }
 
+std::optional<int64_t> getFixedTokens(Operation *function) {
+  auto tokens = function->getAttrOfType<IntegerAttr>(kTokensAttr);
+  return tokens ? tokens.getValue().trySExtValue() : std::nullopt;
+}
+
 void ScaleOp::build(OpBuilder &builder, OperationState &state, Value input,
                     float scale, float bias) {
   build(builder, state, input.getType(), input, builder.getF32FloatAttr(scale),

@@ -68,30 +68,45 @@ static LogicalResult verifyName(Operation *op, NamedAttribute attribute) {
   return success();
 }
 
+static LogicalResult verifyFunctionNumber(Operation *op,
+                                          NamedAttribute attribute, int least) {
+  auto number = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (!isa<FunctionOpInterface>(op) || !number ||
+      !number.getType().isSignlessInteger() || number.getValue().slt(least) ||
+      !number.getValue().isIntN(31))
+    return op->emitError() << attribute.getName().getValue()
+                           << " must be an integer from " << least
+                           << " to 2^31-1, on a function";
+  return success();
+}
+
+static LogicalResult verifyStaticPorts(FunctionOpInterface function) {
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (auto tensor = dyn_cast<TensorType>(type);
+        tensor && !tensor.hasStaticShape())
+      return function.emitError()
+             << kTokensAttr << " needs static ports, but one is " << type;
+  return success();
+}
+
 LogicalResult MoeDialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attribute) {
   StringRef name = attribute.getName();
-  if (name == kNameAttr || name == kArchitectureAttr)
+  if (name == kNameAttr || name == kArchitectureAttr || name == kUnfusedAttr)
     return verifyName(op, attribute);
-  if (name == kLayerAttr) {
-    auto layer = dyn_cast<IntegerAttr>(attribute.getValue());
-    if (!isa<FunctionOpInterface>(op) || !layer ||
-        !layer.getType().isSignlessInteger() || layer.getValue().isNegative() ||
-        !layer.getValue().isIntN(31))
-      return op->emitError() << name << " must be an integer from 0 to 2^31-1, "
-                             << "on a function";
+  if (name == kLayerAttr)
+    return verifyFunctionNumber(op, attribute, 0);
+  if (name == kTokensAttr)
+    return success(succeeded(verifyFunctionNumber(op, attribute, 1)) &&
+                   succeeded(verifyStaticPorts(cast<FunctionOpInterface>(op))));
+  // Stored captures have this attribute, which never changed a value.
+  if (name == "moe.in_place")
     return success();
-  }
-  if (name == kInPlaceAttr) {
-    if (!isa<UnitAttr>(attribute.getValue()) || op->getNumOperands() == 0 ||
-        op->getNumResults() != 1)
-      return op->emitError() << name << " takes no value, and needs an op with "
-                             << "an operand and one result";
-    return success();
-  }
   return op->emitError("unknown attribute ")
          << name << "; the dialect has " << kArchitectureAttr << ", "
-         << kInPlaceAttr << ", " << kLayerAttr << " and " << kNameAttr;
+         << kLayerAttr << ", " << kNameAttr << ", " << kTokensAttr << " and "
+         << kUnfusedAttr;
 }
 
 static LogicalResult verifyPortAttribute(Operation *op,

@@ -164,6 +164,24 @@ LogicalResult ReshapeOp::verify() { return verifySameElements(*this); }
 
 LogicalResult ContOp::verify() { return verifySameElements(*this); }
 
+LogicalResult TokenCastOp::verify() {
+  std::optional<int64_t> tokens = getFixedTokens((*this)->getParentOp());
+  if (!tokens)
+    return emitOpError("needs ") << kTokensAttr << " on its function";
+  RankedTensorType fixed = getSource().getType();
+  RankedTensorType dynamic = getType();
+  if (hasTokens(fixed))
+    std::swap(fixed, dynamic);
+  if (hasTokens(fixed) || !hasTokens(dynamic))
+    return emitOpError("expects one static shape and one with T");
+  if (llvm::checkedMul(getStaticElements(dynamic), *tokens) !=
+      getStaticElements(fixed))
+    return emitOpError("expects ")
+           << formatShape(dynamic.getShape()) << " to have the elements of "
+           << formatShape(fixed.getShape()) << " when T is " << *tokens;
+  return success();
+}
+
 LogicalResult RepeatOp::verify() {
   return success(succeeded(verifySameElementType(*this)) &&
                  succeeded(verifyRepeats(*this, getSource(), getResult())));

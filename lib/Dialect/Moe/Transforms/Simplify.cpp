@@ -45,11 +45,8 @@ static void dropRepeats(Operation *op) {
     auto repeat = op->getOperand(i).getDefiningOp<RepeatOp>();
     if (repeat && getBroadcastType(repeat.getSource().getType(),
                                    op->getOperand(1 - i).getType()) ==
-                      op->getResult(0).getType()) {
+                      op->getResult(0).getType())
       op->setOperand(i, repeat.getSource());
-      // The result may no longer fit where the operand was.
-      op->removeAttr(kInPlaceAttr);
-    }
   }
 }
 
