@@ -93,6 +93,11 @@ class Inputs(FileTest):
     def test_passes_are_held_to_the_same(self):
         ir = self.save_ir(GRAPH)
         self.assert_refuses(REPLACES, "moe-opt", ir, f"--moe-draw=file={ir}")
+        with ir.open() as source:
+            process = self.start(
+                "moe-opt", f"--moe-draw=file={ir}", stdin=source, stderr=subprocess.PIPE
+            )
+        self.assertIn(REPLACES.encode(), process.communicate()[1])
         table = self.file("table.json", '{"version": 1, "entries": []}')
         flag = f"--moe-to-plan=target=sm_80 tuning={table}"
         self.assert_refuses(REPLACES, "moe-opt", ir, flag, "-o", table)

@@ -58,6 +58,14 @@ class Habits(ExecutionTest):
         for model in (self.model(), self.model("sha256-0"), self.folder):
             self.assert_refuses("is a model.*moe-import", "moe-opt", model)
 
+    def test_a_bad_plugin_or_pass_is_an_error(self):
+        flags = [self.save_ir(self.tool("moe-import", self.model())), "-o=out"]
+        for tool in ("moe-opt", "moe-compile"):
+            plugin = "--load-pass-plugin=missing.so"
+            self.assert_refuses("missing.so|takes no plug-ins", tool, *flags, plugin)
+        passes = "--before-fusion=unheard-of"
+        self.assert_refuses("no pass 'unheard-of'", "moe-compile", *flags, passes)
+
     def test_one_token_may_be_a_vector(self):
         compiled, x = self.compile(MODEL, 4), self.normal(64)
         for run in (compiled.run, compiled.reference):

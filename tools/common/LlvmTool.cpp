@@ -22,29 +22,37 @@ bool ByteSizeParser::parse(cl::Option &option, StringRef name, StringRef text,
   return false;
 }
 
+std::vector<std::string> moe::peekOption(llvm::ArrayRef<char *> arguments,
+                                         StringRef name) {
+  std::vector<std::string> values;
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    StringRef rest = arguments[i];
+    if (rest == "--")
+      break;
+    if (!(rest.consume_front("--") || rest.consume_front("-")) ||
+        !rest.consume_front(name))
+      continue;
+    if (rest.empty() && i + 1 < arguments.size())
+      values.emplace_back(arguments[++i]);
+    else if (rest.consume_front("=") && !rest.empty())
+      values.emplace_back(rest);
+  }
+  return values;
+}
+
 /// MLIR and LLVM open these options' files themselves, and do not give out all
 /// of the values.
 static Status claimUpstreamFiles(llvm::ArrayRef<char *> arguments) {
-  static constexpr StringRef inputs[] = {"irdl-file", "load-dialect-plugin",
-                                         "load-pass-plugin"};
-  static constexpr StringRef outputs[] = {
-      "info-output-file",         "log-actions-to",
-      "mlir-generate-reproducer", "mlir-pass-pipeline-crash-reproducer",
-      "profile-actions-to",       "remarks-output-file"};
-  for (size_t i = 1; i < arguments.size(); ++i) {
-    StringRef argument = arguments[i];
-    if (argument == "--")
-      break;
-    auto [name, path] = argument.ltrim('-').split('=');
-    if (!argument.contains('=') && i + 1 < arguments.size())
-      path = arguments[i + 1];
-    if (!argument.starts_with('-') || path.empty())
-      continue;
-    if (llvm::is_contained(inputs, name))
-      MOE_TRY(claimInput(path.str()));
-    if (llvm::is_contained(outputs, name))
-      MOE_TRY(claimOutput(path.str()));
-  }
+  for (StringRef name :
+       {"irdl-file", "load-dialect-plugin", "load-pass-plugin"})
+    for (const std::string &path : peekOption(arguments, name))
+      MOE_TRY(claimInput(path));
+  for (StringRef name :
+       {"info-output-file", "log-actions-to", "mlir-generate-reproducer",
+        "mlir-pass-pipeline-crash-reproducer", "profile-actions-to",
+        "remarks-output-file"})
+    for (const std::string &path : peekOption(arguments, name))
+      MOE_TRY(claimOutput(path));
   return {};
 }
 

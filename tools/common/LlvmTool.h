@@ -19,6 +19,10 @@ struct ByteSizeParser : llvm::cl::parser<long long> {
 /// An option that takes 64M and the like; see `parseByteSize`.
 using ByteSizeOption = llvm::cl::opt<long long, false, ByteSizeParser>;
 
+/// The values that a command line gives an option, found without parsing it.
+std::vector<std::string> peekOption(llvm::ArrayRef<char *> arguments,
+                                    llvm::StringRef name);
+
 /// Parses the registered options and calls `run`. Returns the exit status. An
 /// error without a message is one that MLIR has already printed.
 int runLlvmTool(int argc, char **argv, llvm::StringRef name,

@@ -7,48 +7,51 @@
 using namespace moe;
 namespace cl = llvm::cl;
 
-static Result<mlir::PassPlugin> openPlugin(const std::string &path) {
-  if (!MOE_PASS_PLUGINS)
+Status moe::loadPassPlugins(llvm::ArrayRef<std::string> paths) {
+  if (!paths.empty() && !MOE_PASS_PLUGINS)
     return makeError("this build takes no plug-ins; build moec from source, ",
                      "with MOE_PASS_PLUGINS on");
-  // For a bare name, the loader would search everywhere but here.
-  llvm::Expected<mlir::PassPlugin> plugin = mlir::PassPlugin::load(
-      llvm::is_contained(path, '/') ? path : "./" + path);
-  if (!plugin)
-    return makeError(llvm::toString(plugin.takeError()));
-  return *plugin;
-}
-
-void moe::loadPassPlugin(const std::string &path) {
-  Result<mlir::PassPlugin> plugin = openPlugin(path);
-  if (!plugin) {
-    cl::getRegisteredOptions()["load-pass-plugin"]->error(
-        plugin.error().message);
-    std::exit(1);
+  for (const std::string &path : paths) {
+    // For a bare name, the loader would search everywhere but here.
+    llvm::Expected<mlir::PassPlugin> plugin = mlir::PassPlugin::load(
+        llvm::is_contained(path, '/') ? path : "./" + path);
+    if (!plugin)
+      return makeError("--load-pass-plugin: ",
+                       llvm::toString(plugin.takeError()));
+    plugin->registerPassRegistryCallbacks();
   }
-  plugin->registerPassRegistryCallbacks();
+  return {};
 }
 
 PluginFlags::PluginFlags(cl::OptionCategory &category)
     : plugins("load-pass-plugin", cl::value_desc("file"),
               cl::desc("Load passes from a plug-in"), cl::cat(category)),
-      pipelines("before-fusion", cl::value_desc("pass,..."),
-                cl::desc("Run these passes on each layer's graph first"),
-                cl::cat(category)) {
-  plugins.setCallback(loadPassPlugin);
-}
+      passFlags("before-fusion", cl::value_desc("pass[=options]"),
+                cl::desc("Run this pass on the graph first; may repeat"),
+                cl::cat(category)) {}
 
 Status PluginFlags::runBeforeFusion(mlir::ModuleOp module) const {
-  if (pipelines.empty())
+  MOE_TRY(loadPassPlugins(plugins));
+  if (passFlags.empty())
     return {};
   mlir::PassManager passes(module->getName(),
                            mlir::PassManager::Nesting::Implicit);
-  for (const std::string &pipeline : pipelines) {
+  for (llvm::StringRef flag : passFlags) {
+    auto [name, options] = flag.split('=');
+    const mlir::PassRegistryEntry *entry = mlir::PassInfo::lookup(name);
+    if (!entry)
+      entry = mlir::PassPipelineInfo::lookup(name);
+    if (!entry)
+      return makeError("--before-fusion: there is no pass '", name.str(),
+                       "'; is its plug-in loaded?");
     std::string problem;
-    llvm::raw_string_ostream stream(problem);
-    if (failed(mlir::parsePassPipeline(pipeline, passes, stream)))
-      return makeError("--before-fusion: ",
-                       llvm::StringRef(problem).rtrim().str());
+    auto note = [&](const llvm::Twine &message) {
+      problem = ": " + message.str();
+      return mlir::failure();
+    };
+    if (failed(entry->addToPipeline(passes, options, note)))
+      return makeError("--before-fusion: cannot add '", flag.str(), "'",
+                       problem);
   }
   // This fails, and does nothing, in a tool without MLIR's printing flags.
   std::ignore = mlir::applyPassManagerCLOptions(passes);

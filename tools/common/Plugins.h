@@ -10,21 +10,20 @@
 
 namespace moe {
 
-/// Registers the passes of a plug-in, or exits with the reason. It is an
-/// option's callback, so that later options may name those passes.
-void loadPassPlugin(const std::string &path);
+/// Registers the passes of these plug-ins.
+Status loadPassPlugins(llvm::ArrayRef<std::string> paths);
 
 /// moe-compile's --load-pass-plugin and --before-fusion.
 class PluginFlags {
 public:
   explicit PluginFlags(llvm::cl::OptionCategory &category);
 
-  /// Runs the passes that --before-fusion names, if any.
+  /// Loads the plug-ins, and runs the passes that --before-fusion names.
   Status runBeforeFusion(mlir::ModuleOp module) const;
 
 private:
   llvm::cl::list<std::string> plugins;
-  llvm::cl::list<std::string> pipelines;
+  llvm::cl::list<std::string> passFlags;
 };
 
 } // namespace moe

@@ -38,9 +38,9 @@ static Status run(const std::string &inputPath, const std::string &outputPath,
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();
   MOE_TRY(claimOutput(outputPath));
   // IR may be rewritten in place.
-  if (inputPath != "-" &&
-      (outputPath == "-" || !fs::equivalent(inputPath, outputPath)))
-    MOE_TRY(claimInput(inputPath));
+  std::string source = inputPath == "-" ? "/dev/stdin" : inputPath;
+  if (outputPath == "-" || !fs::equivalent(source, outputPath))
+    MOE_TRY(claimInput(source));
   bool needsInput = !config.shouldShowDialects() && !config.shouldListPasses();
   auto input = needsInput ? readIr(inputPath) : MemoryBuffer::getMemBuffer("");
   MOE_TRY(input);
@@ -67,6 +67,14 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registerAllDialects(registry);
   registerAllPasses();
+  // MLIR would load plug-ins too late to give their passes flags, and would go
+  // on without one that fails.
+  Status loaded =
+      loadPassPlugins(peekOption({argv, argv + argc}, "load-pass-plugin"));
+  if (!loaded) {
+    llvm::errs() << "moe-opt: error: " << loaded.error().message << '\n';
+    return 1;
+  }
   std::string overview =
       registerCLIOptions("Runs moec's passes on an IR file\n", registry);
   cl::opt<std::string> input(cl::Positional, cl::desc("FILE"), cl::init("-"));
@@ -74,9 +82,8 @@ int main(int argc, char **argv) {
                               cl::value_desc("file"), cl::init("-"));
   // Only the main thread's stack overflows with a message.
   getMlirOption<cl::opt<bool>>("mlir-disable-threading") = true;
-  // MLIR would go on without a plug-in that does not load, and not say why.
   getMlirOption<cl::list<std::string>>("load-pass-plugin")
-      .setCallback(loadPassPlugin);
+      .setCallback([](const std::string &) {});
   return runLlvmTool(argc, argv, "moe-opt", overview,
                      [&] { return run(input, output, registry); });
 }
