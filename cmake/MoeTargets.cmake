@@ -40,8 +40,11 @@ function(moe_add_library name)
 endfunction()
 
 # Installs tools and plug-ins. They keep finding the libraries that they were
-# linked with, such as an LLVM outside the system's library path.
+# linked with, such as an LLVM outside the system's library path. The build
+# tree has the same path: CMake would otherwise pad it with an empty entry, which
+# loads libraries from the current folder.
 function(moe_install)
-  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+    BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${ARGN})
 endfunction()

@@ -2,8 +2,8 @@ find_package(Threads REQUIRED)
 
 moe_add_library(MoeGpuDrivers
   cuda/CudaDriver.cpp gpu/Driver.cpp gpu/GpuTarget.cpp gpu/Graph.cpp
-  hip/HipDriver.cpp
-  LINK MoeTarget ${CMAKE_DL_LIBS})
+  gpu/Library.cpp hip/HipDriver.cpp
+  LINK MoeSupport MoeTarget ${CMAKE_DL_LIBS})
 target_include_directories(MoeGpuDrivers PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 find_path(MOE_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH /opt/rocm
@@ -22,7 +22,7 @@ moe_add_library(MoeRuntime
   api/Weights.cpp
   core/Bind.cpp core/ChooseDevice.cpp core/Context.cpp core/HostWeights.cpp
   core/Loader.cpp core/Run.cpp
-  cpu/CpuDevice.cpp cpu/Features.cpp cpu/SharedObject.cpp cpu/ThreadPool.cpp
+  cpu/CpuDevice.cpp cpu/SharedObject.cpp cpu/ThreadPool.cpp
   gpu/GpuDevice.cpp
   LINK MoeArtifact MoeGpuDrivers MoeModel Threads::Threads)
 

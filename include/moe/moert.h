@@ -3,7 +3,8 @@
  * No function aborts or throws: a failure is a status, and moe_last_error()
  * says why. Set each struct's `size` to its sizeof and zero what you do not
  * use. Handles may be released in any order, and releasing null does nothing.
- * One thread at a time may use a context and its layers. */
+ * One thread at a time may use a context and its layers. After a fork, the
+ * child may use those on the CPU, and release any. */
 
 #ifndef MOE_MOERT_H
 #define MOE_MOERT_H
@@ -116,7 +117,7 @@ typedef struct moe_context_options {
   int32_t gpu;               /* The CUDA or HIP device's ordinal. */
   uint32_t max_tokens;       /* 0: the artifact's limit. */
   uint32_t caller_workspace; /* 1: allocate none, each run brings its own. */
-  uint32_t threads;          /* Of the default pool. 0: one for each core. */
+  uint32_t threads;          /* Of the default pool. 0: the usable cores. */
   moe_parallel_for parallel_for; /* Replaces the default pool. */
   void *parallel_for_data;
   moe_progress progress;

@@ -125,6 +125,8 @@ public:
     if (!executable.target()->string_view().starts_with(targetPrefix()))
       return makeError("its code does not suit target '",
                        executable.target()->str(), "'");
+    if (executable.ptx() && executable.code_kind() != CodeKind::Cubin)
+      return makeError("it keeps PTX beside code that is no cubin");
     if (executable.layers()->size() == 0)
       return makeError("it has no layers");
     MOE_TRY(checkEach(

@@ -1,6 +1,7 @@
 #include "moe/Driver/Driver.h"
 
 #include "Serialize.h"
+#include "moe/Artifact/Ptx.h"
 #include "moe/Conversion/Passes.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Dialect/Plan/Passes.h"
@@ -101,6 +102,9 @@ LogicalResult ArtifactWriter::add(ModuleOp plan, const Target &target) {
   executable.features = code->features;
   executable.code_kind = serialize(code->kind);
   executable.code.assign(code->bytes.begin(), code->bytes.end());
+  if (!code->ptx.empty())
+    if (Status kept = keepPtx(executable, code->ptx); !kept)
+      return emitError(location, kept.error().message);
   serializePlan(plan, kernels, target, executable);
   return success();
 }

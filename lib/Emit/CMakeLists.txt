@@ -3,6 +3,13 @@ moe_add_mlir_library(MoeEmit
   EmitCpuCode.cpp
   EmitMachineCode.cpp
   EmitNvidiaCode.cpp
+  FindTool.cpp
   KernelDump.cpp
   RunTool.cpp
-  LINK MoeSupport MoeKernelGen)
+  LINK MoeKernelGen MoeSupport)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS CpuHelpers.ll)
+file(READ CpuHelpers.ll helpers)
+file(CONFIGURE OUTPUT CpuHelpers.ll.inc CONTENT "R\"ll(@helpers@)ll\"\n" @ONLY)
+set_source_files_properties(EmitCpuCode.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

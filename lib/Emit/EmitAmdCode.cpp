@@ -1,5 +1,6 @@
 // Generates a code object. Nothing of ROCm takes part.
 
+#include "FindTool.h"
 #include "moe/Emit/KernelCode.h"
 #include "moe/Emit/MachineCode.h"
 #include "moe/Emit/RunTool.h"
@@ -10,11 +11,11 @@ namespace moe {
 
 FailureOr<KernelCode> emitAmdCode(ModuleOp kernels, const Target &target) {
   Location location = UnknownLoc::get(kernels.getContext());
-  std::optional<std::string> linker = findLld();
+  Result<std::string> linker = findTool(lldNames);
   if (!linker)
     return emitError(location)
-           << "the " << target.name
-           << " target needs ld.lld, which is not on PATH; install lld";
+           << "the " << target.name << " target needs ld.lld, which "
+           << linker.error().message << "; install lld";
 
   // Naming neither xnack nor sramecc lets the code load in every mode of them.
   Machine machine{"amdgcn-amd-amdhsa", std::string(target.name),

@@ -1,30 +1,48 @@
+// Generates a shared object that needs no library.
+
+#include "FindTool.h"
 #include "moe/Emit/KernelCode.h"
 #include "moe/Emit/MachineCode.h"
 #include "moe/Emit/RunTool.h"
 #include "moe/KernelGen/Cpu/InstructionSet.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Program.h"
+#include "llvm/AsmParser/Parser.h"
+#include "llvm/IR/Intrinsics.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/SourceMgr.h"
 #include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
 
 namespace moe {
 
-static FailureOr<std::string> findLinker(Location location) {
-  if (std::optional<std::string> lld = findLld())
-    return *lld;
-  if (llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName("ld"))
-    return *path;
-  return emitError(location,
-                   "the cpu target needs a linker, but neither "
-                   "ld.lld nor ld is on PATH; install lld or binutils");
+static void addHelpers(llvm::Module &module) {
+  constexpr StringLiteral text =
+#include "CpuHelpers.ll.inc"
+      ;
+  llvm::SMDiagnostic problem;
+  if (llvm::parseAssemblyInto({text, "CpuHelpers.ll"}, &module, nullptr,
+                              problem))
+    llvm::report_fatal_error(problem.getMessage());
+}
+
+/// Rounding once would take a call of `fmaf` for each lane.
+static void splitMultiplyAdds(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    if (function.getIntrinsicID() == llvm::Intrinsic::fma)
+      function.replaceAllUsesWith(llvm::Intrinsic::getOrInsertDeclaration(
+          &module, llvm::Intrinsic::fmuladd, function.getReturnType()));
 }
 
 FailureOr<KernelCode> emitCpuCode(ModuleOp kernels, const Target &target) {
-  FailureOr<std::string> linker = findLinker(kernels.getLoc());
-  if (failed(linker))
-    return failure();
+  SmallVector<StringRef> linkers = llvm::to_vector(lldNames);
+  linkers.push_back("ld");
+  Result<std::string> linker = findTool(linkers);
+  if (!linker)
+    return emitError(kernels.getLoc())
+           << "the cpu target needs a linker, ld.lld or ld, which "
+           << linker.error().message << "; install lld or binutils";
 
   const gen::InstructionSet &isa = gen::getInstructionSet(target);
   KernelCode code{.kind = KernelCode::Kind::SharedObject,
@@ -34,14 +52,19 @@ FailureOr<KernelCode> emitCpuCode(ModuleOp kernels, const Target &target) {
   machine.unrolls = false; // It gains nothing here, and costs compile time.
   if (!code.features.empty())
     machine.features = "+" + llvm::join(code.features, ",+");
+  machine.finish = [&](llvm::Module &module) {
+    if (triple.isX86() && !llvm::is_contained(code.features, "fma"))
+      splitMultiplyAdds(module);
+    addHelpers(module);
+  };
   FailureOr<std::string> object =
       emitMachineCode(kernels, machine, llvm::CodeGenFileType::ObjectFile);
   if (failed(object))
     return failure();
 
-  FailureOr<std::string> library =
-      runTool(kernels.getLoc(), *linker, {"-shared", "-s", "-z", "noexecstack"},
-              *object, "o");
+  FailureOr<std::string> library = runTool(
+      kernels.getLoc(), *linker,
+      {"-shared", "--no-undefined", "-s", "-z", "noexecstack"}, *object, "o");
   if (failed(library))
     return failure();
   code.bytes = std::move(*library);

@@ -109,6 +109,8 @@ FailureOr<std::string> moe::emitMachineCode(ModuleOp kernels,
   module->setTargetTriple(triple);
   module->setDataLayout(generator->createDataLayout());
   optimize(*module, *generator, machine.unrolls);
+  if (machine.finish)
+    machine.finish(*module);
   if (dump)
     dump->record(*module);
 

@@ -1,5 +1,6 @@
-// Generates PTX, and assembles it if this machine has ptxas.
+// Generates PTX, and assembles it if this machine has a ptxas for it.
 
+#include "FindTool.h"
 #include "moe/Emit/KernelCode.h"
 #include "moe/Emit/MachineCode.h"
 #include "moe/Emit/RunTool.h"
@@ -16,20 +17,28 @@ namespace moe {
 static std::string findPtxas() {
   if (auto chosen = llvm::sys::Process::GetEnv("MOE_PTXAS"))
     return *chosen;
-  if (auto onPath = llvm::sys::findProgramByName("ptxas"))
-    return *onPath;
-  std::string toolkit =
-      llvm::sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda");
-  auto inToolkit = llvm::sys::findProgramByName("ptxas", {toolkit + "/bin"});
-  return inToolkit ? *inToolkit : "";
+  std::string toolkit = llvm::sys::Process::GetEnv("CUDA_HOME").value_or("");
+  Result<std::string> found = findTool(
+      {"ptxas"}, (toolkit.empty() ? "/usr/local/cuda" : toolkit) + "/bin");
+  return found ? *found : "";
 }
 
-/// Older releases of ptxas cannot assemble kernels in parallel.
-static bool canSplitCompile(StringRef ptxas) {
+/// ptxas checks its options before it prints its version.
+static bool accepts(StringRef ptxas, ArrayRef<StringRef> options) {
+  SmallVector<StringRef> command{ptxas};
+  llvm::append_range(command, options);
+  command.push_back("--version");
   std::optional<StringRef> nowhere = StringRef();
-  return llvm::sys::ExecuteAndWait(
-             ptxas, {ptxas, "--split-compile", "0", "--version"}, std::nullopt,
-             {nowhere, nowhere, nowhere}) == 0;
+  return llvm::sys::ExecuteAndWait(ptxas, command, std::nullopt,
+                                   {nowhere, nowhere, nowhere}) == 0;
+}
+
+/// sm_90a came with PTX 8.0, the oldest that we write. A ptxas that does not
+/// run at all is not old: assembling will report it.
+static bool isTooOld(StringRef ptxas, StringRef architecture) {
+  return !(accepts(ptxas, {"--gpu-name", architecture}) &&
+           accepts(ptxas, {"--gpu-name", "sm_90a"})) &&
+         accepts(ptxas, {});
 }
 
 /// ptxas succeeds even when it has spilled registers or serialised wgmma (its
@@ -51,7 +60,8 @@ static void useShortSharedPointers() {
   });
 }
 
-/// The oldest that has the target and our instructions, for old drivers' sake.
+/// The oldest that has the target and our instructions, as a driver refuses PTX
+/// that is newer than itself. 8.0 is that of CUDA 12.0.
 static std::string ptxVersion(const Target &target) {
   if (target.name == "sm_120")
     return "+ptx87";
@@ -61,12 +71,18 @@ static std::string ptxVersion(const Target &target) {
 static FailureOr<KernelCode> assemble(Location location, std::string ptx,
                                       StringRef architecture) {
   std::string ptxas = findPtxas();
+  if (!ptxas.empty() && isTooOld(ptxas, architecture)) {
+    emitWarning(location) << ptxas << " is too old for " << architecture
+                          << ", so the artifact holds PTX, which the driver "
+                             "compiles when it first loads it";
+    ptxas.clear();
+  }
   if (ptxas.empty())
     return KernelCode{KernelCode::Kind::Ptx, std::move(ptx)};
 
   SmallVector<StringRef> arguments = {"--gpu-name", architecture,
                                       "--warn-on-spills"};
-  if (canSplitCompile(ptxas))
+  if (accepts(ptxas, {"--split-compile", "0"}))
     arguments.append({"--split-compile", "0"});
   std::string log;
   FailureOr<std::string> cubin =
@@ -74,7 +90,9 @@ static FailureOr<KernelCode> assemble(Location location, std::string ptx,
   if (failed(cubin))
     return failure();
   warnOfSlowCode(location, log);
-  return KernelCode{KernelCode::Kind::Cubin, std::move(*cubin)};
+  return KernelCode{.kind = KernelCode::Kind::Cubin,
+                    .bytes = std::move(*cubin),
+                    .ptx = std::move(ptx)};
 }
 
 FailureOr<KernelCode> emitNvidiaCode(ModuleOp kernels, const Target &target) {

@@ -80,13 +80,6 @@ static moe::Status execute(std::vector<std::string> command,
   return status == 0 ? moe::Status() : moe::Error{};
 }
 
-std::optional<std::string> moe::findLld() {
-  for (StringRef name : {"ld.lld-22", "ld.lld"})
-    if (llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(name))
-      return *path;
-  return std::nullopt;
-}
-
 FailureOr<std::string> moe::runTool(Location location, StringRef tool,
                                     ArrayRef<StringRef> arguments,
                                     StringRef input, StringRef inputSuffix,

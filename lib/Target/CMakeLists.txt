@@ -1,1 +1,1 @@
-moe_add_library(MoeTarget Schedule.cpp Target.cpp)
+moe_add_library(MoeTarget HostCpu.cpp Schedule.cpp Target.cpp)

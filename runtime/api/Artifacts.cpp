@@ -74,14 +74,15 @@ moe_status moe_artifact_describe(const moe_artifact *artifact,
   return withoutExceptions([&] {
     MOE_REQUIRE(artifact);
     MOE_REQUIRE(info);
-    MOE_CHECK(MOE_BAD_ARGUMENT, checkStructSize(*info));
     const schema::Artifact &root = **artifact->artifact;
-    *info = {info->size,
-             root.architecture() ? root.architecture()->c_str() : "",
-             artifact->targets.c_str(),
-             root.max_tokens(),
-             uint32_t(artifact->layerIndices.size()),
-             artifact->layerIndices.data()};
+    moe_artifact_info whole{sizeof whole,
+                            root.architecture() ? root.architecture()->c_str()
+                                                : "",
+                            artifact->targets.c_str(),
+                            root.max_tokens(),
+                            uint32_t(artifact->layerIndices.size()),
+                            artifact->layerIndices.data()};
+    MOE_CHECK(MOE_BAD_ARGUMENT, writeStruct(info, whole));
     return MOE_OK;
   });
 }
@@ -105,13 +106,11 @@ moe_status moe_artifact_tensor(const moe_artifact *artifact, uint32_t layer,
   return withoutExceptions([&] {
     MOE_REQUIRE(artifact);
     MOE_REQUIRE(tensor);
-    MOE_CHECK(MOE_BAD_ARGUMENT, checkStructSize(*tensor));
     auto tensors = describeTensors(*artifact, layer, role);
     MOE_CHECK(MOE_BAD_ARGUMENT, tensors);
     if (position >= tensors->size())
       return fail(MOE_BAD_ARGUMENT, "the position is past the last tensor");
-    (*tensors)[position].size = tensor->size;
-    *tensor = (*tensors)[position];
+    MOE_CHECK(MOE_BAD_ARGUMENT, writeStruct(tensor, (*tensors)[position]));
     return MOE_OK;
   });
 }

@@ -1,11 +1,10 @@
-// What the C functions share: handles, errors and size-prefixed structs.
+// What the C functions share: handles and errors.
 
 #ifndef MOE_RUNTIME_API_BOUNDARY_H
 #define MOE_RUNTIME_API_BOUNDARY_H
 
+#include "api/Structs.h"
 #include "core/Layer.h"
-
-#include <algorithm>
 
 struct moe_artifact {
   /// Stands for all of the artifact's executables, or for `only` that one.
@@ -45,36 +44,6 @@ moe_status withoutExceptions(Body body) noexcept {
   } catch (const std::exception &exception) {
     return fail(MOE_SYSTEM_ERROR, exception.what());
   }
-}
-
-/// The size that a struct had when it was first released.
-template <typename Struct>
-inline constexpr size_t firstSize = sizeof(Struct);
-template <>
-inline constexpr size_t firstSize<moe_context_options> =
-    offsetof(moe_context_options, device);
-
-template <typename Struct>
-Status checkStructSize(const Struct &given) {
-  constexpr size_t implausibleSize = 4096;
-  if (given.size == firstSize<Struct>)
-    return {};
-  if (given.size < sizeof(Struct) || given.size >= implausibleSize)
-    return makeError("a struct's size is ", given.size, " and not ",
-                     sizeof(Struct), "; set it to the struct's sizeof");
-  return {};
-}
-
-/// A newer header's struct is fine while the fields unknown here are zero.
-template <typename Struct>
-Status checkInputStruct(const Struct &given) {
-  MOE_TRY(checkStructSize(given));
-  const auto *bytes = reinterpret_cast<const uint8_t *>(&given);
-  if (std::any_of(bytes + std::min(sizeof(Struct), given.size),
-                  bytes + given.size, std::identity()))
-    return makeError("a struct sets fields that this libmoert does not know; "
-                     "update it");
-  return {};
 }
 
 } // namespace moe::runtime

@@ -2,8 +2,6 @@
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Target/Target.h"
 
-#include <cstring>
-
 using namespace moe;
 using namespace moe::runtime;
 
@@ -35,14 +33,11 @@ moe_status moe_context_create(const moe_artifact *artifact,
     MOE_REQUIRE(context);
     *context = nullptr;
     MOE_REQUIRE(artifact);
-    moe_context_options chosen{};
-    if (options) {
-      MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*options));
-      std::memcpy(&chosen, options, std::min(options->size, sizeof chosen));
-    }
-    MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(chosen, **artifact->artifact));
+    auto chosen = options ? readStruct(options) : moe_context_options{};
+    MOE_CHECK(MOE_BAD_ARGUMENT, chosen);
+    MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(*chosen, **artifact->artifact));
     auto created =
-        Context::create(artifact->artifact, artifact->executables, chosen);
+        Context::create(artifact->artifact, artifact->executables, *chosen);
     MOE_CHECK(MOE_DEVICE_ERROR, created);
     *context = new moe_context{*created};
     return MOE_OK;

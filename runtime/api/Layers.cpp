@@ -57,8 +57,9 @@ moe_status moe_layer_bind_memory(moe_context *context, uint32_t index,
     for (size_t i = 0; i < count; ++i) {
       MOE_REQUIRE(tensors);
       MOE_REQUIRE(tensors[i]);
-      MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*tensors[i]));
-      given.push_back(*tensors[i]);
+      Result<moe_tensor> tensor = readStruct(tensors[i]);
+      MOE_CHECK(MOE_BAD_ARGUMENT, tensor);
+      given.push_back(*tensor);
     }
     return bindLayer(context->context, index, given, layer);
   });
@@ -88,9 +89,10 @@ moe_status moe_layer_run(moe_layer *layer, const moe_run_args *args) {
   return withoutExceptions([&] {
     MOE_REQUIRE(layer);
     MOE_REQUIRE(args);
-    MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*args));
-    MOE_CHECK(MOE_BAD_ARGUMENT, layer->layer->check(*args));
-    MOE_CHECK(MOE_DEVICE_ERROR, layer->layer->enqueue(*args));
+    Result<moe_run_args> given = readStruct(args);
+    MOE_CHECK(MOE_BAD_ARGUMENT, given);
+    MOE_CHECK(MOE_BAD_ARGUMENT, layer->layer->check(*given));
+    MOE_CHECK(MOE_DEVICE_ERROR, layer->layer->enqueue(*given));
     return MOE_OK;
   });
 }

@@ -73,17 +73,20 @@ moe_status moe_weight_pack(moe_context *context, const moe_pack_args *args) {
   return withoutExceptions([&] {
     MOE_REQUIRE(context);
     MOE_REQUIRE(args);
-    MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*args));
+    Result<moe_pack_args> given = readStruct(args);
+    MOE_CHECK(MOE_BAD_ARGUMENT, given);
     MOE_REQUIRE(args->source);
-    MOE_CHECK(MOE_BAD_ARGUMENT, checkInputStruct(*args->source));
+    Result<moe_tensor> source = readStruct(args->source);
+    MOE_CHECK(MOE_BAD_ARGUMENT, source);
+    given->source = &*source;
     const Context &owner = *context->context;
-    auto weight = findWeight(owner, args->layer, args->position);
+    auto weight = findWeight(owner, given->layer, given->position);
     MOE_CHECK(MOE_BAD_ARGUMENT, weight);
-    auto data = readWeight(**weight, *args->source);
+    auto data = readWeight(**weight, *source);
     MOE_CHECK(MOE_BAD_WEIGHTS, data);
     MOE_CHECK(MOE_BAD_ARGUMENT,
-              checkTarget(*owner.device, **weight, *data, *args));
-    MOE_CHECK(MOE_DEVICE_ERROR, pack(owner, **weight, *args));
+              checkTarget(*owner.device, **weight, *data, *given));
+    MOE_CHECK(MOE_DEVICE_ERROR, pack(owner, **weight, *given));
     return MOE_OK;
   });
 }

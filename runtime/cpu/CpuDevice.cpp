@@ -1,12 +1,12 @@
 #include "cpu/CpuDevice.h"
 
-#include "cpu/Features.h"
+#include "core/Fork.h"
 #include "cpu/SharedObject.h"
 #include "cpu/ThreadPool.h"
+#include "moe/Target/HostCpu.h"
 
 #include <cstdlib>
 #include <cstring>
-#include <optional>
 #include <sys/mman.h>
 
 using namespace moe;
@@ -25,7 +25,12 @@ public:
       : parallelFor(options.parallel_for),
         parallelForData(options.parallel_for_data) {
     if (!parallelFor)
-      pool.emplace(options.threads);
+      pool = std::make_unique<cpu::ThreadPool>(options.threads);
+  }
+
+  ~CpuDevice() override {
+    if (poolGeneration != forkGeneration)
+      abandonPool();
   }
 
   Status load(const schema::Executable &executable) {
@@ -83,18 +88,32 @@ public:
     if (call.blocks == 1)
       runBlock(&task, 0);
     else if (pool)
-      pool->run(call.blocks, runBlock, &task);
+      ownPool().run(call.blocks, runBlock, &task);
     else
       parallelFor(parallelForData, call.blocks, runBlock, &task);
     return {};
   }
 
 private:
+  /// In a forked child the workers are gone, so they cannot be stopped.
+  void abandonPool() { std::ignore = pool.release(); }
+
+  cpu::ThreadPool &ownPool() {
+    if (poolGeneration != forkGeneration) {
+      auto fresh = std::make_unique<cpu::ThreadPool>(pool->size());
+      abandonPool();
+      pool = std::move(fresh);
+      poolGeneration = forkGeneration;
+    }
+    return *pool;
+  }
+
   cpu::SharedObject code;
   std::vector<KernelFunction> kernels;
   moe_parallel_for parallelFor;
   void *parallelForData;
-  std::optional<cpu::ThreadPool> pool;
+  std::unique_ptr<cpu::ThreadPool> pool;
+  unsigned poolGeneration = forkGeneration;
 };
 
 } // namespace
@@ -104,7 +123,7 @@ cpu::openDevice(const schema::Executable &executable,
                 const moe_context_options &options) {
   if (const auto *features = executable.features())
     for (const flatbuffers::String *feature : *features)
-      if (!hasFeature(feature->string_view()))
+      if (!hostCpuHas(feature->string_view()))
         return makeError("the artifact needs a CPU with ", feature->str(),
                          "; compile the model on this machine");
   auto device = std::make_unique<CpuDevice>(options);

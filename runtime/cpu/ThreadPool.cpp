@@ -1,18 +1,11 @@
 #include "cpu/ThreadPool.h"
 
 #include "cpu/Spin.h"
+#include "moe/Support/Cores.h"
 
 #include <chrono>
-#include <sched.h>
 
 using moe::cpu::ThreadPool;
-
-static unsigned usableCores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0)
-    return CPU_COUNT(&cores);
-  return std::thread::hardware_concurrency();
-}
 
 template <typename Condition>
 void ThreadPool::Signal::await(Condition condition) {
@@ -43,7 +36,7 @@ void ThreadPool::Signal::notify() {
 
 ThreadPool::ThreadPool(unsigned threads) {
   if (threads == 0)
-    threads = usableCores();
+    threads = moe::countUsableCores();
   try {
     while (size() < threads)
       workers.emplace_back([this] { work(); });

@@ -16,7 +16,7 @@ namespace moe::cpu {
 /// for a thread that has taken no index.
 class ThreadPool {
 public:
-  /// Zero threads means one for each core that this process may use.
+  /// Zero threads means `countUsableCores`.
   explicit ThreadPool(unsigned threads);
   ~ThreadPool() { stop(); }
 

@@ -16,6 +16,10 @@ constexpr int capabilityMinorAttribute = 76;
 constexpr int maxDynamicSharedBytesAttribute = 8;
 constexpr int programmaticSerializationAttribute = 6;
 
+constexpr int invalidImageError = 200;
+constexpr int noBinaryForGpuError = 209;
+constexpr int unsupportedPtxVersionError = 222;
+
 struct LaunchAttribute {
   int id;
   alignas(8) int value[16];

@@ -1,5 +1,8 @@
 #include "cuda/Api.h"
 #include "gpu/Driver.h"
+#include "gpu/Library.h"
+
+#include <array>
 
 using namespace moe;
 using namespace moe::cuda;
@@ -10,11 +13,15 @@ namespace {
 class CudaDriver final : public Driver, cuda::Api {
 public:
   Status load() {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    Result<void *> library = openLibrary(std::array{"libcuda.so.1"});
     if (!library)
-      return makeError("no NVIDIA driver is installed (", dlerror(), ")");
+      return makeError("the NVIDIA driver does not load (",
+                       library.error().message, ")");
+    if (!*library)
+      return makeError("no NVIDIA driver is installed (no libcuda.so.1 is on "
+                       "the library path)");
 #define MOE_LOAD(member, symbol, ...)                                          \
-  if (!findSymbol(library, #symbol, member))                                   \
+  if (!findSymbol(*library, #symbol, member))                                  \
     return makeError("the NVIDIA driver lacks " #symbol "; update it");
     MOE_GPU_FUNCTIONS(MOE_LOAD)
     MOE_CUDA_FUNCTIONS(MOE_LOAD)
@@ -71,7 +78,16 @@ private:
     const char *reason = nullptr;
     if (getErrorName(code, &name) != 0 || getErrorString(code, &reason) != 0)
       return "CUDA error " + std::to_string(code);
-    return std::string(reason) + " (" + name + ")";
+    return std::string(reason) + " (" + name + ")" + adviseOn(code);
+  }
+
+  static const char *adviseOn(int code) {
+    if (code == unsupportedPtxVersionError)
+      return "; the NVIDIA driver is too old for this code, so update it";
+    if (code == invalidImageError || code == noBinaryForGpuError)
+      return "; the NVIDIA driver may be older than the ptxas that made this "
+             "code, so update it or compile the model again";
+    return "";
   }
 };
 

@@ -13,7 +13,7 @@ public:
   Card(const Card &) = delete;
   Card &operator=(const Card &) = delete;
   ~Card() {
-    if (binding.context)
+    if (binding.context && !driver.isInherited())
       driver.release(binding);
   }
 
@@ -30,6 +30,8 @@ public:
   /// GPU as it was.
   template <typename Callee, typename... Arguments>
   int call(Callee callee, Arguments... arguments) const {
+    if (driver.isInherited())
+      return Driver::inheritedError;
     Binding previous;
     if (int code = driver.enter(binding, previous))
       return code;

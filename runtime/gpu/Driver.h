@@ -3,6 +3,7 @@
 #ifndef MOE_RUNTIME_GPU_DRIVER_H
 #define MOE_RUNTIME_GPU_DRIVER_H
 
+#include "core/Fork.h"
 #include "gpu/Api.h"
 #include "moe/Support/Result.h"
 #include "moe/moert.h"
@@ -34,7 +35,12 @@ struct Binding {
 class Driver : public Api {
 public:
   /// Loads and starts MOE_CUDA's or MOE_HIP's library once, or says why not.
-  static const Result<const Driver *> &get(moe_device kind);
+  static Result<const Driver *> get(moe_device kind);
+
+  /// Neither vendor's library works in a forked child, and a call could wait
+  /// for ever. `inheritedError` is the code of a call that is not made.
+  bool isInherited() const { return generation != runtime::forkGeneration; }
+  static constexpr int inheritedError = -1;
 
   /// Turns an error code into "cannot <action><subject>: <the reason>".
   Status check(int code, const char *action, const char *subject = "") const;
@@ -62,6 +68,9 @@ protected:
     function = reinterpret_cast<Pointer>(dlsym(library, name));
     return function != nullptr;
   }
+
+private:
+  unsigned generation = runtime::forkGeneration;
 };
 
 Result<const Driver *> loadCudaDriver();

@@ -1,6 +1,7 @@
 #include "gpu/GpuDevice.h"
 
 #include "gpu/Card.h"
+#include "moe/Artifact/Ptx.h"
 
 #include <algorithm>
 #include <array>
@@ -16,10 +17,7 @@ public:
   GpuDevice(const Driver &driver, const schema::Executable &executable)
       : driver(driver), executable(executable), card(driver) {}
 
-  ~GpuDevice() override {
-    if (module)
-      card.call(driver.moduleUnload, module);
-  }
+  ~GpuDevice() override { unload(); }
 
   Status open(int ordinal) {
     MOE_TRY(card.open(ordinal));
@@ -98,23 +96,48 @@ public:
   }
 
 private:
-  Status loadKernels() {
-    // The copy is aligned for an ELF file, and ends in the zero that PTX needs.
-    image.assign(executable.code()->begin(), executable.code()->end());
+  void unload() {
+    if (module)
+      card.call(driver.moduleUnload, module);
+    module = nullptr;
+    functions.clear();
+  }
+
+  /// A driver that loads lazily may refuse the code only at its first kernel.
+  Status loadModule(std::string code) {
+    image = std::move(code);
+    Module *loaded = nullptr;
     MOE_TRY(
-        driver.check(card.call(driver.moduleLoadData, &module, image.c_str()),
+        driver.check(card.call(driver.moduleLoadData, &loaded, image.c_str()),
                      "load the artifact's GPU code"));
+    module = loaded;
     for (const schema::Kernel *kernel : *executable.kernels()) {
       const char *name = kernel->name()->c_str();
-      Function *&function = functions.emplace_back();
-      MOE_TRY(driver.check(
-          card.call(driver.moduleGetFunction, &function, module, name),
-          "find kernel ", name));
-      if (kernel->shared_bytes())
+      MOE_TRY(driver.check(card.call(driver.moduleGetFunction,
+                                     &functions.emplace_back(), module, name),
+                           "find kernel ", name));
+    }
+    return {};
+  }
+
+  Status loadKernels() {
+    Status loaded =
+        loadModule({executable.code()->begin(), executable.code()->end()});
+    if (!loaded && executable.ptx()) {
+      unload();
+      Result<std::string> ptx = readKeptPtx(executable);
+      MOE_TRY(ptx);
+      loaded = loadModule(std::move(*ptx));
+    }
+    MOE_TRY(loaded);
+    for (uint32_t i = 0; i < functions.size(); ++i) {
+      const schema::Kernel &kernel = *executable.kernels()->Get(i);
+      if (kernel.shared_bytes())
         MOE_TRY(driver.check(card.call([&] {
-          return driver.allowSharedBytes(function, kernel->shared_bytes());
+          return driver.allowSharedBytes(functions[i], kernel.shared_bytes());
         }),
-                             "reserve shared memory for ", name));
+                             "reserve shared memory for ",
+                             kernel.name()->c_str()));
     }
     return {};
   }
@@ -124,7 +147,8 @@ private:
   Card card;
   std::array<char, 256> deviceName{};
   int multiprocessors = 0;
-  /// HIP reads it again after loading it.
+  /// Aligned for an ELF file, and ends in the zero that PTX needs. HIP reads it
+  /// again after loading it.
   std::string image;
   Module *module = nullptr;
   std::vector<Function *> functions;
@@ -135,7 +159,7 @@ private:
 Result<std::unique_ptr<Device>>
 gpu::openDevice(const schema::Executable &executable, moe_device kind,
                 int ordinal) {
-  const Result<const Driver *> &driver = Driver::get(kind);
+  Result<const Driver *> driver = Driver::get(kind);
   MOE_TRY(driver);
   auto device = std::make_unique<GpuDevice>(**driver, executable);
   MOE_TRY(device->open(ordinal));

@@ -17,7 +17,7 @@ Result<std::string> moe::detectGpuTarget(int ordinal, moe_device kind) {
       return amd;
     return makeError(nvidia.error().message, ", and ", amd.error().message);
   }
-  const Result<const gpu::Driver *> &loaded = gpu::Driver::get(kind);
+  Result<const gpu::Driver *> loaded = gpu::Driver::get(kind);
   MOE_TRY(loaded);
   const gpu::Driver &driver = **loaded;
   int count = 0;

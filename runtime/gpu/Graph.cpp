@@ -5,7 +5,7 @@ using gpu::Graph;
 
 Result<std::unique_ptr<Graph>> Graph::capture(moe_device kind, int ordinal,
                                               const Enqueue &enqueue) {
-  const Result<const Driver *> &driver = Driver::get(kind);
+  Result<const Driver *> driver = Driver::get(kind);
   MOE_TRY(driver);
   std::unique_ptr<Graph> graph(new Graph(**driver));
   MOE_TRY(graph->card.open(ordinal));

@@ -11,6 +11,13 @@ namespace moe::hip {
 constexpr int multiprocessorCountAttribute = 63;
 constexpr int noDeviceError = 100;
 
+/// HIP's version is major * 10^7 + minor * 10^5 + patch.
+constexpr int majorStep = 10'000'000;
+constexpr int minorStep = 100'000;
+/// HIP asks comgr for a code object's target, and until ROCm 5.3 comgr knows no
+/// code object of version 5.
+constexpr int oldestVersion = 5 * majorStep + 3 * minorStep;
+
 /// No attribute gives the architecture's name, so it is read from
 /// hipDeviceProp_t. ROCm 6 changed that struct, and renamed the function.
 struct PropertiesLayout {
@@ -28,6 +35,7 @@ constexpr size_t architectureBytes = 256;
   X(getErrorName, hipGetErrorName, const char *, int)                          \
   X(getErrorString, hipGetErrorString, const char *, int)                      \
   X(getLastError, hipGetLastError, int, void)                                  \
+  X(runtimeGetVersion, hipRuntimeGetVersion, int, int *)                       \
   X(getDevice, hipGetDevice, int, int *)                                       \
   X(setDevice, hipSetDevice, int, int)                                         \
   X(moduleLaunchKernel, hipModuleLaunchKernel, int, gpu::Function *, unsigned, \

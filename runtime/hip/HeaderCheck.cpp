@@ -27,6 +27,9 @@ static_assert(gpu::nonBlockingStreamFlag == hipStreamNonBlocking);
 static_assert(hip::multiprocessorCountAttribute ==
               hipDeviceAttributeMultiprocessorCount);
 static_assert(hip::noDeviceError == hipErrorNoDevice);
+static_assert(HIP_VERSION / hip::majorStep == HIP_VERSION_MAJOR);
+static_assert(HIP_VERSION % hip::majorStep / hip::minorStep ==
+              HIP_VERSION_MINOR);
 
 constexpr hip::PropertiesLayout layout =
     HIP_VERSION_MAJOR < 6 ? hip::rocm5Properties : hip::rocm6Properties;

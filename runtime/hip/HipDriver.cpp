@@ -1,4 +1,5 @@
 #include "gpu/Driver.h"
+#include "gpu/Library.h"
 #include "hip/Api.h"
 
 #include <array>
@@ -8,32 +9,20 @@ using namespace moe;
 using namespace moe::gpu;
 using namespace moe::hip;
 
-/// The caller's streams are valid only in the copy of HIP that made them, and
-/// PyTorch brings its own. So one that is already loaded comes first.
-static Result<void *> openLibrary() {
+static Result<void *> openHip() {
   constexpr std::array names = {"libamdhip64.so.7", "libamdhip64.so.6",
                                 "libamdhip64.so.5", "libamdhip64.so"};
-  for (const char *name : names)
-    if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD))
-      return library;
   const char *root = secure_getenv("ROCM_PATH");
-  std::string rocm = std::string(root ? root : "/opt/rocm") + "/lib/";
-  std::string fault;
-  for (const std::string &folder : {std::string(), rocm})
-    for (const char *name : names) {
-      std::string path = folder + name;
-      if (void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL))
-        return library;
-      // Any other message is about a library that is there.
-      std::string message = dlerror();
-      if (fault.empty() && !message.starts_with(path + ": cannot open"))
-        fault = message;
-    }
-  if (!fault.empty())
-    return makeError("ROCm's HIP library does not load (", fault, ")");
-  return makeError("ROCm is not installed (no libamdhip64 is on the library "
-                   "path or in ",
-                   rocm, ")");
+  std::string rocm = std::string(root && *root ? root : "/opt/rocm") + "/lib";
+  Result<void *> library = openLibrary(names, rocm);
+  if (!library)
+    return makeError("ROCm's HIP library does not load (",
+                     library.error().message, ")");
+  if (!*library)
+    return makeError("ROCm is not installed (no libamdhip64 is on the library "
+                     "path or in ",
+                     rocm, ")");
+  return library;
 }
 
 namespace {
@@ -41,7 +30,7 @@ namespace {
 class HipDriver final : public Driver, hip::Api {
 public:
   Status load() {
-    Result<void *> library = openLibrary();
+    Result<void *> library = openHip();
     MOE_TRY(library);
 #define MOE_LOAD(member, symbol, ...)                                          \
   if (!findSymbol(*library, #symbol, member))                                  \
@@ -61,6 +50,7 @@ public:
   }
 
   Result<std::string> findArchitecture(int ordinal) const override {
+    MOE_TRY(checkVersion());
     alignas(8) std::array<char, rocm6Properties.bytes> properties{};
     MOE_TRY(check(getProperties(properties.data(), ordinal), "query the GPU"));
     std::string name(&properties[layout.architectureOffset], architectureBytes);
@@ -106,6 +96,16 @@ private:
                        "access to /dev/kfd)");
     }
     return check(init(0), "start HIP");
+  }
+
+  Status checkVersion() const {
+    int version = 0;
+    MOE_TRY(check(runtimeGetVersion(&version), "ask for HIP's version"));
+    if (version < oldestVersion)
+      return makeError(
+          "HIP ", version / majorStep, ".", version % majorStep / minorStep,
+          " cannot load code objects of version 5; install ROCm 5.3 or later");
+    return {};
   }
 
   std::string describeFailure(int code) const override {

@@ -32,6 +32,7 @@ def _build():
     folder = tempfile.TemporaryDirectory(prefix="moec-replay-")
     includes = [CHECKOUT / "include", CHECKOUT / "runtime", settings.tool("../include")]
     driver = sorted(CHECKOUT.glob("runtime/cpu/*.cpp"))
+    driver += [CHECKOUT / "lib/Support/Cores.cpp", CHECKOUT / "lib/Target/HostCpu.cpp"]
     subprocess.run(
         [
             *("clang++-22", "--target=aarch64-linux-gnu", "-std=c++20", "-fuse-ld=lld"),

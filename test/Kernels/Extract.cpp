@@ -1,7 +1,7 @@
-// Writes out an artifact's code, and lists how the runtime launches each
-// kernel.
+// Writes out an artifact's code and the PTX beside it, and lists how the
+// runtime launches each kernel.
 
-#include "moe/Artifact/Artifact.h"
+#include "moe/Artifact/Ptx.h"
 #include "moe/Support/MappedFile.h"
 #include "moe/Support/OutputFiles.h"
 
@@ -10,8 +10,8 @@
 using namespace moe;
 
 static Status run(const std::vector<std::string> &arguments) {
-  if (arguments.size() != 2)
-    return makeError("usage: moe-test-extract model.moe code.bin");
+  if (arguments.size() != 2 && arguments.size() != 3)
+    return makeError("usage: moe-test-extract model.moe code.bin [kept.ptx]");
   Result<MappedFile> file = MappedFile::open(arguments[0]);
   MOE_TRY(file);
   Result<Artifact> artifact = Artifact::open(file->bytes());
@@ -21,6 +21,12 @@ static Status run(const std::vector<std::string> &arguments) {
     std::cout << kernel->name()->str() << ' ' << kernel->operand_count() << ' '
               << kernel->threads() << ' ' << kernel->shared_bytes() << ' '
               << kernel->awaits_predecessor() << '\n';
+  if (arguments.size() == 3) {
+    Result<std::string> ptx = executable.ptx() ? readKeptPtx(executable)
+                                               : makeError("no PTX is kept");
+    MOE_TRY(ptx);
+    MOE_TRY(writeFileAtomically(arguments[2], *ptx));
+  }
   std::string code(executable.code()->begin(), executable.code()->end());
   return writeFileAtomically(arguments[1], code);
 }

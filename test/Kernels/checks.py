@@ -56,7 +56,7 @@ class BinaryTest(ToolTest):
         self.assertEqual(built.warnings, "")
         if built.target in AMD:
             self.check_descriptors(built)
-            self.check_comgr_accepts(built)
+            self.check_with_comgr(built)
 
     def check_launch(self, name, kernel, launch, card):
         pointers = [(8 * i, 8) for i in range(launch.operands)]
@@ -96,12 +96,23 @@ class BinaryTest(ToolTest):
         for name, fields in descriptors.items():
             self.assertEqual(fields, expected, name)
 
-    def check_comgr_accepts(self, built):
-        with comgr.open_code_object(built.code.read_bytes()) as code:
-            # No suffix: it loads with xnack and sramecc on or off.
-            self.assertEqual(code.isa(), f"amdgcn-amd-amdhsa--{built.target}")
+    def check_with_comgr(self, built):
+        # No suffix: it loads with xnack and sramecc on or off.
+        isa = f"amdgcn-amd-amdhsa--{built.target}"
+        contents = built.code.read_bytes()
+        with comgr.open_code_object(contents) as code:
+            knows_target = isa in code.known_isas()
+            if not (knows_target and code.reads_version_5()):
+                self.assertRaisesRegex(comgr.RefusedError, "isa_name", code.isa)
+                # If the rest passes, the version alone was the reason.
+                contents = comgr.as_version_4(contents)
+        with comgr.open_code_object(contents) as code:
             self.assertEqual(code.version(), ["1", "2"], "not code object version 5")
             self.assertCountEqual(code.kernels(), built.launches)
+            if not knows_target:
+                self.assertRaisesRegex(comgr.RefusedError, "isa_name", code.isa)
+                return
+            self.assertEqual(code.isa(), isa)
             for name in built.launches:
                 self.assertIn("s_endpgm", code.disassemble(name), name)
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import ctypes.util
 import os
+import struct
 import threading
 import unittest
 from ctypes import CFUNCTYPE, byref, c_char_p, c_size_t, c_uint64, c_void_p
@@ -31,6 +32,11 @@ def open_code_object(contents):
         yield CodeObject(ctypes.CDLL(path), contents)
 
 
+def as_version_4(contents):
+    """Changes only the ELF header's ABI version, which is 3 for version 5."""
+    return contents[:8] + bytes([2]) + contents[9:]
+
+
 class CodeObject:
     def __init__(self, library, contents):
         self._library = library
@@ -40,6 +46,17 @@ class CodeObject:
 
     def isa(self):
         return self._text("get_data_isa_name", self._data)
+
+    def known_isas(self):
+        names = []
+        for i in range(self._get("get_isa_count").value):
+            name = self._get("get_isa_name", c_size_t(i))
+            names.append(ctypes.string_at(name.value).decode())
+        return names
+
+    def reads_version_5(self):
+        """From ROCm 5.3 on. comgr kept the number 2.4 then, but gained gfx1100."""
+        return "amdgcn-amd-amdhsa--gfx1100" in self.known_isas()
 
     def version(self):
         """Of the metadata."""
@@ -59,11 +76,7 @@ class CodeObject:
         symbol = self._get("symbol_lookup", self._data, kernel.encode())
         address = self._get("symbol_get_info", symbol, _SYMBOL_VALUE)
         size = self._get("symbol_get_info", symbol, _SYMBOL_SIZE).value
-        at, unused = c_uint64(), (c_uint64(), c_uint64())
-        self._call(
-            "map_elf_virtual_address_to_code_object_offset",
-            *(self._data, address, byref(at), *map(byref, unused)),
-        )
+        at = c_uint64(self._offset_of(address.value))
 
         def read(start, destination, most, _):
             chunk = self._contents[start : start + most]
@@ -81,6 +94,15 @@ class CodeObject:
         while at.value < end:
             at.value += self._get("disassemble_instruction", decoder, at, None).value
         return opcodes
+
+    def _offset_of(self, address):
+        """Older releases of comgr have no call for this."""
+        table, step, count = struct.unpack_from("<32xQ14xHH", self._contents)
+        for at in range(table, table + count * step, step):
+            offset, start, size = struct.unpack_from("<8xQQ8xQ", self._contents, at)
+            if start <= address < start + size:
+                return offset + address - start
+        raise ValueError(f"no segment holds address {address}")
 
     def _list(self, key):
         root = self._get("get_data_metadata", self._data)

@@ -108,10 +108,10 @@ class Faults(BinaryTest):
         self.check_kernels(built)
 
     def test_code_that_comgr_cannot_decode(self):
-        built = self.build("gfx1100", self.save_ir(router(8)))
-        end_of_program = bytes.fromhex("0000b0bf")
+        built = self.build("gfx1030", self.save_ir(router(8)))
+        end_of_program = bytes.fromhex("000081bf")
         built.code.write_bytes(
             built.code.read_bytes().replace(end_of_program, bytes.fromhex("0000ffbf"))
         )
         with self.assertRaisesRegex(comgr.RefusedError, "disassemble"):
-            self.check_comgr_accepts(built)
+            self.check_with_comgr(built)

@@ -29,8 +29,9 @@ function(moe_add_google_test name)
 endfunction()
 
 moe_add_google_test(moe-test-runtime
-  ArtifactTest.cpp BindTest.cpp ChoiceTest.cpp CpuTest.cpp CudaHeaderTest.cpp
-  GpuTest.cpp PackTest.cpp RunTest.cpp ThreadPoolTest.cpp Toy.cpp Version1Test.cpp
+  ArtifactTest.cpp BindTest.cpp ChoiceTest.cpp CoresTest.cpp CpuTest.cpp
+  CudaHeaderTest.cpp ForkTest.cpp GpuTest.cpp PackTest.cpp RunTest.cpp
+  StructsTest.cpp ThreadPoolTest.cpp Toy.cpp TrustedFileTest.cpp Version1Test.cpp
   ${PROJECT_SOURCE_DIR}/runtime/cpu/ThreadPool.cpp
   LINK moert MoeArtifact MoeGpuDrivers MoeFakeCuda ZLIB::ZLIB)
 add_dependencies(moe-test-runtime MoeToyKernels)

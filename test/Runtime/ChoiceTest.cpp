@@ -1,6 +1,8 @@
 // Artifacts with several targets, and which of them a machine takes.
 
 #include "Toy.h"
+#include "cuda/Api.h"
+#include "moe/Artifact/Ptx.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Target/Target.h"
 
@@ -118,10 +120,47 @@ TEST_P(Choice, TakesOnlyTheKindOfDeviceAskedFor) {
   EXPECT_REFUSED(createContext(), MOE_BAD_ARGUMENT, "the kind of device is 4");
 }
 
-TEST_P(Choice, TakesTheOptionsOfTheFirstRelease) {
-  options.size = offsetof(moe_context_options, device);
-  options.device = options.reserved = ~0U;
-  EXPECT_EQ(choose(), "cpu");
+TEST_P(Choice, TakesThePtxBesideACubinThatDoesNotLoad) {
+  hold({"sm_86"});
+  insertNvidiaCard(86);
+  ExecutableT &code = executable(description);
+  ASSERT_TRUE(moe::keepPtx(code, "/?"));
+  EXPECT_EQ(choose(), "sm_86");
+
+  ASSERT_TRUE(moe::keepPtx(code, MOE_TOY_KERNELS));
+  // The first is no module, and the second one without the kernels.
+  for (std::string cubin : {"/?", "libm.so.6"}) {
+    code.code.assign(cubin.begin(), cubin.end());
+    EXPECT_EQ(choose(), "sm_86");
+    EXPECT_EQ(driver().modules, 1);
+  }
+  for (uint32_t wrong : {0U, code.ptx_bytes + 1, UINT32_MAX}) {
+    code.ptx_bytes = wrong;
+    EXPECT_HAS(choose(), "PTX is damaged");
+  }
+  code.code_kind = CodeKind::Ptx;
+  EXPECT_HAS(whyMalformed(), "PTX beside code that is no cubin");
+}
+
+TEST_P(Choice, SaysWhenTheNvidiaDriverIsTooOld) {
+  hold({"sm_86"});
+  insertNvidiaCard(86);
+  driver().loadError = moe::cuda::invalidImageError;
+  EXPECT_HAS(choose(), "may be older than the ptxas that made this code");
+  ASSERT_TRUE(moe::keepPtx(executable(description), MOE_TOY_KERNELS));
+  driver().loadError = moe::cuda::unsupportedPtxVersionError;
+  EXPECT_HAS(choose(), "the NVIDIA driver is too old for this code");
+}
+
+TEST_P(Choice, RefusesAHipThatCannotLoadTheCode) {
+  MOE_NEEDS_FAKE_HIP();
+  hold({"gfx1030"});
+  driver().amd = {.count = 1, .architecture = "gfx1030", .version = 50'221'153};
+  EXPECT_HAS(choose(), "HIP 5.2 cannot load code objects of version 5; install "
+                       "ROCm 5.3 or later");
+  EXPECT_EQ(deviceTarget(MOE_ANY_DEVICE), "cpu");
+  driver().amd.version = 50'300'000;
+  EXPECT_EQ(choose(), "gfx1030");
 }
 
 TEST_P(Choice, TakesAnAmdCardAfterAnNvidiaOne) {

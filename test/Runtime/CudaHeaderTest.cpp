@@ -36,6 +36,9 @@ TEST(CudaHeader, HasTheSameConstants) {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_EQ(programmaticSerializationAttribute,
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_EQ(invalidImageError, CUDA_ERROR_INVALID_IMAGE);
+  EXPECT_EQ(noBinaryForGpuError, CUDA_ERROR_NO_BINARY_FOR_GPU);
+  EXPECT_EQ(unsupportedPtxVersionError, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
   EXPECT_EQ(moe::gpu::threadLocalCaptureMode,
             CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   EXPECT_EQ(moe::gpu::nonBlockingStreamFlag, CU_STREAM_NON_BLOCKING);

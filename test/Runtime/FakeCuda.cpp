@@ -146,6 +146,8 @@ int cuMemcpyDtoD_v2(Address target, Address source, size_t bytes) {
 int cuModuleLoadData(void **module, const void *image) {
   if (int code = checkBlocking())
     return code;
+  if (driver().loadError)
+    return driver().loadError;
   *module = card::loadModule(image);
   driver().modules += *module != nullptr;
   return *module ? Success : InvalidImage;

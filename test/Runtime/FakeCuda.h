@@ -26,9 +26,12 @@ struct Driver {
   struct {
     int count = 0;
     const char *architecture = "gfx1100";
+    int version = 60'342'134;
     int current = 0;
     int lastError = 0;
   } amd;
+  /// What cuModuleLoadData returns, if not zero.
+  int loadError = 0;
   size_t memoryLimit = ~size_t(0);
 
   int contextReferences = 0;

@@ -45,6 +45,11 @@ hipError_t hipGetLastError() {
   return hipError_t(std::exchange(driver().amd.lastError, 0));
 }
 
+hipError_t hipRuntimeGetVersion(int *version) {
+  *version = driver().amd.version;
+  return hipSuccess;
+}
+
 hipError_t hipGetDeviceCount(int *count) {
   *count = driver().amd.count;
   return hipSuccess;

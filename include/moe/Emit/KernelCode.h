@@ -16,12 +16,15 @@ struct KernelCode {
   std::string bytes;
   /// The instruction set extensions that CPU code may use.
   std::vector<std::string> features;
+  /// What a cubin was assembled from.
+  std::string ptx;
 };
 
-/// Takes the result of `--kern-to-cpu`.
+/// Takes the result of `--kern-to-cpu`. The code needs no library.
 mlir::FailureOr<KernelCode> emitCpuCode(mlir::ModuleOp kernels,
                                         const Target &target);
-/// Takes the result of `--kern-to-nvvm`. Gives PTX if there is no ptxas.
+/// Takes the result of `--kern-to-nvvm`. Gives PTX if no ptxas knows the
+/// target.
 mlir::FailureOr<KernelCode> emitNvidiaCode(mlir::ModuleOp kernels,
                                            const Target &target);
 /// Takes the result of `--kern-to-rocdl`.

@@ -17,6 +17,8 @@ struct Machine {
   std::string features;
   /// Whether LLVM may unroll loops further than their generators did.
   bool unrolls = true;
+  /// Changes the module after it has been optimised.
+  std::function<void(llvm::Module &)> finish;
 };
 
 /// Optimises a lowered module and generates an object file or assembly. Never

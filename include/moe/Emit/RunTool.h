@@ -7,9 +7,6 @@
 
 namespace moe {
 
-/// The path of LLVM's linker, if this machine has it.
-std::optional<std::string> findLld();
-
 /// Runs `tool arguments... INPUT -o OUTPUT` on temporary files, and returns the
 /// output. What the tool printed is in the error, or else in `log`.
 mlir::FailureOr<std::string>
