@@ -1,5 +1,7 @@
 """Shapes at which Hopper's GEMM shares one job among several blocks."""
 
+import re
+
 import numpy as np
 
 from moec_testing import settings
@@ -16,6 +18,10 @@ DEEP = {
 }
 
 
+def gemms(compiled):
+    return [each for each in compiled.inspect()["launches"] if "gemm" in each["kernel"]]
+
+
 class SharedJobs(ExecutionTest):
     def setUp(self):
         if settings.target() != "sm_90a":
@@ -30,9 +36,21 @@ class SharedJobs(ExecutionTest):
         self.assert_close(y[rows], expected, tolerance)
         return y
 
+    def compile_and_find_clusters(self, model, tokens, *flags):
+        """Also, for each GEMM of the longest batch, whether it runs in clusters."""
+        dump = self.new_path("")
+        dump.mkdir()
+        self.environment["MOE_DUMP_KERNELS"] = str(dump)
+        compiled = self.compile(model, tokens, *flags, external=True)
+        (code,) = (path.read_text() for path in dump.glob("*.ll"))
+        groups = re.findall(r'^attributes (#\d+) .*"nvvm.cluster_dim"', code, re.M)
+        kernels = dict(re.findall(r"^define .*@(\w+)\(.* (#\d+)", code, re.M))
+        return compiled, [kernels[each["kernel"]] in groups for each in gemms(compiled)]
+
     @each(DEEP)
     def test_split_depth(self, model):
         compiled = self.compile(model, 120, external=True)
+        self.assertIn("partial_sums", gemms(compiled)[0]["writes"])
         inputs = self.routed_inputs(model, self.random_ids(model, 120))
         y = self.check_some_rows(compiled, inputs, 3e-2)
         # Other rows' ids decide which jobs are split, but never this row's bits.
@@ -45,8 +63,13 @@ class SharedJobs(ExecutionTest):
         counts = [1, 16, 17, 0, 320, 321, 900]
         ids = self.rng.permutation(np.repeat(np.arange(7), counts))[:, None]
         inputs = self.routed_inputs(model, ids)
-        clustered = self.compile(model, len(ids), external=True)
+        path = model.write(self.new_path(".gguf"))
+        clustered, chosen = self.compile_and_find_clusters(path, len(ids))
+        self.assertEqual(chosen, [True, True])
+        alone, chosen = self.compile_and_find_clusters(
+            path, len(ids), "--batch-invariant"
+        )
+        self.assertEqual(chosen, [False, False])
         y = self.check_some_rows(clustered, inputs, FLOAT_TOLERANCE)
-        # This one uses no clusters, so every row has a witness.
-        alone = self.compile(model, len(ids), "--batch-invariant", external=True)
+        # The reference checked some rows, and this checks all.
         self.assert_close(y, alone.run(inputs)["y"], 2e-3)
