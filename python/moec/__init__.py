@@ -14,3 +14,4 @@ from ._native import Error, TensorInfo
 __all__ = ["Artifact", "Error", "Layer", "TensorInfo", "compile", "load"]
 
 _import_after("transformers.integrations.moe", "moec.transformers")
+_import_after("transformers.modeling_utils", "moec.transformers._models")

@@ -10,6 +10,7 @@ from ._context import Context, workspace_bytes
 from ._devices import HOST, Device, parse_device
 from ._layer import Layer
 from ._native import Error, Handle, TensorInfo
+from ._runner import Runner
 from ._views import view
 
 _UINT32_LIMIT = 1 << 32
@@ -68,8 +69,10 @@ class Artifact:
         context = self._contexts[place, threads]
         with context.lock:
             if isinstance(weights, Mapping):
-                return Layer(context, index, bind_arrays(context, index, weights))
-            return Layer(context, index, bind_model(context, index, weights))
+                bound = bind_arrays(context, index, weights)
+            else:
+                bound = bind_model(context, index, weights)
+        return Layer(Runner(context, index, bound))
 
     def _index(self, layer: int | None) -> int:
         if layer is None and len(self.layers) == 1:

@@ -3,8 +3,9 @@
 import ctypes
 import math
 import os
+import sys
 from collections.abc import Mapping
-from ctypes import byref, c_uint64, c_void_p
+from ctypes import byref, c_void_p
 from typing import Any
 
 from . import _native
@@ -52,9 +53,10 @@ def _allocate(context: Context, size: int, source: Any) -> tuple[int, object]:
     if not is_torch(source) or not source.is_cuda:
         memory = context.allocate(size)
         return memory.address, memory
-    from .torch import allocate_idle
-
-    tensor = allocate_idle(size, source)
+    torch = sys.modules["torch"]
+    tensor = source.new_empty(size, dtype=torch.uint8)
+    # Packing is not ordered after the work on torch's streams.
+    torch.cuda.synchronize(source.device)
     return tensor.data_ptr(), tensor
 
 
@@ -63,9 +65,7 @@ def _pack(
 ) -> tuple[int, object]:
     given = view(array)
     tensor = _describe(info, given)
-    size = _native.query(
-        c_uint64, "weight_packed_bytes", context.handle, index, position
-    ).value
+    size = context.packed_bytes(index, position)
     address, owner = _allocate(context, size or info.bytes, array)
     arguments = _native.PackArgs(
         layer=index,

@@ -1,7 +1,9 @@
 """An artifact's code on one device."""
 
 import functools
+import os
 import threading
+import weakref
 from ctypes import byref, c_uint64, c_void_p
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._devices import Device, device_of_target
+from ._devices import HOST, Device, device_of_target
 from ._native import Handle
 
 
@@ -37,7 +39,9 @@ class Context:
         )
         self.lock = threading.RLock()
         """libmoert allows one thread at a time, and ctypes releases the GIL."""
-        self._workspace: tuple[Handle, int] | None = None
+        self._workspaces: list[Handle] = []
+        self._workspace_size = 0
+        _CONTEXTS.add(self)
 
     def allocate(self, size: int) -> Handle:
         with self.lock:
@@ -57,10 +61,35 @@ class Context:
             places = (dense.ctypes.data, memory)
             _native.call("memory_read", self.handle, *places, dense.nbytes)
 
-    def shared_workspace(self) -> tuple[int, int]:
-        """The address and size, for callers who have no allocator."""
-        with self.lock:
-            if not self._workspace:
-                size = self.workspace_bytes(self.max_tokens)
-                self._workspace = (self.allocate(size), size)
-        return self._workspace[0].address, self._workspace[1]
+    def packed_bytes(self, index: int, position: int) -> int:
+        """0 if the kernels read that weight of that layer as it is given."""
+        size: int = _native.query(
+            c_uint64, "weight_packed_bytes", self.handle, index, position
+        ).value
+        return size
+
+    def shared_workspace(self, tokens: int) -> tuple[int, int]:
+        """The address and size, for callers who have no allocator. It grows with
+        the batch, so hold the lock for as long as you use it."""
+        rounded = 1 << max(tokens - 1, 0).bit_length()
+        size = max(self.workspace_bytes(min(rounded, self.max_tokens)), 1)
+        if size > self._workspace_size:
+            memory = self.allocate(size)
+            # On a GPU, a pending launch or a captured graph may use the old ones.
+            if self.device == HOST:
+                self._workspaces.clear()
+            self._workspaces.append(memory)
+            self._workspace_size = size
+        return self._workspaces[-1].address, self._workspace_size
+
+
+_CONTEXTS: "weakref.WeakSet[Context]" = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """The thread that held one does not exist in a forked child."""
+    for context in _CONTEXTS:
+        context.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

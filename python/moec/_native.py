@@ -118,6 +118,7 @@ class RunArgs(_Sized):
 _P = c_void_p
 _PARAMETERS = {
     "artifact_open": (c_char_p, _P),
+    "artifact_open_memory": (c_char_p, c_size_t, _P),
     "artifact_release": (_P,),
     "artifact_describe": (_P, _P),
     "artifact_tensor_count": (_P, c_uint32, c_int32, _P),
@@ -170,6 +171,8 @@ def query(result_type: Any, name: str, *arguments: object) -> Any:
 
 
 def encode_path(path: str | os.PathLike[str]) -> bytes:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise Error(f"expected a path, but got {type(path).__name__}")
     encoded = os.fsencode(path)
     if b"\0" in encoded:
         raise Error(f"the path {path!r} holds a null character")

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
-from ._layer import LAYERS, Layer, shape_at
 from ._native import Error
+from ._runner import RUNNERS, Runner, shape_at
 from ._views import DTYPE_NAMES, view_capsule
 
 __all__: list[str] = []
 
 DTYPES = {name: getattr(torch, dtype) for name, dtype in DTYPE_NAMES.items()}
 
-# The caller allocates the outputs. So their shapes are part of a traced graph,
-# and torch's cache on disk cannot confuse two layers that have the same key.
+# The caller allocates the outputs, so tracing needs no layer to know their shapes.
 _library = torch.library.Library("moec", "DEF")
 _library.define(
     "run(SymInt layer, Tensor[] inputs, Tensor(a!)[] outputs) -> ()",
@@ -40,17 +40,30 @@ def is_untraced(tensor: torch.Tensor) -> bool:
     )
 
 
+def is_in_forward_ad() -> bool:
+    """`no_grad` does not stop tangents, and `requires_grad` does not show them."""
+    return bool(forward_ad._current_level >= 0)
+
+
+def _refuse_gradients(inputs: Sequence[torch.Tensor]) -> None:
+    for tensor in inputs:
+        if tensor.requires_grad and torch.is_grad_enabled():
+            raise Error("a layer has no gradient; call it under torch.no_grad()")
+    if is_in_forward_ad():
+        raise Error("a layer has no gradient; call it outside forward-mode AD")
+
+
 def launch(
-    layer: Layer,
+    runner: Runner,
     tokens: int,
     inputs: list[int],
     outputs: list[int],
     beside: torch.Tensor,
 ) -> None:
     """Runs on checked addresses. `beside` is any tensor on the layer's device."""
-    context = layer._context
+    context = runner.context
     if beside.is_cpu:
-        layer._launch(tokens, inputs, outputs, 0, context.shared_workspace())
+        runner.launch(tokens, inputs, outputs)
         return
     # A workspace from torch's allocator is safe on any stream and in any graph,
     # and serves other ops between the calls.
@@ -58,53 +71,49 @@ def launch(
     workspace = beside.new_empty(size, dtype=torch.uint8)
     # torch.cuda.current_stream takes longer than a launch.
     stream = torch._C._cuda_getCurrentRawStream(context.device.ordinal)
-    layer._launch(tokens, inputs, outputs, stream, (workspace.data_ptr(), size))
+    runner.launch(tokens, inputs, outputs, stream, (workspace.data_ptr(), size))
 
 
-def _run(layer: Layer, inputs: Sequence[torch.Tensor], outputs: list[int]) -> None:
+def _run(runner: Runner, inputs: Sequence[torch.Tensor], outputs: list[int]) -> None:
     given = [view_capsule(to_dlpack(usable(tensor))) for tensor in inputs]
-    tokens = layer._count_tokens(given)
-    sources = layer._addresses(layer.inputs, given, tokens)
-    launch(layer, tokens, sources, outputs, inputs[0])
+    tokens = runner.count_tokens(given)
+    sources = runner.addresses(runner.inputs, given, tokens)
+    launch(runner, tokens, sources, outputs, inputs[0])
 
 
 def _run_by_key(
     key: int, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]
 ) -> None:
-    layer = LAYERS.get(key)
-    if layer is None:
+    runner = RUNNERS.get(key)
+    if runner is None:
         raise Error(
-            f"no layer has the key {key}; keep a layer alive while a graph uses it"
+            f"no layer has the key {key}; keep a layer alive while a graph uses it. "
+            "A graph that calls a layer runs only in the process that traced it"
         )
+    _refuse_gradients(inputs)
     wanted = [view_capsule(to_dlpack(tensor)) for tensor in outputs]
-    tokens = layer._count_tokens(inputs)
-    _run(layer, inputs, layer._addresses(layer.outputs, wanted, tokens))
+    tokens = runner.count_tokens(inputs)
+    _run(runner, inputs, runner.addresses(runner.outputs, wanted, tokens))
 
 
 _library.impl("run", _run_by_key, "CompositeExplicitAutograd")
 torch.library.register_fake("moec::run", lambda *arguments: None, lib=_library)
 
 
-def evaluate(layer: Layer, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+def evaluate(runner: Runner, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     for tensor in inputs:
         if not isinstance(tensor, torch.Tensor):
             raise Error("the inputs must be all numpy arrays or all torch tensors")
-        if tensor.requires_grad and torch.is_grad_enabled():
-            raise Error("a layer has no gradient; call it under torch.no_grad()")
-    tokens = layer._count_tokens(inputs)
+    _refuse_gradients(inputs)
+    tokens = runner.count_tokens(inputs)
     outputs = [
         inputs[0].new_empty(shape_at(port, tokens), dtype=DTYPES[port.type])
-        for port in layer.outputs
+        for port in runner.outputs
     ]
     if is_untraced(inputs[0]):
-        _run(layer, inputs, [tensor.data_ptr() for tensor in outputs])
+        if torch._C._are_functorch_transforms_active():
+            raise Error("a layer cannot run inside a transform of torch.func")
+        _run(runner, inputs, [tensor.data_ptr() for tensor in outputs])
     else:
-        torch.ops.moec.run.default(layer.key, inputs, outputs)
+        torch.ops.moec.run.default(runner.key, inputs, outputs)
     return outputs
-
-
-def allocate_idle(size: int, beside: torch.Tensor) -> torch.Tensor:
-    """Bytes on the GPU of `beside`. When this returns, no work is pending on either."""
-    memory = beside.new_empty(size, dtype=torch.uint8)
-    torch.cuda.synchronize(beside.device)
-    return memory

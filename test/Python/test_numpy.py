@@ -1,14 +1,17 @@
 """Compiling, loading, binding and running, with numpy alone."""
 
+import contextlib
 import copy
 import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 from support import MAX_TOKENS, MODEL, QUANTIZED, Foreign, PackageTest, arrays_of
 
 import moec
+from moec import _native
 from moec_testing import settings
 from moec_testing.execution import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE
 from moec_testing.testcase import each
@@ -37,6 +40,8 @@ class Artifacts(PackageTest):
             ("-missing.gguf", "-missing.gguf", {}),
             ("max-tokens must be", model, {"max_tokens": 0}),
             ("sm_1", model, {"target": "sm_1"}),
+            ("null character", "a\0", {}),
+            ("takes the path of .* but got dict", {}, {}),
             ("step of 1", model, {"experts": range(0, 8, 2)}),
             ("LO < HI", model, {"experts": range(0)}),
             ("must be a list", model, {"flags": "--remarks"}),
@@ -44,6 +49,16 @@ class Artifacts(PackageTest):
             with self.refuses(message):
                 moec.compile(source, output, **options)
         self.assertFalse(output.exists())
+
+    @each(["@m.gguf", "-m.gguf", "-"])
+    def test_names_that_look_like_options(self, name):
+        self.enterContext(contextlib.chdir(self.folder))
+        (self.folder / "m.gguf").write_text("--help")
+        MODEL.write(self.folder / name)
+        self.assertEqual(moec.compile(name, layer=2, max_tokens=1).layers, (2,))
+        (self.folder / name).unlink()
+        moec.compile(self.compile()[0], name, layer=1, max_tokens=1)
+        self.assertEqual(moec.load(name).layers, (1,))
 
     def test_bad_files(self):
         model, artifact = self.compile()
@@ -178,6 +193,17 @@ class Runs(PackageTest):
         }.items():
             with self.refuses(message):
                 self.layer.run([x], outputs)
+
+    def test_workspace_follows_the_batch(self):
+        path, artifact = self.compile(max_tokens=1 << 16, layer=2)
+        layer = artifact.bind(path)
+        for tokens in (1, 9, MAX_TOKENS):
+            with mock.patch.object(_native, "call", wraps=_native.call) as call:
+                y = layer(self.x[:tokens])
+            self.assert_close(y, self.layer(self.x[:tokens]), FLOAT_TOLERANCE)
+            (run,) = (c.args for c in call.call_args_list if c.args[0] == "layer_run")
+            limit = artifact.workspace_bytes(2 * tokens)
+            self.assertLessEqual(run[-1]._obj.workspace_bytes, limit)
 
     def test_threads(self):
         batches = [self.x[i:] for i in range(32)]

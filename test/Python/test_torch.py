@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 from support import MAX_TOKENS, MODEL, Foreign, PackageTest, arrays_of
 
+import moec
 from moec import _native
 from moec_testing.execution import FLOAT_TOLERANCE
 from moec_testing.testcase import each
@@ -85,6 +86,45 @@ class Torch(PackageTest):
         if self.on_gpu:
             with self.refuses("must be on cuda:0, but is on cpu"):
                 self.layer(x.cpu())
+
+    def test_no_wrong_tangent(self):
+        x, forward_ad = self.rows(2), torch.autograd.forward_ad
+        with self.refuses("no gradient"), forward_ad.dual_level():
+            self.layer(forward_ad.make_dual(x, x))
+        with self.refuses("no gradient"):
+            torch.func.jvp(self.layer, (x,), (x,))
+        with self.refuses("no gradient"):
+            torch.func.grad(lambda x: self.layer(x).sum())(x)
+        with self.refuses("transform of torch.func"):
+            torch.func.vmap(self.layer)(x[None])
+        outputs = list(self.layer.evaluate(x).values())
+        with self.refuses("no gradient"):
+            torch.ops.moec.run(self.layer.key, [x.requires_grad_()], outputs)
+
+    def test_exported_program_finds_no_other_layer(self):
+        layer, saved = self.layer, self.new_path(".pt2")
+
+        class Block(torch.nn.Module):
+            def forward(self, x):
+                return layer(x)
+
+        x = self.rows(3)
+        program = torch.export.export(Block(), (x,), strict=True)
+        self.assert_equal(program.module()(x), layer(x))
+        with self.refuses("but got ExportedProgram. It reads no torch module"):
+            moec.compile(program)
+        torch.export.save(program, saved)
+        other = """if True:
+            import sys, torch, moec.torch
+            artifact = moec.compile(sys.argv[1], activations="bf16", max_tokens=3)
+            layers = [artifact.bind(sys.argv[1], 1) for _ in range(99)]
+            program = torch.export.load(sys.argv[2])
+            try:
+                program.module()(*program.example_inputs[0])
+            except moec.Error as error:
+                print(error)"""
+        output = self.finish(self.start_python("-c", other, self.path, saved))
+        self.assertIn("only in the process that traced it", output)
 
     def test_op(self):
         x = self.rows(3)

@@ -1,18 +1,22 @@
 """`experts_implementation="moec"` beside transformers' eager experts."""
 
 from types import SimpleNamespace
+from unittest import mock
 
 from tiny_models import (
+    COMMON,
     EXPERTS,
     GPT_OSS,
     HIDDEN,
     QWEN3,
+    SLOTS,
     TransformersTest,
     experts_of,
     torch,
     transformers,
 )
 
+import moec
 from moec_testing.execution import FLOAT_TOLERANCE
 from moec_testing.testcase import each
 
@@ -28,6 +32,21 @@ FAMILIES = {
     "own gate": (
         "minimax_m3_vl_text",
         {"num_local_experts": EXPERTS, "swiglu_limit": 2.0},
+    ),
+}
+OWN_EXPERTS = {
+    "llama4": (
+        "llama4_text",
+        {**COMMON, "num_local_experts": EXPERTS, "intermediate_size_mlp": 32},
+    ),
+    "jetmoe": ("jetmoe", {**COMMON, "kv_channels": 16, "num_attention_heads": 4}),
+    "dbrx": (
+        "dbrx",
+        {
+            **{"d_model": HIDDEN, "n_heads": 2, "n_layers": 1, "vocab_size": 32},
+            "attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0},
+            "ffn_config": {"hidden_size": HIDDEN, "ffn_hidden_size": HIDDEN},
+        },
     ),
 }
 
@@ -54,6 +73,7 @@ UNSUPPORTED = {
     "mean, which is not elementwise": lambda rows: rows[:, :24] - rows.mean(),
     "in place": lambda rows: rows[:, :24].clone().relu_(),
     "tensor of its own": lambda rows: rows[:, :24] * torch.tensor(2.0),
+    "_to_copy": lambda rows: rows[:, :24].to(torch.float8_e5m2).float(),
     "add": lambda rows: torch.add(rows[:, :24], rows[:, 24:], alpha=2),
 }
 
@@ -118,6 +138,77 @@ class Families(TransformersTest):
             self.finish(self.start_python("-c", program))
 
 
+class Others(TransformersTest):
+    """What stays with transformers runs, and says why."""
+
+    @each(OWN_EXPERTS)
+    def test_experts_that_transformers_keeps(self, case):
+        model_type, options = case
+        config = transformers.AutoConfig.for_model(model_type, **options)
+        auto = transformers.AutoModelForCausalLM
+        model = auto.from_config(config).eval()
+        if experts_of(model):
+            self.skipTest(f"this transformers hands over {model_type}'s experts")
+        model.save_pretrained(self.folder)
+        for choose in (
+            lambda: model.set_experts_implementation("moec"),
+            lambda: auto.from_pretrained(self.folder, experts_implementation="moec"),
+            lambda: auto.from_config(config, experts_implementation="moec"),
+        ):
+            with self.falls_back("Experts.* lets no other implementation"):
+                choose()
+
+    def test_fp8(self):
+        from transformers.integrations import finegrained_fp8 as fp8
+
+        model = self.build(*QWEN3)
+        settings = transformers.FineGrainedFP8Config(weight_block_size=(32, 32))
+        fp8.replace_with_fp8_linear(model, ["lm_head"], settings, pre_quantized=True)
+        module, inputs = experts_of(model)[0], self.routed(9)
+        self.assertIsInstance(module, fp8.FP8Experts)
+        # transformers' own FP8 kernels come from the Hub.
+        default = mock.Mock()
+        table = fp8.FP8ExpertsInterface._global_mapping
+        name = "auto" if "auto" in table else "grouped_mm"
+        with mock.patch.dict(table, {name: default}), self.falls_back("quantised"):
+            self.assertIs(module(*inputs), default.return_value)
+        default.assert_called_once_with(module, *inputs)
+
+    def test_float64(self):
+        module = experts_of(self.build(*QWEN3).double())[0]
+        with self.falls_back("float64"):
+            self.check(module, dtype=torch.float64, tolerance=1e-5)
+
+    @each(["register_parameter", "register_buffer", "__setattr__"])
+    def test_unknown_tensor(self, method):
+        module = experts_of(self.build(*QWEN3))[0]
+        scale = torch.ones(EXPERTS)
+        if method != "__setattr__":
+            self.check(module)
+        if method == "register_parameter":
+            scale = torch.nn.Parameter(scale)
+        getattr(module, method)("scale", scale)
+        with self.falls_back("does not know its tensor scale"):
+            self.check(module)
+
+    def test_hook_on_the_activation(self):
+        module, rows = experts_of(self.build(*QWEN3))[0], []
+        self.check(module)
+        module.act_fn.register_forward_hook(lambda _, x, y: rows.append(len(y)))
+        with self.falls_back("a hook watches"):
+            module(*self.routed(9))
+        self.assertEqual(sum(rows), 9 * SLOTS)
+
+    def test_failing_compiler(self):
+        module = experts_of(self.build(*QWEN3))[0]
+        failure = mock.Mock(side_effect=moec.Error("no room"))
+        with mock.patch("moec.transformers._packing.compile_cached", failure):
+            with self.falls_back("cannot be compiled or packed: no room"):
+                self.check(module)
+            self.check(module)
+        failure.assert_called_once()
+
+
 class Gates(TransformersTest):
     def make(self, gate, **layout):
         from transformers.integrations.moe import use_experts_implementation
@@ -132,18 +223,19 @@ class Gates(TransformersTest):
                     setattr(
                         self, name, torch.nn.Parameter(torch.empty(EXPERTS, *shape))
                     )
-                    bias = torch.nn.Parameter(torch.empty(EXPERTS, shape[0]))
-                    setattr(self, f"{name}_bias", bias)
+                    if layout.get("has_bias"):
+                        bias = torch.nn.Parameter(torch.empty(EXPERTS, shape[0]))
+                        setattr(self, f"{name}_bias", bias)
 
             def _apply_gate(self, rows):
                 return gate(rows)
 
             def forward(self, x, ids, weights):
                 rows = (self.gate_up_proj[ids] @ x[:, None, :, None]).squeeze(-1)
-                rows += self.gate_up_proj_bias[ids] * self.has_bias
+                rows += self.gate_up_proj_bias[ids] if self.has_bias else 0
                 rows = gate(rows.flatten(0, 1)).view(*ids.shape, -1, 1)
                 rows = (self.down_proj[ids] @ rows).squeeze(-1)
-                rows += self.down_proj_bias[ids] * self.has_bias
+                rows += self.down_proj_bias[ids] if self.has_bias else 0
                 return (rows * weights[..., None]).sum(1)
 
         module = Experts(SimpleNamespace(_experts_implementation="moec"))
@@ -162,7 +254,7 @@ class Gates(TransformersTest):
         module = self.make(every_op, has_post_expert_norm=True)
         module._apply_post_expert_norm = lambda rows, ids: -rows
         inputs = self.routed(9)
-        with self.falls_back("normalises"):
+        with self.falls_back("sets has_post_expert_norm"):
             self.assert_near(module(*inputs), -self.eager(module, *inputs))
 
     @each(list(UNSUPPORTED))

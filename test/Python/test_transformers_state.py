@@ -2,10 +2,14 @@
 
 import copy
 import gc
+import io
+import pickle
 import weakref
 
 from tiny_models import (
+    EXPERTS,
     GPT_OSS,
+    HIDDEN,
     QWEN3,
     TransformersTest,
     experts_of,
@@ -17,24 +21,8 @@ import moec
 from moec_testing.testcase import each
 
 
-def replace_parameter(module):
-    module.down_proj = torch.nn.Parameter(-module.down_proj)
-
-
-def replace_data(module):
-    module.down_proj.data = -module.down_proj
-
-
-CHANGES = {
-    "in place": lambda module: module.down_proj.neg_(),
-    "through data": lambda module: module.down_proj.data.neg_(),
-    "bias": lambda module: module.gate_up_proj_bias.add_(1),
-    "new data": replace_data,
-    "new parameter": replace_parameter,
-    "state dict": lambda module: module.load_state_dict(
-        {name: -tensor for name, tensor in module.state_dict().items()}
-    ),
-}
+def through_pickle(model):
+    return pickle.loads(pickle.dumps(model))
 
 
 class State(TransformersTest):
@@ -44,25 +32,30 @@ class State(TransformersTest):
         self.model = self.build(*GPT_OSS)
         self.module = experts_of(self.model)[0]
 
-    @each(CHANGES)
-    def test_changed_weights(self, change):
-        self.check(self.module)
-        change(self.module)
-        self.check(self.module)
-
-    def test_changed_weights_in_inference_mode(self):
-        with torch.inference_mode():
-            module = experts_of(self.build(*GPT_OSS))[0]
-            self.check(module)
-            module.down_proj.neg_()
-            self.check(module)
-
     def test_packs_once(self):
-        self.check(self.module)
-        packing = self.module._moec
-        self.model.state_dict()
-        self.check(self.module, tokens=1)
-        self.assertIs(self.module._moec, packing)
+        inputs = self.routed(9)
+        self.module(*inputs)
+        packing = self.module._moec.packing
+        self.model.eval().requires_grad_(False).zero_grad()
+        self.assertEqual(str(self.module.down_proj.device), self.device)
+        self.assertEqual(self.module.down_proj.shape, (EXPERTS, 32, HIDDEN))
+        self.assertGreater(self.model.get_memory_footprint(), 0)
+        with torch.enable_grad():
+            self.model(torch.ones(1, 1, dtype=torch.long, device=self.device))
+        self.assertIs(self.module._moec.packing, packing)
+
+    def test_stops_packing_what_is_used_all_the_time(self):
+        packings, twin = 0, copy.deepcopy(self.module)
+        with self.falls_back("used too often"):
+            for _ in range(100):
+                self.assert_follows(self.module, twin)
+                packings += self.module._moec.packing is not None
+                self.module.down_proj.norm()
+        self.assertLess(packings, 20)
+        inputs = self.routed(1)
+        for _ in range(100):
+            self.module(*inputs)
+        self.assertIsNotNone(self.module._moec.packing)
 
     def test_training(self):
         optimizer = torch.optim.SGD(self.module.parameters(), lr=0.1)
@@ -95,37 +88,71 @@ class State(TransformersTest):
             self.module(x[:, :32], ids, weights)
 
     def test_saving_and_copying(self):
-        inputs = self.routed(9)
-        expected = self.module(*inputs)
-        self.model.save_pretrained(self.folder)
-        loaded = transformers.AutoModelForCausalLM.from_pretrained(self.folder)
-        for model in (loaded.to(self.device), copy.deepcopy(self.model)):
-            self.assert_near(experts_of(model)[0](*inputs), expected)
+        def through_folder(model):
+            model.save_pretrained(self.folder)
+            return transformers.AutoModelForCausalLM.from_pretrained(
+                self.folder, experts_implementation="moec", device_map=self.device
+            )
 
-    def test_unpack(self):
-        self.check(self.module)
-        layer = weakref.ref(self.module._moec._layer)
-        self.module.limit = 1.0
-        moec.transformers.unpack(self.model)
-        self.assertIsNone(layer())
+        inputs = self.routed(9)
+        expected = self.eager(self.module, *inputs)
+        for clone in (through_folder, copy.deepcopy, through_pickle):
+            self.assert_near(self.module(*inputs), expected)
+            other = experts_of(clone(self.model))[0]
+            self.assertIs(type(other.down_proj), torch.nn.Parameter)
+            self.assertEqual(str(other.down_proj.device), self.device)
+            self.assert_near(other(*inputs), expected)
+
+    def test_shallow_copy(self):
+        twin = copy.deepcopy(self.module)
+        self.assert_follows(self.module, twin)
+        other = copy.copy(self.module)
+        other.limit = 1.0
+        self.check(other)
+        self.assert_follows(self.module, twin)
+
+    @each(
+        {
+            "unpack": lambda model: moec.transformers.unpack(model),
+            "train": lambda model: model.train(),
+            "eager": lambda model: model.set_experts_implementation("eager"),
+            "move": lambda model: model.to(model.device),
+        }
+    )
+    def test_packed_weights_are_freed(self, action):
+        self.module(*self.routed(9))
+        packing = weakref.ref(self.module._moec.packing)
+        action(self.model)
+        self.assertIsNone(packing())
         for parameter in self.module.parameters():
             self.assertIs(type(parameter), torch.nn.Parameter)
             self.assertEqual(str(parameter.device), self.device)
-        self.check(self.module)
 
-    def test_discarded_originals(self):
-        inputs = self.routed(9)
-        expected = self.eager(self.module, *inputs)
-        original = weakref.ref(self.module.down_proj.untyped_storage())
-        moec.transformers.discard_originals(self.model)
-        for _ in range(2):
-            self.assert_near(self.module(*inputs), expected)
-        self.assertTrue(original() is None)
+    @each({"copied": GPT_OSS, "read in place": QWEN3})
+    def test_discarded_originals(self, family):
+        model = self.build(*family)
+        module, inputs = experts_of(model)[0], self.routed(9)
+        expected = self.eager(module, *inputs)
+        original = weakref.ref(module.down_proj.untyped_storage())
+        moec.transformers.discard_originals(model)
+        self.assert_near(module(*inputs), expected)
+        if family is GPT_OSS or self.on_gpu:
+            self.assertTrue(original() is None)
+        for use in (
+            lambda: model.save_pretrained(self.folder),
+            lambda: torch.save(model, io.BytesIO()),
+            lambda: torch.save(module.down_proj, io.BytesIO()),
+            lambda: pickle.dumps(model),
+            lambda: copy.deepcopy(model),
+            lambda: model.double(),
+            lambda: module.down_proj.data.zero_(),
+        ):
+            with self.refuses("discard_originals has freed them"):
+                use()
+            self.assert_near(module(*inputs), expected)
+        model.set_experts_implementation("eager")
         with self.refuses("discard_originals has freed them"):
-            self.model.save_pretrained(self.folder)
-        self.model.set_experts_implementation("eager")
-        with self.refuses("discard_originals has freed them"):
-            self.module(*inputs)
+            module(*inputs)
 
     def test_gpu_holds_one_copy(self):
         self.need_gpu()
@@ -137,29 +164,3 @@ class State(TransformersTest):
         before = torch.cuda.memory_allocated()
         module(*inputs)
         self.assertEqual(torch.cuda.memory_allocated(), before)
-
-    def test_compile(self):
-        """Nothing has run before, so the experts are packed during the trace."""
-        tokens = torch.randint(1, 32, (1, 5), device=self.device)
-        graphs = []
-        compiled = torch.compile(
-            lambda: self.model(tokens, use_cache=False).logits,
-            fullgraph=True,
-            backend=lambda graph, _: graphs.append(graph) or graph,
-        )
-        for count in (1, 2):
-            for _ in range(2):
-                self.assert_near(compiled(), self.model(tokens).logits, 1e-5)
-            self.assertEqual(len(graphs), count)
-            self.assertEqual(graphs[-1].code.count("torch.ops.moec."), 2)
-            self.module.down_proj.neg_()
-            with self.refuses("may have changed"):
-                compiled()
-            moec.transformers.unpack(self.model)
-
-    def test_compile_with_cuda_graphs(self):
-        self.need_gpu()
-        compiled = torch.compile(self.module, fullgraph=True, mode="reduce-overhead")
-        for _ in range(4):
-            inputs = self.routed(3)
-            self.assert_near(compiled(*inputs), self.eager(self.module, *inputs))

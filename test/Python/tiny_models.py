@@ -89,6 +89,11 @@ class TransformersTest(PackageTest):
         arrays = (each.detach().float().cpu().numpy() for each in (actual, expected))
         self.assert_close(*arrays, tolerance or self.tolerance)
 
+    def assert_follows(self, module, twin):
+        """Does not look at `module`'s parameters, which would unpack them."""
+        inputs = self.routed(9)
+        self.assert_near(module(*inputs), self.eager(twin, *inputs))
+
     def check(self, module, tokens=9, dtype=None, tolerance=None):
         inputs = self.routed(tokens, dtype)
         y = module(*inputs)

@@ -17,10 +17,10 @@ from ._ir import Body, UnsupportedError, Value, real
 Emitter = Callable[[range], Value]
 """Emits some columns of a tensor. Slices thus sink down to the projection."""
 
-_ROWS = 2
 _UNARY = {"abs", "exp", "log", "relu", "sigmoid", "silu", "sqrt", "tanh"}
 _BINARY = {"add", "sub", "mul", "div"}
 _COPIES = {"_to_copy", "alias", "clone", "detach"}
+_KEPT_TYPES = {None, torch.float64, torch.float32, torch.float16, torch.bfloat16}
 
 
 def _scale(body: Body, x: Value, factor: float, bias: float = 0) -> Value:
@@ -50,7 +50,7 @@ def _emit(
         case ("gelu", x):
             is_tanh = options.get("approximate") == "tanh"
             return body.unary("gelu" if is_tanh else "gelu_erf", x)
-        case (_, x) if op in _COPIES:
+        case (_, x) if op in _COPIES and options.get("dtype") in _KEPT_TYPES:
             copy: Value = x
             return copy
         case _ if options:
@@ -68,7 +68,9 @@ def _emit(
             return square if power == 2 else _binary(body, "mul", square, x)
         case ("clamp" | "hardtanh" | "clamp_min" | "clamp_max", x, *limits) if not any(
             isinstance(limit, Value) for limit in limits
-        ) and (op != "hardtanh" or len(limits) == 2):
+        ):
+            if op == "hardtanh":
+                limits += (-1, 1)[len(limits) :]
             bounds = [None, *limits] if op == "clamp_max" else [*limits, None, None]
             return _clamp(body, x, *bounds[:2])
     raise UnsupportedError(f"its activation uses torch's {op} in a way that moec lacks")
@@ -132,6 +134,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         return result
 
 
+def sample_rows(width: int) -> torch.Tensor:
+    return torch.zeros(2, width, dtype=torch.float32, device="cpu")
+
+
 def emit_activation(
     body: Body, function: Callable[[Any], Any], width: int, projection: Emitter
 ) -> Value:
@@ -139,7 +145,7 @@ def emit_activation(
     recorder = _Recorder(body)
     # Inference mode would hide the steps of composite ops such as chunk.
     with torch.inference_mode(False), torch.no_grad():
-        rows = torch.zeros(_ROWS, width, dtype=torch.float32, device="cpu")
+        rows = sample_rows(width)
         recorder.define(rows, projection)
         with recorder:
             result = function(rows)

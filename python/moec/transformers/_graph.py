@@ -9,13 +9,10 @@ import torch
 from ..torch import DTYPES
 from ._activation import emit_activation
 from ._ir import TOKENS, Body, UnsupportedError, Value
+from ._module import activation_of, parameter_names
+from ._tape import Tape
 
 _FLOATS = {DTYPES[name]: name for name in ("f32", "f16", "bf16")}
-
-
-def parameter_names(module: Any) -> list[str]:
-    matrices = ["gate_up_proj" if module.has_gate else "up_proj", "down_proj"]
-    return matrices + [f"{name}_bias" for name in matrices if module.has_bias]
 
 
 def _float_name(dtype: torch.dtype) -> str:
@@ -25,13 +22,12 @@ def _float_name(dtype: torch.dtype) -> str:
 
 
 class ExpertsGraph:
-    """`ir` is the layer, and `weights` are views of the module's parameters."""
+    """`ir` is the layer, `weights` are views of the module's parameters, and
+    `tape` tells whether the activation is still the one in the layer."""
 
     def __init__(
         self, module: Any, slots: int, x_type: torch.dtype, route_type: torch.dtype
     ) -> None:
-        if getattr(module, "has_post_expert_norm", False):
-            raise UnsupportedError("it normalises each expert's output")
         self._module = module
         self._body = body = Body()
         self.weights: dict[str, torch.Tensor] = {}
@@ -47,7 +43,8 @@ class ExpertsGraph:
         inputs = (x, self._ids, factors)
 
         rows = body.reshape(body.cast(x, "f32"), TOKENS, 1, hidden)
-        function = module._apply_gate if module.has_gate else module.act_fn
+        function = activation_of(module)
+        self.tape = Tape(function, up_rows)
         rows = emit_activation(body, function, up_rows, self._projection(up_name, rows))
         if rows.shape[-1] != width:
             raise UnsupportedError("its activation does not fit its down_proj")

@@ -1,18 +1,18 @@
-"""A module's experts as a layer, and the op that runs it."""
+"""A module's experts, compiled and bound."""
 
-import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .._cache import compile_cached
 from .._devices import parse_device
-from .._layer import Layer
 from .._native import Error
-from ..torch import launch, usable
-from . import _originals
-from ._graph import ExpertsGraph, parameter_names
+from ..torch import evaluate, launch, usable
+from . import _aliases, _parking
+from ._graph import ExpertsGraph
 from ._ir import UnsupportedError
+from ._module import activation_of, outline, parameter_names, require_understood
 
 # Longer batches than the workspace holds run in chunks.
 _MAX_TOKENS = 1 << 22
@@ -21,89 +21,104 @@ _WORKSPACE_LIMIT = 1 << 30
 Signature = tuple[torch.device, int, torch.dtype, torch.dtype]
 """The device, the number of slots, and the types of x and of the route weights."""
 
-_PACKINGS: "weakref.WeakValueDictionary[int, Packing]" = weakref.WeakValueDictionary()
 
-
-def _bind(module: Any, signature: Signature) -> Layer:
-    device, *ports = signature
+def _target_of(device: torch.device) -> str:
     if device.type not in ("cpu", "cuda"):
         raise UnsupportedError(f"it runs on {device.type}")
-    graph = ExpertsGraph(module, *ports)
     try:
-        target = parse_device(device).target()
+        return parse_device(device).target()
     except Error as error:
         raise UnsupportedError(str(error)) from None
-    limit = f"--workspace-limit={_WORKSPACE_LIMIT}"
-    artifact = compile_cached(graph.ir, target, _MAX_TOKENS, limit)
-    weights = {name: w.to(device).contiguous() for name, w in graph.weights.items()}
-    return artifact.bind(weights, device=device, threads=torch.get_num_threads())
+
+
+def _place(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _lies_in(weight: torch.Tensor, parameters: list[torch.nn.Parameter]) -> bool:
+    is_view = any(torch._C._is_alias_of(weight, each) for each in parameters)
+    is_usable = weight.is_cpu and weight.is_contiguous() and weight.data_ptr() % 4 == 0
+    return bool(is_view and is_usable)
 
 
 class Packing:
-    """Holds while the signature and the parameters stay as they are. It has either
-    a `key` for the op, or the `reason` why the module cannot be compiled."""
+    """The kernels either read the parameters where they lie, or a copy. Then the
+    parameters are parked, and `on_use` is called before anyone gets at them."""
 
-    def __init__(self, module: Any, signature: Signature) -> None:
+    def __init__(
+        self,
+        module: Any,
+        signature: Signature,
+        discards: bool,
+        on_use: Callable[[], None],
+    ) -> None:
         self.signature = signature
-        self.key: int | None = None
-        self.reason = ""
-        try:
-            _originals.watch(module)
-            self._layer = _bind(module, signature)
-        except UnsupportedError as error:
-            self.reason = str(error)
-            _originals.restore(module, signature[0])
-        else:
-            self.key = self._layer.key
-            _PACKINGS[self.key] = self
-            _originals.set_aside(module, signature[0])
-        self._parameters, self._names = module._parameters, parameter_names(module)
-        self._stamp = _originals.stamp(self._parameters, self._names)
+        device, *ports = signature
+        target = _target_of(device)
+        require_understood(module)
+        named = {name: module._parameters[name] for name in parameter_names(module)}
+        self._parameters = parameters = list(named.values())
+        # The graph's own views would count too.
+        aliased = [name for name, each in named.items() if _aliases.has_alias(each)]
+        graph = ExpertsGraph(module, *ports)
 
-    def is_current(self) -> bool:
-        return _originals.stamp(self._parameters, self._names) == self._stamp
+        def allow_copy() -> None:
+            if aliased:
+                raise UnsupportedError(
+                    f"a copy of its {aliased[0]} could go stale: something else, such "
+                    "as a state dict, a view or an array, shares that memory"
+                )
+
+        self.is_copy = device.type != "cpu" or not all(
+            _lies_in(weight, parameters) for weight in graph.weights.values()
+        )
+        if self.is_copy:
+            allow_copy()
+        limit = f"--workspace-limit={_WORKSPACE_LIMIT}"
+        artifact = compile_cached(graph.ir, target, _MAX_TOKENS, limit)
+        weights = {name: usable(w.to(device)) for name, w in graph.weights.items()}
+        layer = artifact.bind(weights, device=device, threads=torch.get_num_threads())
+        self._runner = layer._runner
+        packed_bytes = self._runner.context.packed_bytes
+        if any(packed_bytes(artifact.layers[0], i) for i in range(len(weights))):
+            self.is_copy = True
+            allow_copy()
+
+        self._tape, self._outline = graph.tape, outline(module)
+        self._places = None
+        if self.is_copy or discards:
+            for parameter in parameters:
+                _parking.park(parameter, discards, on_use)
+            # torch.compile checks a module's tensors only once their dict has changed.
+            module._parameters[""] = None
+            del module._parameters[""]
+        else:
+            self._places = list(map(_place, parameters))
+
+    def is_current(self, module: Any) -> bool:
+        if outline(module) != self._outline:
+            return False
+        if self._places is None:
+            has_weights = all(map(_parking.is_untouched, self._parameters))
+        else:
+            has_weights = list(map(_place, self._parameters)) == self._places
+        return has_weights and self._tape.matches(activation_of(module))
 
     def run(
         self, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor
     ) -> torch.Tensor:
         """Decoding waits for this code, so it checks only what the signature leaves
         open, and has the layer explain what is wrong."""
-        layer, (device, slots, _, _) = self._layer, self.signature
+        runner, (device, slots, _, _) = self._runner, self.signature
         tokens = x.shape[0]
         if not (
-            x.shape == (tokens, layer.inputs[0].shape[1])
+            x.shape == (tokens, runner.inputs[0].shape[1])
             and ids.shape == weights.shape == (tokens, slots)
             and ids.device == weights.device == device
         ):
-            return layer(x, ids, weights)
+            return evaluate(runner, (x, ids, weights))[0]
         x, ids, weights = usable(x), usable(ids), usable(weights)
         y = torch.empty_like(x)
         inputs = [x.data_ptr(), ids.data_ptr(), weights.data_ptr()]
-        launch(layer, tokens, inputs, [y.data_ptr()], y)
+        launch(runner, tokens, inputs, [y.data_ptr()], y)
         return y
-
-    def __reduce__(self) -> tuple[type[None], tuple[()]]:
-        """A copy of the module packs for itself."""
-        return type(None), ()
-
-
-def _run_experts(
-    key: int, x: torch.Tensor, ids: torch.Tensor, route_weights: torch.Tensor
-) -> torch.Tensor:
-    packing = _PACKINGS.get(key)
-    if packing is None or not packing.is_current():
-        raise Error(
-            "the experts' weights may have changed since this graph was compiled; "
-            "call moec.transformers.unpack(model) after changing them"
-        )
-    return packing.run(x, ids, route_weights)
-
-
-def _new_result(key: int, x: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
-    return torch.empty_like(x, memory_format=torch.contiguous_format)
-
-
-_library = torch.library.Library("moec", "FRAGMENT")
-_library.define("_experts(SymInt key, Tensor x, Tensor ids, Tensor weights) -> Tensor")
-_library.impl("_experts", _run_experts, "CompositeExplicitAutograd")
-torch.library.register_fake("moec::_experts", _new_result, lib=_library)
