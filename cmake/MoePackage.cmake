@@ -7,6 +7,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/moec)
 install(TARGETS moert EXPORT moec INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/include/moe/moert.h
+  ${PROJECT_SOURCE_DIR}/include/moe/ggml-export.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/moe)
 install(EXPORT moec NAMESPACE moec:: FILE moecRuntime.cmake
   DESTINATION ${package_dir})

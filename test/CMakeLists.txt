@@ -32,6 +32,11 @@ target_link_libraries(moe-test-extract PRIVATE MoeArtifact MoeSupport)
 moe_add_mlir_tool(moe-test-support-page Import/SupportPage.cpp
   LINK MoeImport MoeTarget)
 
+if(TARGET MoeGgmlProgram)
+  add_executable(moe-test-ggml-graphs Capture/Graphs.cpp)
+  target_link_libraries(moe-test-ggml-graphs PRIVATE MoeGgmlProgram)
+endif()
+
 find_package(GTest REQUIRED)
 moe_add_google_test(moe-test-tuning Tuning/SearchTest.cpp Tuning/TableTest.cpp
   LINK MoeTuning)

@@ -2,6 +2,6 @@ moe_add_mlir_library(MoeDriver
   Driver.cpp
   Serialize.cpp
   LINK MoeArtifact MoeEmit MoeKernToCPU MoeKernToNVVM MoeKernToROCDL
-    MoeModel
+    MoeImport
   MoePlanTransforms MoeToPlan MoeTransforms)
 target_compile_definitions(MoeDriver PRIVATE MOE_VERSION="${PROJECT_VERSION}")

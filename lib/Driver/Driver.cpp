@@ -7,7 +7,7 @@
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
 #include "moe/Emit/KernelCode.h"
-#include "moe/Model/Settings.h"
+#include "moe/Import/Source.h"
 
 using namespace mlir;
 
@@ -109,17 +109,20 @@ LogicalResult ArtifactWriter::add(ModuleOp plan, const Target &target) {
   return success();
 }
 
-void ArtifactWriter::addSettings(const Model &model, bool externalRouting) {
+LogicalResult ArtifactWriter::addSettings(ModuleOp module) {
+  Result<BlockSummaries> summaries = getSource(module);
+  if (!summaries)
+    return emitError(location, summaries.error().message);
   for (const auto &layer : artifact->executables.front()->layers)
-    for (const Setting &setting : readSettings(model, layer->index)) {
-      if (setting.isRouting && externalRouting)
-        continue;
+    for (auto &[key, value] :
+         (*summaries)[layer->index].toEntries(layer->index)) {
       schema::SettingT &noted = *artifact->settings.emplace_back(
           std::make_unique<schema::SettingT>());
       noted.layer = layer->index;
-      noted.key = setting.key;
-      noted.value = setting.value;
+      noted.key = key;
+      noted.value = value;
     }
+  return success();
 }
 
 FailureOr<std::vector<uint8_t>> ArtifactWriter::seal() const {

@@ -1,5 +1,6 @@
 // Tries a primitive for each node, and lets the verifier decide if it fits.
 
+#include "GgmlMemory.h"
 #include "GgmlOps.h"
 #include "GgmlShapes.h"
 #include "Signature.h"
@@ -17,7 +18,8 @@ public:
   Converter(ModuleOp module, const GgmlGraph &graph, const GgmlGraph &probe)
       : builder(module), tensors(graph.tensors),
         shapes(inferShapes(graph, probe)), values(tensors.size()),
-        function(addFunction(module, "graph", module.getLoc())) {}
+        memory(graph), function(addFunction(module, "graph", module.getLoc())) {
+  }
 
   void run();
 
@@ -25,6 +27,7 @@ private:
   RankedTensorType getType(size_t index, size_t minRank = 1);
   std::string makePortName(const std::string &name);
   Value getSource(GraphBuilder &graph, const GgmlTensor &node, size_t position);
+  Value checkCurrent(GraphBuilder &graph, size_t index, Value value);
   Value tryBuild(Type type, function_ref<Value()> build);
   Value convertView(GraphBuilder &graph, size_t index);
   Value convertNode(size_t index);
@@ -33,15 +36,11 @@ private:
   const std::vector<GgmlTensor> &tensors;
   std::vector<GgmlShape> shapes;
   std::vector<Value> values;
+  GgmlMemory memory;
   func::FuncOp function;
   llvm::StringMap<int> portNames;
 };
 } // namespace
-
-static bool isView(const GgmlTensor &tensor) {
-  return llvm::is_contained({"view", "permute", "transpose", "reshape"},
-                            StringRef(tensor.op));
-}
 
 static Type convertElementType(Builder &builder, StringRef name) {
   if (const Format *format = findFormat(name))
@@ -70,11 +69,22 @@ std::string Converter::makePortName(const std::string &name) {
 Value Converter::getSource(GraphBuilder &graph, const GgmlTensor &node,
                            size_t position) {
   size_t index = node.sources[position];
-  if (!tensors[index].isWeight)
-    return values[index];
   size_t minRank = node.op == "mul_mat_id" ? 3 : node.op == "add_id" ? 2 : 1;
-  return graph.make<WeightOp>(getType(index, minRank),
-                              builder.getStringAttr(tensors[index].name));
+  Value value =
+      tensors[index].isWeight
+          ? graph.make<WeightOp>(getType(index, minRank),
+                                 builder.getStringAttr(tensors[index].name))
+          : values[index];
+  // A view reads nothing yet.
+  return node.isView() ? value : checkCurrent(graph, index, value);
+}
+
+Value Converter::checkCurrent(GraphBuilder &graph, size_t index, Value value) {
+  if (!memory.isOutdated(index))
+    return value;
+  return graph.make<OpaqueOp>(
+      value.getType(), builder.getStringAttr("overwritten_through_a_view"),
+      value);
 }
 
 /// Keeps what `build` appends only if it is valid and gives `type`.
@@ -100,7 +110,7 @@ Value Converter::convertView(GraphBuilder &graph, size_t index) {
   RankedTensorType type = getType(index);
   SmallVector<int64_t> strides(view.strides.rend() - type.getRank(),
                                view.strides.rend());
-  for (const GgmlTensor *user = &view; isView(*user);) {
+  for (const GgmlTensor *user = &view; user->isView();) {
     size_t base = user->sources[0];
     int64_t offset =
         view.viewOffset.value_or(0) - tensors[base].viewOffset.value_or(0);
@@ -109,8 +119,10 @@ Value Converter::convertView(GraphBuilder &graph, size_t index) {
                                 offset, strides);
     };
     if (shapes[base].isContiguous && shapes[base].isStable)
-      if (Value result = tryBuild(type, build))
+      if (Value result = tryBuild(type, build)) {
+        memory.noteSameValue(index, base);
         return result;
+      }
     user = &tensors[base];
   }
   return {};
@@ -127,9 +139,11 @@ Value Converter::convertNode(size_t index) {
         [&](size_t position) { return getSource(graph, node, position); });
   };
 
+  if (node.isView())
+    memory.noteSameValue(index, node.sources[0]);
   Value result;
   if (shapes[index].isStable)
-    result = isView(node) && node.op != "reshape"
+    result = node.isView() && node.op != "reshape"
                  ? convertView(graph, index)
                  : tryBuild(type, [&] {
                      return buildPrimitive(graph, node, type, getSources());
@@ -138,35 +152,43 @@ Value Converter::convertNode(size_t index) {
     result = graph.make<OpaqueOp>(type, builder.getStringAttr(node.op),
                                   getSources());
   result.getDefiningOp()->setAttr(kNameAttr, name);
-  if (!node.viewOffset || isView(node) || node.sources.empty())
+  memory.noteWrite(index);
+  std::optional<size_t> overwritten = memory.findOverwritten(index);
+  if (!overwritten)
     return result;
 
   // Whatever reads the overwritten tensor from here on sees the result.
-  bool writesLast = node.op == "set_rows" || node.op == "cpy";
-  Value &overwritten =
-      values[writesLast ? node.sources.back() : node.sources[0]];
-  if (overwritten && overwritten.getType() == type)
-    overwritten = result;
+  if (values[*overwritten] && values[*overwritten].getType() == type) {
+    values[*overwritten] = result;
+    memory.noteSameValue(*overwritten, index);
+  }
   return result;
 }
 
 void Converter::run() {
+  for (auto [index, tensor] : llvm::enumerate(tensors))
+    if (!tensor.isWeight)
+      values[index] =
+          tensor.op == "none"
+              ? addArgument(function, makePortName(tensor.name), getType(index))
+              : convertNode(index);
+
   SmallVector<std::string> names;
   SmallVector<Value> results;
+  GraphBuilder graph(&function.front(), function.getLoc());
   for (auto [index, tensor] : llvm::enumerate(tensors)) {
-    if (tensor.isWeight)
-      continue;
-    values[index] =
-        tensor.op == "none"
-            ? addArgument(function, makePortName(tensor.name), getType(index))
-            : convertNode(index);
     if (tensor.op != "none" &&
         (tensor.isOutput || index + 1 == tensors.size())) {
       names.push_back(makePortName(tensor.name));
-      results.push_back(values[index]);
+      results.push_back(checkCurrent(graph, index, values[index]));
     }
   }
   setResults(function, names, results);
+
+  // These became part of a sigmoid.
+  for (SiluOp silu : llvm::make_early_inc_range(function.getOps<SiluOp>()))
+    if (silu->use_empty())
+      silu.erase();
 }
 
 OwningOpRef<ModuleOp> convertGgmlGraph(MLIRContext &context,

@@ -4,8 +4,11 @@
 #include "Signature.h"
 #include "mlir/IR/IRMapping.h"
 #include "moe/Dialect/Moe/MoeOps.h"
-#include "moe/Import/Architecture.h"
 #include "moe/Import/GgmlGraph.h"
+#include "moe/Model/Architecture.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <map>
 
@@ -14,7 +17,7 @@ using namespace mlir;
 namespace moe {
 
 namespace {
-/// The ops of a block that its weights' names identify.
+/// The ops by which a block is found.
 struct Landmarks {
   Operation *router = nullptr;
   Operation *idTable = nullptr;
@@ -22,26 +25,62 @@ struct Landmarks {
 };
 } // namespace
 
-static std::map<int64_t, Landmarks> findBlocks(func::FuncOp graph) {
-  std::map<int64_t, Landmarks> blocks;
-  for (WeightOp weight : graph.getOps<WeightOp>()) {
-    StringRef name = weight.getName();
-    int64_t layer = 0;
-    if (!name.consume_front("blk.") || name.consumeInteger(10, layer))
-      continue;
-    for (Operation *user : weight->getUsers()) {
-      if (name == ".ffn_gate_inp.weight")
-        blocks[layer].router = user;
-      else if (name == ".ffn_gate_tid2eid.weight")
-        blocks[layer].idTable = user;
-      else if (name.starts_with(".ffn_") && name.ends_with("_exps.weight") &&
-               getShape(weight).size() == 3)
-        blocks[layer].expertProducts.push_back(user);
-    }
+/// The nearest dense product that `scores` comes from, or null.
+static Operation *findRouter(Value scores) {
+  llvm::SmallSetVector<Value, 16> reached;
+  reached.insert(scores);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (isa_and_present<MulMatOp>(op))
+      return op;
+    if (op && !isa<OpaqueOp, MulMatIdOp>(op))
+      reached.insert_range(op->getOperands());
   }
-  std::erase_if(
-      blocks, [](auto &entry) { return entry.second.expertProducts.empty(); });
-  return blocks;
+  return nullptr;
+}
+
+static void findRouting(Value ids, Landmarks &block) {
+  auto lookUp = ids.getDefiningOp<GetRowsOp>();
+  if (!lookUp || !lookUp.getSource().getDefiningOp<WeightOp>()) {
+    block.router = findRouter(ids);
+    return;
+  }
+  // The router then only weighs the experts that the table names.
+  block.idTable = lookUp;
+  for (Operation *user : ids.getUsers())
+    if (auto weights = dyn_cast<GetRowsOp>(user); weights && !block.router)
+      block.router = findRouter(weights.getSource());
+}
+
+static WeightOp getFirstWeight(const Landmarks &block) {
+  return block.expertProducts.front()->getOperand(0).getDefiningOp<WeightOp>();
+}
+
+/// A block has two or more products by the same ids. One that runs again with
+/// the same weights counts once.
+static std::map<int64_t, Landmarks> findBlocks(func::FuncOp graph) {
+  llvm::MapVector<Value, Landmarks> byIds;
+  for (MulMatIdOp product : graph.getOps<MulMatIdOp>())
+    if (product->getOperand(0).getDefiningOp<WeightOp>())
+      byIds[product.getIds()].expertProducts.push_back(product);
+
+  std::map<int64_t, Landmarks> byName, byPosition;
+  llvm::StringSet<> weights;
+  bool areNamed = true;
+  for (auto &[ids, block] : byIds) {
+    StringRef name = getFirstWeight(block).getName();
+    if (block.expertProducts.size() < 2 || !weights.insert(name).second)
+      continue;
+    findRouting(ids, block);
+    byPosition.emplace(byPosition.size(), block);
+    // Further experts of a layer join the block of its first.
+    if (uint16_t layer = 0;
+        name.consume_front("blk.") && !name.consumeInteger(10, layer))
+      byName.emplace(layer, block);
+    else
+      areNamed = false;
+  }
+  return areNamed ? byName : byPosition;
 }
 
 /// Goes back from the experts' input, through the steps that belong to the
@@ -136,14 +175,15 @@ static Value copyOps(func::FuncOp graph, const Landmarks &landmarks, Value x,
 
 static LogicalResult copyBlock(func::FuncOp graph, const Landmarks &landmarks,
                                float ownScale, func::FuncOp function) {
-  if (!isa_and_present<MulMatOp>(landmarks.router) ||
-      !llvm::all_of(landmarks.expertProducts, llvm::IsaPred<MulMatIdOp>))
+  if (!landmarks.router)
     return failure();
   auto first = cast<MulMatIdOp>(landmarks.expertProducts.front());
   Value x = findHiddenState(first.getInput(), landmarks.router->getOperand(1));
   IRMapping copies;
   Value y = copyOps(graph, landmarks, x, function, copies);
-  if (!y || !copies.contains(first.getResult()))
+  if (!y || !llvm::all_of(landmarks.expertProducts, [&](Operation *product) {
+        return copies.contains(product->getResult(0));
+      }))
     return failure();
   setResults(function, {"y", "ids"},
              {skipResidualSteps(y, ownScale), copies.lookup(first.getIds())});
@@ -169,7 +209,8 @@ Status cutOutBlocks(ModuleOp module) {
     if (failed(copyBlock(graph, landmarks, ownScale,
                          addLayerFunction(module, layer))))
       return makeError("the block of layer ", layer, " has an op or an input ",
-                       "that is not supported; capture it without --blocks");
+                       "that is not supported; without --blocks, the IR shows "
+                       "it as moe.opaque or as an argument");
   graph.erase();
   return {};
 }

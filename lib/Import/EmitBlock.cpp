@@ -120,7 +120,6 @@ static Value addShared(GraphBuilder &graph, const ExpertBlock &block,
                       graph.applyGain(input, block.shared.inputGain));
   shared = graph.applyNorm(shared, block.shared.outputNorm, block.normEpsilon);
   if (block.sharedGate) {
-    // For qwen2moe llama.cpp has silu(x) / x here, which is NaN for a zero row.
     Value logit = graph.project(block.sharedGate, input);
     shared = graph.make<MulOp>(shared, graph.apply<SigmoidOp>(logit));
   }

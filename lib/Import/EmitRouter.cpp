@@ -22,15 +22,16 @@ static Value emitLogits(GraphBuilder &graph, const ExpertBlock &block,
   return graph.project(block.router.logits, input);
 }
 
-static Value emitScores(GraphBuilder &graph, Gating gating, Value logits) {
+static Value emitScores(GraphBuilder &graph, GatingFunction gating,
+                        Value logits) {
   switch (gating) {
-  case Gating::Softmax:
+  case GatingFunction::Softmax:
     return graph.apply<SoftMaxOp>(logits);
-  case Gating::Sigmoid:
+  case GatingFunction::Sigmoid:
     return graph.apply<SigmoidOp>(logits);
-  case Gating::SqrtSoftplus:
+  case GatingFunction::SqrtSoftplus:
     return graph.apply<SqrtOp>(graph.apply<SoftplusOp>(logits));
-  case Gating::TopKSoftmax:
+  case GatingFunction::TopKSoftmax:
     break;
   }
   return logits;
@@ -90,7 +91,7 @@ Routing emitRouter(GraphBuilder &graph, const ExpertBlock &block, Value input,
 
   Value weights = graph.make<GetRowsOp>(
       graph.reshape(scores, {kTokens, block.experts, 1}), ids);
-  if (router.gating == Gating::TopKSoftmax) {
+  if (router.gating == GatingFunction::TopKSoftmax) {
     weights =
         graph.apply<SoftMaxOp>(graph.reshape(weights, {kTokens, block.used}));
     weights = graph.reshape(weights, {kTokens, block.used, 1});

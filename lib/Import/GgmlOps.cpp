@@ -59,6 +59,9 @@ static Value buildUnary(GraphBuilder &graph, const GgmlTensor &node, Type type,
     return graph.make<ArgsortOp>(input, node.parameters[0]
                                             ? SortOrder::Descending
                                             : SortOrder::Ascending);
+  // ggml leaves their order open.
+  if (node.op == "top_k")
+    return graph.topK(input, node.extents[0]);
   if (node.op == "soft_max" && first == 1 && second == 0)
     return graph.apply<SoftMaxOp>(input);
   if (node.op == "pool_1d" && isMaximumOfRow(node, input))
@@ -79,6 +82,10 @@ Value buildPrimitive(GraphBuilder &graph, const GgmlTensor &node, Type type,
     return buildUnary(graph, node, type, sources[0]);
   if (node.op == "set_rows" && sources.size() == 3)
     return graph.apply<SetRowsOp>(sources[2], sources[0], sources[1]);
+  // llama.cpp spells a sigmoid silu(x) / x, which would be NaN at zero.
+  if (auto silu = sources[0].getDefiningOp<SiluOp>();
+      silu && node.op == "div" && silu.getInput() == sources[1])
+    return graph.apply<SigmoidOp>(sources[1]);
   // ggml also multiplies activations by each other.
   if (node.op.starts_with("mul_mat") && !sources[0].getDefiningOp<WeightOp>())
     return {};

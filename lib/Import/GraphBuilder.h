@@ -1,7 +1,9 @@
 #ifndef MOE_LIB_IMPORT_GRAPHBUILDER_H
 #define MOE_LIB_IMPORT_GRAPHBUILDER_H
 
-#include "Block.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Model/Block.h"
 
 namespace moe {
 
@@ -53,6 +55,10 @@ struct Routing {
 /// `tokens` is null unless the router has a table of ids.
 Routing emitRouter(GraphBuilder &graph, const ExpertBlock &block,
                    mlir::Value input, mlir::Value tokens);
+
+/// Appends the layer's function.
+void emitBlock(mlir::ModuleOp module, const ExpertBlock &block,
+               bool externalRouting);
 
 } // namespace moe
 

@@ -1,11 +1,11 @@
 #include "moe/Import/Import.h"
 
-#include "Block.h"
-#include "LayerReader.h"
+#include "GraphBuilder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "moe/Import/GgmlGraph.h"
+#include "moe/Import/Source.h"
 #include "moe/Support/Layers.h"
 #include "moe/Support/MappedFile.h"
 #include "llvm/Support/SourceMgr.h"
@@ -22,61 +22,30 @@ static Error noSuchLayer(const std::string &path, int64_t layer,
                    "; its MoE layers are ", formatLayers(layers));
 }
 
-static Result<Architecture> getArchitecture(const Model &model) {
-  Result<std::string> name = model.getString("general.architecture");
-  MOE_TRY(name);
-  const Architecture *architecture = findArchitecture(*name);
-  if (!architecture)
-    return makeError(
-        "'", model.getPath(), "' has the unsupported architecture '", *name,
-        "'; 'moe-import --list-architectures' names the ", "supported ones");
-  if (model.findMetadata("prism.hadamard.version"))
-    return makeError("'", model.getPath(), "' has Hadamard transforms folded ",
-                     "into its weights, which is not supported");
-
-  Architecture block = *architecture;
-  // Transformers normalises as the config says.
-  if (model.isCheckpoint())
-    block.features |= Architecture::NormKey | Architecture::NormAddsEpsilon;
-  return block;
-}
-
-static Result<std::vector<int64_t>> findLayers(const Model &model,
-                                               const Architecture &architecture,
-                                               std::optional<int64_t> only) {
-  LayerReader reader(model, architecture.name, 0);
-  int64_t count = reader.integer("block_count", 1, maxLayers);
-  MOE_TRY(reader.getStatus());
-  std::vector<int64_t> layers;
-  for (int64_t layer = 0; layer < count; ++layer)
-    if (hasExperts(model, layer))
-      layers.push_back(layer);
-  if (layers.empty())
-    return makeError("'", model.getPath(), "' is a dense model: none of its ",
-                     count, " layers has experts");
-  if (only && !llvm::is_contained(layers, *only))
-    return noSuchLayer(model.getPath(), *only, layers);
-  return only ? std::vector{*only} : layers;
-}
-
 Result<Module> importModel(MLIRContext &context, const Model &model,
                            const ImportOptions &options) {
   context.loadDialect<MoeDialect, func::FuncDialect>();
-  Result<Architecture> architecture = getArchitecture(model);
+  Result<Architecture> architecture = readArchitecture(model);
   MOE_TRY(architecture);
-  Result<std::vector<int64_t>> layers =
-      findLayers(model, *architecture, options.layer);
+  Result<std::vector<int64_t>> layers = findExpertLayers(model, *architecture);
   MOE_TRY(layers);
+  if (options.layer && !llvm::is_contained(*layers, *options.layer))
+    return noSuchLayer(model.getPath(), *options.layer, *layers);
+  if (options.layer)
+    *layers = {*options.layer};
 
   Module module = ModuleOp::create(UnknownLoc::get(&context));
   module.get()->setAttr(kArchitectureAttr,
                         StringAttr::get(&context, architecture->name));
+  BlockSummaries summaries;
   for (int64_t layer : *layers) {
     Result<ExpertBlock> block =
         readBlock(model, *architecture, layer, options.externalRouting);
     MOE_TRY(block);
     emitBlock(*module, *block, options.externalRouting);
+    summaries[layer] = summarizeBlock(*block);
   }
+  setSource(*module, summaries);
   if (failed(verify(*module)))
     return makeError("'", model.getPath(), "' gives an invalid graph");
   return module;
@@ -149,9 +118,14 @@ Result<Module> loadModule(MLIRContext &context, const std::string &path,
   if (isGraphFile(path)) {
     Result<Module> module = readGgmlGraph(context, path);
     MOE_TRY(module);
+    if (options.blocks)
+      MOE_TRY(cutOutBlocks(**module));
     MOE_TRY(applyOptions(**module, path, options));
     return module;
   }
+  if (options.blocks)
+    return makeError("--blocks is for a .ggml.json file, which '", path,
+                     "' is not");
   if (isIrFile(path))
     return parseModule(context, path, options);
   Result<std::unique_ptr<Model>> model = Model::open(path);

@@ -1,9 +1,11 @@
 find_package(Threads REQUIRED)
 moe_add_library(MoeModel
-  GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Model.cpp Settings.cpp TensorData.cpp
+  GgmlTypes.cpp GgufFile.cpp GgufModel.cpp Json.cpp Model.cpp TensorData.cpp
   Transpose.cpp
-  Checkpoint/Blocks.cpp Checkpoint/Config.cpp Checkpoint/FolderModel.cpp
-  Checkpoint/Int4.cpp Checkpoint/Json.cpp Checkpoint/Matrices.cpp
+  Block/Architectures.cpp Block/FindBlocks.cpp Block/LayerReader.cpp
+  Block/ReadBlock.cpp Block/Summary.cpp
+  Checkpoint/BareModel.cpp Checkpoint/Blocks.cpp Checkpoint/Config.cpp
+  Checkpoint/FolderModel.cpp Checkpoint/Int4.cpp Checkpoint/Matrices.cpp
   Checkpoint/ModelTypes.cpp Checkpoint/Quantization.cpp
   Checkpoint/Safetensors.cpp Checkpoint/SmallFloats.cpp
   LINK MoeFormat MoeSupport Threads::Threads)

@@ -2,6 +2,7 @@
 
 #include "GgmlTypes.h"
 #include "moe/Format/Format.h"
+#include "moe/Model/FileText.h"
 #include "moe/Support/Checked.h"
 #include "moe/Support/Shape.h"
 
@@ -133,13 +134,13 @@ static Status readMetadata(Cursor &cursor, GgufFile &file) {
     for (uint64_t i = 0; i < count && !cursor.truncated; ++i)
       value.bytes = cursor.readString();
   } else {
-    return makeError("is corrupt: key '", *key, "' has value type ",
+    return makeError("is corrupt: key '", printable(*key), "' has value type ",
                      value.type);
   }
   if (cursor.truncated)
     return truncatedHeader();
   if (!file.metadata.emplace(*key, value).second)
-    return makeError("repeats the metadata key '", *key, "'");
+    return makeError("repeats the metadata key '", printable(*key), "'");
   return {};
 }
 
@@ -148,7 +149,7 @@ static Result<TensorRecord> readTensorRecord(Cursor &cursor) {
   MOE_TRY(name);
   auto rank = cursor.read<uint32_t>();
   if (rank > maxRank)
-    return makeError("is corrupt: tensor '", *name, "' has ", rank,
+    return makeError("is corrupt: tensor '", printable(*name), "' has ", rank,
                      " dimensions");
   std::vector<int64_t> shape(rank);
   for (uint32_t axis = rank; axis-- > 0;)
@@ -159,8 +160,8 @@ static Result<TensorRecord> readTensorRecord(Cursor &cursor) {
     return truncatedHeader();
   bool negative = std::ranges::any_of(shape, [](int64_t n) { return n < 0; });
   if (negative || record.offset < 0 || !Checked::product(shape).get())
-    return makeError("is corrupt: the shape or offset of tensor '", *name,
-                     "' does not fit 63 bits");
+    return makeError("is corrupt: the shape or offset of tensor '",
+                     printable(*name), "' does not fit 63 bits");
   return record;
 }
 
@@ -179,11 +180,11 @@ static Result<ModelTensor> locateTensor(const TensorRecord &record, Bytes file,
   GgmlType type = describeGgmlType(record.type);
   if (!record.shape.empty() ? record.shape.back() % type.blockSize != 0
                             : type.blockSize != 1)
-    return makeError("is corrupt: the rows of tensor '", record.name, "' ",
-                     formatShape(record.shape), " do not fill ", type.name,
-                     " blocks of ", type.blockSize);
+    return makeError("is corrupt: the rows of tensor '", printable(record.name),
+                     "' ", formatShape(record.shape), " do not fill ",
+                     type.name, " blocks of ", type.blockSize);
   if (record.offset % alignment != 0)
-    return makeError("is corrupt: tensor '", record.name,
+    return makeError("is corrupt: tensor '", printable(record.name),
                      "' is not aligned to ", alignment, " bytes");
 
   int64_t elements = Checked::product(record.shape).get().value_or(0);
@@ -191,12 +192,12 @@ static Result<ModelTensor> locateTensor(const TensorRecord &record, Bytes file,
   std::optional<int64_t> start = (dataStart + record.offset).get();
   std::optional<int64_t> end = (dataStart + record.offset + size).get();
   if (!start || !end)
-    return makeError("is corrupt: tensor '", record.name,
+    return makeError("is corrupt: tensor '", printable(record.name),
                      "' ends beyond 2^63 bytes");
   if (*end > std::ssize(file))
-    return makeError("is truncated: tensor '", record.name, "' ends at byte ",
-                     *end, ", but the file has ", file.size(),
-                     "; download it again");
+    return makeError("is truncated: tensor '", printable(record.name),
+                     "' ends at byte ", *end, ", but the file has ",
+                     file.size(), "; download it again");
   return ModelTensor{std::string(record.name), record.shape, type.name,
                      findFormatByGgmlType(record.type),
                      TensorData(file.data() + *start, *end - *start)};
@@ -209,8 +210,8 @@ static Status checkDisjoint(std::vector<ModelTensor> &tensors) {
   for (size_t i = 1; i < tensors.size(); ++i)
     if (tensors[i - 1].data.data() + tensors[i - 1].data.size() >
         tensors[i].data.data())
-      return makeError("is corrupt: tensors '", tensors[i - 1].name, "' and '",
-                       tensors[i].name, "' overlap");
+      return makeError("is corrupt: tensors '", printable(tensors[i - 1].name),
+                       "' and '", printable(tensors[i].name), "' overlap");
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include "GgufModel.h"
 
 #include "GgufFile.h"
+#include "moe/Model/FileText.h"
 
 #include <filesystem>
 #include <iomanip>
@@ -16,9 +17,8 @@ public:
 
   Status load();
 
-  const ModelTensor *findTensor(std::string_view name) const override {
-    auto found = tensors.find(name);
-    return found == tensors.end() ? nullptr : &found->second;
+  std::vector<std::string> listKeys(std::string_view prefix) const override {
+    return listNames(shards.front().metadata, prefix);
   }
 
   std::optional<Metadata> findMetadata(std::string_view key,
@@ -31,7 +31,6 @@ private:
   Status addLaterShards(int64_t count);
 
   std::vector<GgufFile> shards;
-  std::map<std::string, ModelTensor, std::less<>> tensors;
 };
 } // namespace
 
@@ -50,7 +49,8 @@ Status GgufModel::addShard(const std::string &path) {
     return makeError("'", path, "' ", shard.error().message);
   for (const ModelTensor &tensor : shard->tensors)
     if (!tensors.emplace(tensor.name, tensor).second)
-      return makeError("'", path, "' repeats the tensor '", tensor.name, "'");
+      return makeError("'", path, "' repeats the tensor '",
+                       printable(tensor.name), "'");
   shards.push_back(std::move(*shard));
   return {};
 }

@@ -1,8 +1,10 @@
 #include "moe/Model/Model.h"
 
+#include "Checkpoint/BareModel.h"
 #include "Checkpoint/FolderModel.h"
 #include "GgufModel.h"
 #include "moe/Format/Format.h"
+#include "moe/Model/FileText.h"
 #include "moe/Support/Shape.h"
 
 #include <algorithm>
@@ -25,7 +27,9 @@ Result<std::unique_ptr<Model>> Model::open(const std::string &path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
     return checkpoint::openFolder(path);
-  if (path.ends_with(".safetensors") || path.ends_with(".json"))
+  if (path.ends_with(".safetensors"))
+    return checkpoint::openBareFile(path);
+  if (path.ends_with(".json"))
     return makeError("'", path, "' names one file of a Hugging Face model; ",
                      "give the folder that holds it");
   return openGgufModel(path);
@@ -35,6 +39,15 @@ Result<std::span<const uint8_t>> Model::mapFile(const std::string &path) {
   Result<MappedFile> file = MappedFile::open(path);
   MOE_TRY(file);
   return files.emplace_back(*file).bytes();
+}
+
+const ModelTensor *Model::findTensor(std::string_view name) const {
+  auto found = tensors.find(name);
+  return found == tensors.end() ? nullptr : &found->second;
+}
+
+std::vector<std::string> Model::listTensors(std::string_view prefix) const {
+  return listNames(tensors, prefix);
 }
 
 void Model::releasePages() const {
@@ -78,13 +91,14 @@ static Result<T> getMetadata(const Model &model, std::string_view key,
   if (!value && fallback)
     return *fallback;
   if (!value)
-    return makeError("'", model.getPath(), "' has no metadata key '", key, "'");
+    return makeError("'", model.getPath(), "' has no metadata key '",
+                     printable(key), "'");
   if (const T *exact = std::get_if<T>(&*value))
     return *exact;
   if constexpr (std::is_floating_point_v<T>)
     if (const int64_t *integer = std::get_if<int64_t>(&*value))
       return static_cast<T>(*integer);
-  return makeError("metadata key '", key, "' in '", model.getPath(),
+  return makeError("metadata key '", printable(key), "' in '", model.getPath(),
                    "' is not ", expected);
 }
 

@@ -61,6 +61,8 @@ moe_status moe_layer_bind_memory(moe_context *context, uint32_t index,
       MOE_CHECK(MOE_BAD_ARGUMENT, tensor);
       given.push_back(*tensor);
     }
+    MOE_CHECK(MOE_BAD_WEIGHTS,
+              checkSameBlock(**context->context->artifact, index, given));
     return bindLayer(context->context, index, given, layer);
   });
 }

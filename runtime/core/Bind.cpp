@@ -2,6 +2,7 @@
 
 #include "core/Layer.h"
 #include "core/Loader.h"
+#include "moe/Model/FileText.h"
 
 using namespace moe;
 using namespace moe::runtime;
@@ -33,7 +34,8 @@ Layer::bind(const std::shared_ptr<Context> &context, const schema::Layer &entry,
     }
     auto copy = loader.load(*weights[i], data);
     if (!copy)
-      return makeError("cannot load ", entry.tensors()->Get(i)->str(), ": ",
+      return makeError("cannot load ",
+                       printable(entry.tensors()->Get(i)->string_view()), ": ",
                        copy.error().message);
     layer->weights.push_back(copy->get());
     layer->weightCopies.push_back(std::move(*copy));

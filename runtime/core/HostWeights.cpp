@@ -1,7 +1,8 @@
 #include "core/HostWeights.h"
 
 #include "moe/Format/Format.h"
-#include "moe/Model/Settings.h"
+#include "moe/Model/BlockSummary.h"
+#include "moe/Model/FileText.h"
 #include "moe/Model/Transpose.h"
 #include "moe/Support/Shape.h"
 
@@ -28,12 +29,14 @@ static Result<TensorData> select(const ModelTensor &tensor,
   }
   if (tensor.typeName != weight.format()->string_view() ||
       !tensor.hasShape(shape))
-    return makeError("tensor ", tensor.name, " is ", tensor.typeName, " ",
-                     formatShape(tensor.shape), ", but the artifact expects ",
-                     weight.format()->str(), " ", formatShape(shape));
+    return makeError("tensor ", printable(tensor.name), " is ", tensor.typeName,
+                     " ", formatShape(tensor.shape),
+                     ", but the artifact expects ", weight.format()->str(), " ",
+                     formatShape(shape));
   if (tensor.data.size() % parts || tensor.data.size() / parts != partBytes)
-    return makeError("tensor ", tensor.name, " has ", tensor.data.size(),
-                     " bytes, but its type and shape take ", parts * partBytes);
+    return makeError("tensor ", printable(tensor.name), " has ",
+                     tensor.data.size(), " bytes, but its type and shape take ",
+                     parts * partBytes);
   return tensor.data.slice(slice ? slice->first() * partBytes : 0,
                            weightBytes(weight));
 }
@@ -45,9 +48,9 @@ static Result<TensorData> transposed(const TensorData &data,
   std::vector<int64_t> shape = shapeOf(weight);
   const Format &format = *storageFormat(weight);
   if (shape.size() < 2 || format.blockSize != 1 || format.blockBytes < 2)
-    return makeError("tensor ", name, " cannot be column-major: that takes a ",
-                     "matrix of floats, and it is ", format.name, " ",
-                     formatShape(shape));
+    return makeError(
+        "tensor ", printable(name), " cannot be column-major: that takes a ",
+        "matrix of floats, and it is ", format.name, " ", formatShape(shape));
   int64_t rows = shape.end()[-2];
   int64_t columns = shape.back();
   int size = format.blockBytes;
@@ -81,36 +84,56 @@ static Result<HostWeights> collect(const schema::Executable &executable,
 }
 
 static Error mismatch(const Model &model, const Error &cause) {
-  return makeError(model.getPath(),
-                   " does not match the artifact: ", cause.message,
-                   "; compile this model");
+  return makeError(
+      model.getPath(), " does not match the artifact: ", cause.message,
+      model.isBare() ? "; for a Hugging Face model, give its whole folder"
+                     : "; compile this model");
 }
 
-static Status checkSettings(const schema::Artifact &artifact, uint32_t layer,
-                            const Model &model) {
-  if (!artifact.settings())
-    return {};
-  for (const Setting &given : readSettings(model, layer))
-    for (const schema::Setting *compiled : *artifact.settings())
-      if (compiled->layer() == layer &&
-          compiled->key()->string_view() == given.key &&
-          compiled->value() != given.value)
-        return mismatch(model, makeError("its ", given.key, " is ", given.value,
-                                         ", not ", compiled->value()));
-  return {};
+/// Nothing for a graph that names no architecture.
+static std::optional<CompiledBlock>
+findCompiledBlock(const schema::Artifact &artifact, uint32_t index) {
+  const schema::Executable &executable = *artifact.executables()->Get(0);
+  const auto &layers = *executable.layers();
+  auto layer = std::find_if(
+      layers.begin(), layers.end(),
+      [&](const schema::Layer *entry) { return entry->index() == index; });
+  if (!artifact.architecture() || layer == layers.end())
+    return std::nullopt;
+
+  BlockSummary::Entries entries;
+  if (artifact.settings())
+    for (const schema::Setting *setting : *artifact.settings())
+      if (setting->layer() == index)
+        entries.emplace_back(setting->key()->str(), setting->value());
+  CompiledBlock block{artifact.architecture()->str(), index,
+                      BlockSummary::fromEntries(entries, index)};
+  for (const flatbuffers::String *name : *layer->tensors())
+    block.weights.insert(name->str());
+  for (const schema::Weight *weight :
+       *executable.programs()->Get(layer->program())->weights())
+    block.isLaterSlice |= weight->slice() && weight->slice()->first() > 0;
+  return block;
 }
 
 Status runtime::checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
                                const Model &model) {
-  if (!artifact.architecture())
-    return {};
-  // Equal tensors do not make equal blocks: the name implies the gating.
-  Result<std::string> architecture = model.getString("general.architecture");
-  MOE_TRY(architecture);
-  if (*architecture != artifact.architecture()->string_view())
-    return mismatch(model, makeError("its architecture is ", *architecture,
-                                     ", not ", artifact.architecture()->str()));
-  return checkSettings(artifact, layer, model);
+  std::optional<CompiledBlock> block = findCompiledBlock(artifact, layer);
+  Status same = block ? block->checkModel(model) : Status();
+  return same ? same : mismatch(model, same.error());
+}
+
+Status runtime::checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
+                               std::span<const moe_tensor> tensors) {
+  std::vector<std::string> names;
+  for (const moe_tensor &tensor : tensors)
+    if (tensor.name)
+      names.emplace_back(tensor.name);
+  std::optional<CompiledBlock> block = findCompiledBlock(artifact, layer);
+  Status same = block ? block->checkTensorNames(names) : Status();
+  return same ? same
+              : makeError("the list of tensors does not match the artifact: ",
+                          same.error().message);
 }
 
 Result<HostWeights>
@@ -121,7 +144,7 @@ runtime::findWeights(const schema::Executable &executable,
                   const schema::Weight &weight) -> Result<TensorData> {
     const ModelTensor *tensor = model->findTensor(name);
     if (!tensor)
-      return makeError("tensor ", name, " is missing");
+      return makeError("tensor ", printable(name), " is missing");
     return select(*tensor, weight, /*hasAllExperts=*/true);
   };
   auto found = collect(executable, layer, find);
@@ -151,12 +174,12 @@ Result<TensorData> runtime::readWeight(const schema::Weight &weight,
   Result<TensorData> data = select(tensor, weight, hasAllExperts);
   MOE_TRY(data);
   if (given.first_expert != first)
-    return makeError("tensor ", given.name, " starts at expert ",
+    return makeError("tensor ", printable(given.name), " starts at expert ",
                      given.first_expert, ", not ", first);
   if (!given.column_major)
     return data;
   if (hasAllExperts && weight.shape()->size() < 3)
-    return makeError("tensor ", given.name,
+    return makeError("tensor ", printable(given.name),
                      " is column-major, so its slice of "
                      "experts is not contiguous; give only the slice");
   return transposed(*data, weight, given.name);
@@ -173,7 +196,7 @@ Result<HostWeights> runtime::findWeights(const schema::Executable &executable,
                   const schema::Weight &weight) -> Result<TensorData> {
     auto given = std::ranges::find(tensors, name, &moe_tensor::name);
     if (given == tensors.end())
-      return makeError("tensor ", name, " is missing");
+      return makeError("tensor ", printable(name), " is missing");
     return readWeight(weight, *given);
   };
   return collect(executable, layer, find);

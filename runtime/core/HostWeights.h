@@ -15,9 +15,12 @@ struct HostWeights {
   std::shared_ptr<const void> owner;
 };
 
-/// Compares what the tensors do not show: the architecture and the settings.
+/// Compares what the weights do not show: the architecture, the settings, and
+/// whether the block has more tensors.
 Status checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
                       const Model &model);
+Status checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
+                      std::span<const moe_tensor> tensors);
 
 /// The weight's bytes in a caller's tensor, whatever its name. Reads no data.
 Result<TensorData> readWeight(const schema::Weight &weight,

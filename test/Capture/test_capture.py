@@ -68,14 +68,10 @@ class Capture(ExecutionTest):
     def test_blocks_are_the_imported_ones(self, name):
         model = self.write(name)
         ir = self.tool("moe-capture", model, "--blocks")
-        ops = count_ops(ir)
-        if name == "qwen2moe":
-            # The importer spells the shared gate's silu(x) / x as a sigmoid.
-            ops["sigmoid"] = ops.pop("silu")
-            del ops["div"]
-        self.assertEqual(ops, count_ops(self.tool("moe-import", model)))
+        self.assertEqual(count_ops(ir), count_ops(self.tool("moe-import", model)))
         ports = ["x", "router_input"] if name == "smallthinker" else ["x"]
         inputs = {port: self.normal(9, HIDDEN) for port in ports}
+        inputs["x"][4] = 0
         for layer in MODELS[name].moe_layers:
             flags = [f"--layer={layer}", f"--weights={model}"]
             captured, imported = (
@@ -92,6 +88,28 @@ class Capture(ExecutionTest):
         compiled = replace(self.compile(ir, 40, weights=model), source=model)
         compiled.check({"x": self.normal(40, HIDDEN)}, tokens=[1], layer=1)
 
+    @each({"known": {}, "known to llama.cpp alone": {"expert_novelty": 1}})
+    def test_blocks_refuse_another_model(self, keys):
+        def write(**changes):
+            blocks = replace(MODELS["llama"].blocks, **changes)
+            model = replace(MODELS["llama"], blocks=blocks, keys=keys)
+            return model.write("llama", self.new_path(".gguf"))
+
+        own = write()
+        compiled = self.compile(self.tool("moe-capture", own, "--blocks"), 1)
+        flags = [
+            compiled.path,
+            "--layer=1",
+            "--input",
+            self.save(self.normal(1, HIDDEN)),
+        ]
+        flags += ["--output=y.npy", "--weights"]
+        if settings.compile_only():
+            self.skipTest("compiled, and not run")
+        self.tool("moe-run", *flags, own)
+        self.assert_refuses("exps.scale", "moe-run", *flags, write(expert_scales=True))
+        self.assert_refuses("used_count is 2, not 3", "moe-run", *flags, write(used=2))
+
     def test_views_and_strides_are_kept(self):
         ir = self.tool("moe-capture", self.write("deepseek2"))
         self.assertRegex(ir, r'moe.view .* strides \[64, 4\] .*"ffn_moe_topk-1"')
@@ -104,10 +122,12 @@ class Capture(ExecutionTest):
             "llama", self.new_path(".gguf")
         )
         unknown = MODELS["llama"].write("unheard-of", self.new_path(".gguf"))
+        escaping = MODELS["llama"].write("\x1b[2J", self.new_path(".gguf"))
         aborts = replace(MODELS["llama"], keys={"expert_used_count": 9})
         for message, arguments in {
             "attn_norm": [incomplete],
             "unheard-of": [unknown],
+            r"^[^\x1b]*\\x1b\[2J[^\x1b]*$": [escaping],
             "gave up.*n_expert_used": [aborts.write("llama", self.new_path(".gguf"))],
             "--tokens is 0": [path, "--tokens=0"],
             "No such file": ["missing.gguf"],

@@ -37,6 +37,18 @@ SAME = {
     "whole floats": with_keys(hidden_size=64.0),
     "null sections": with_keys(text_config=None, quantization_config=None),
     "flag as a number": with_keys(norm_topk_prob=1),
+    "keys of published models": with_keys(
+        experts_per_token=2,
+        router_aux_loss_coef=0.001,
+        router_jitter_noise=0.01,
+        output_router_logits=False,
+        moe_layer_freq=1,
+        mlp_only_layers=[3],
+        top_k=50,
+    ),
+    "keys that change nothing": with_keys(
+        routed_scaling_factor=1.0, n_group=1, scoring_func="softmax", swiglu_limit=None
+    ),
 }
 
 REFUSED = {
@@ -56,9 +68,18 @@ REFUSED = {
     "more experts": (with_keys(num_local_experts=8), r"gate.weight.*implies \[8, 64\]"),
     "other width": (with_keys(moe_intermediate_size=64), r"experts.0.gate_proj.*\[32"),
     "a string": (with_keys(hidden_size="64"), 'hidden_size = "64"'),
-    "infinite": (with_keys(hidden_size=math.inf), "hidden_size = .Infinity"),
+    "infinite": (with_keys(hidden_size=math.inf), "hidden_size = Infinity"),
     "flag as a word": (with_keys(norm_topk_prob="false"), "true or false"),
     "activation": (with_keys(hidden_act="gelu"), 'hidden_act "gelu"'),
+    "unknown setting": (with_keys(moe_router_softcap=30), "moe_router_softcap = 30"),
+    "unknown flag": (with_keys(use_expert_bias=False), "use_expert_bias = false"),
+    "another's clamp": (with_keys(swiglu_limit=7), "setting swiglu_limit = 7"),
+    "another's scale": (with_keys(routed_scaling_factor=2.5), "2.5; expected 1"),
+    "another's scores": (with_keys(scoring_func="sigmoid"), "scoring_func = .sigmoid"),
+    "another's groups": (with_keys(n_group=2), "n_group = 2"),
+    "fixed norm": (with_keys(model_type="qwen3_5_moe", norm_topk_prob=False), "prob"),
+    "escaped": (with_keys(**{"moe\x1b": 1}), r"moe\\x1b = 1"),
+    "many values": (lambda _: b'{"a":[' + b"0," * 4_000_000, "4000000 JSON values"),
 }
 
 
@@ -81,6 +102,10 @@ QUANTIZATIONS = {
     ),
     "stray zeros": (PackedInt4(32, False), schemes({}), "zero_point'.*no place"),
     "act-order": (Int4(), {"desc_act": True}, "act-order is not supported"),
+    "unknown key": (Int4(), {"rotation": "hadamard"}, 'rotation = "hadamard"'),
+    "marlin flag": (Int4(), {"is_marlin_format": True}, "is_marlin_format = true"),
+    "module's symmetry": (Int4(), {"dynamic": {"+:.*": {"sym": True}}}, "sym of its"),
+    "unknown in a scheme": (PackedInt4(32), schemes({"shift": 1}), "shift = 1"),
     "8 bits": (Int4(), {"bits": 8}, "bits = 8; expected 4"),
     "marlin": (Int4(), {"checkpoint_format": "marlin"}, 'checkpoint_format "marlin"'),
     "other groups": (Int4(), {"group_size": 32}, "qzeros' of shape"),
@@ -141,6 +166,35 @@ class Config(ToolTest):
         model.tensors[BLOCK + "shared_expert.up_proj.bias"] = zeros
         self.check(model, model.write(self.new_path("")))
 
+    @each(
+        {
+            "zero points that borrow": Int4("gptq", 32),
+            "symmetric, 7 stored": Int4("gptq", 32, symmetric_zero=7),
+            "symmetric, 8 stored": Int4("gptq", 32, symmetric_zero=8),
+            "symmetric version 2": Int4("gptq_v2", 32, symmetric_zero=8),
+        }
+    )
+    def test_gptq_zero_points(self, storage):
+        model = Checkpoint(storage, **SMALL)
+        model.config["quantization_config"].update(
+            damp_percent=0.01,
+            dynamic={"-:.*attn.*": {}, "+:.*lm_head": {"bits": 8}},
+            is_marlin_format=False,
+            meta={"quantizer": ["gptqmodel"]},
+            model_name_or_path=None,
+            pack_dtype="int32",
+            static_groups=False,
+            true_sequential=True,
+        )
+        self.check(model, model.write(self.new_path("")))
+
+    def test_asymmetric_weights_declared_symmetric(self):
+        model = Checkpoint(Int4("gptq", 32), **SMALL)
+        model.config["quantization_config"]["sym"] = True
+        files = ["--input", self.save(self.normal(1, 64)), "--output=y.npy"]
+        folder = model.write(self.new_path(""))
+        self.assert_refuses("qzeros.*sym = true", "moe-ref", folder, *files)
+
     def test_quantization_beside_the_text_config(self):
         model = Checkpoint(Fp8(), **SMALL)
         quantization = model.config.pop("quantization_config")
@@ -158,7 +212,7 @@ class Config(ToolTest):
 
     @each(
         {
-            "scale": ({"routed_scaling_factor": math.inf}, "factor = .Infinity"),
+            "scale": ({"routed_scaling_factor": math.inf}, "factor = Infinity"),
             "groups": ({"n_group": 3}, "n_group = 3.*divide 4 experts"),
             "scores": ({"scoring_func": "softmax"}, 'scoring_func "softmax"'),
         }

@@ -149,6 +149,16 @@ class Folders(ToolTest):
         self.model.tensors[BLOCK + name] = self.model.tensors[ROUTER]
         self.refuses(f"{name}', for which .* no place", self.write())
 
+    @each(["0.router.per_expert_scale", "0.shared_expert.w", "1.moe.experts.0.w1"])
+    def test_block_tensor_under_another_module(self, name):
+        self.model.config["num_hidden_layers"] = 2
+        self.model.tensors[f"model.layers.{name}"] = self.model.tensors[ROUTER]
+        self.refuses(f"{name}', for which .* no place", self.write())
+
+    def test_names_are_escaped_and_cut(self):
+        self.model.tensors[BLOCK + "\x1b" + "x" * 999] = self.model.tensors[ROUTER]
+        self.refuses(r"mlp.\\x1bx{50,120}\.\.\.'", self.write())
+
     @each(["experts.3.up_proj.weight", "shared_expert_gate.weight", "gate.weight"])
     def test_missing_tensor(self, name):
         del self.model.tensors[BLOCK + name]

@@ -1,7 +1,7 @@
 // Prints docs/supported.md from the tables that the compiler itself uses.
 
 #include "moe/Format/Format.h"
-#include "moe/Import/Architecture.h"
+#include "moe/Model/Architecture.h"
 #include "moe/Model/ModelType.h"
 #include "moe/Target/Target.h"
 #include "llvm/ADT/StringExtras.h"
@@ -22,6 +22,12 @@ static std::string listFeatures(
     if (architecture.has(feature))
       parts.push_back(label);
   return llvm::join(parts, ", ");
+}
+
+static const char *getName(GatingFunction gating) {
+  constexpr const char *names[] = {"softmax", "sigmoid", "topk_softmax",
+                                   "sqrt_softplus"};
+  return names[static_cast<int>(gating) - 1];
 }
 
 static const char *getActivationName(const Architecture &architecture) {
@@ -53,7 +59,7 @@ static void printArchitectures() {
   for (const Architecture &row : allArchitectures())
     outs() << formatv(
         "| `{0}` | {1} | {2} | {3} | {4} |\n", row.name,
-        listFeatures(row, row.gating ? stringifyGating(*row.gating) : "by key",
+        listFeatures(row, row.gating ? getName(*row.gating) : "by key",
                      {{Norm, "normalised"},
                       {SelectionBias, "bias"},
                       {RankLogits, "ranks logits"},

@@ -44,9 +44,36 @@ REFUSED = {
     "no tensor 'blk.0.ffn_gate_exps.weight'": replace(TINY, gated=False),
     "ffn_down_shexp.weight.*no place": replace(TINY, shared_width=32),
     "exp_probs_b.bias.*no place": replace(TINY, selection_bias=True),
-    "ffn_gate_exps.bias.*no place": replace(TINY, biases=True),
+    "ffn_down_exps.bias.*no place": replace(TINY, biases=True),
     "ffn_latent_down.weight.*no place": replace(TINY, latent=32),
+    "key 'qwen3moe.expert_capacity'": tiny(expert_capacity=4),
+    "key 'qwen3moe.router_temperature'": tiny(router_temperature=0.5),
+    "hidden_activation = 'gelu'": tiny(hidden_activation="gelu"),
+    "norm_top_k_prob = 0": tiny(norm_top_k_prob=False),
 }
+
+UNREAD = [
+    ("llama", "ffn_gate_inp.per_expert_scale"),
+    ("llama", "ffn_down_exps.zero"),
+    ("llama", "ffn_up_exps.weight.lora_a"),
+    ("llama", "ffn_gate_shexp.weight"),
+    ("llama", "ffn_down.weight"),
+    ("llama", "ffn_latent_in.weight"),
+    ("llama", "exp_probs_b.scale"),
+    ("llama", "moe.router.temperature"),
+    ("qwen35moe", "ffn_up_exps.weight"),
+    ("gemma4", "ffn_gate_inp.per_expert_scale"),
+    ("kimi-k3", "ffn_routed_up.weight"),
+]
+
+# What llama.cpp loads beside the block, in one architecture or another.
+BESIDE = [
+    *("attn_norm.weight", "attn_v_exps.weight", "nextn.eh_proj.weight"),
+    *("ffn_norm.weight", "ffn_norm.bias", "ffn_norm_ada_up.weight"),
+    *("post_ffw_norm.weight", "hc_ffn_fn.weight", "loop_ffn_ctrl_gain.weight"),
+    *("ffn_res_score.weight", "ffn_res_query.weight", "ffn_post_conv.weight"),
+    *("ffn_up_exps.input_scale", "exp_probs_b_vl.bias"),
+]
 
 
 class Metadata(ToolTest):
@@ -59,6 +86,58 @@ class Metadata(ToolTest):
     def test_refusal(self, message):
         path = REFUSED[message].write(self.new_path(".gguf"))
         self.assert_refuses(message, "moe-import", path, "-o", "a.mlir")
+
+    @each({f"{family} {name}": (family, name) for family, name in UNREAD})
+    def test_tensor_that_is_not_read(self, case):
+        family, name = case
+        extra = {f"blk.0.{name}": Tensor.of(np.ones(8))}
+        path = FAMILIES[family].write(self.new_path(".gguf"), extra)
+        self.assert_refuses(f"'blk.0.{name}'.*no place", "moe-import", path)
+
+    def test_what_lies_beside_the_block(self):
+        keys = {
+            "attention.value_expert_count": 4,
+            "vision.hidden_activation": "gelu",
+            "moe_every_n_layers": 1,
+            "router_logit_softcapping": 30.0,
+            "hidden_activation": "silu",
+            "norm_top_k_prob": True,
+        }
+        model = replace(tiny(**keys), more_tensors=dict.fromkeys(BESIDE, (32,)))
+        self.assertEqual(self.imported(model), self.imported(TINY))
+        dense = dict.fromkeys(["ffn_up.weight", "ffn_norm_exps.weight"], (32,))
+        arctic = tiny("arctic")
+        self.assertEqual(
+            self.imported(replace(arctic, more_tensors=dense)), self.imported(arctic)
+        )
+
+    def test_external_routing_leaves_the_rest_to_the_caller(self):
+        more = replace(TINY, shared_width=32, selection_bias=True)
+        self.assertNotIn("shexp", self.imported(more, "--routing=external"))
+        path = replace(TINY, biases=True).write(self.new_path(".gguf"))
+        self.assert_refuses("exps.bias", "moe-import", path, "--routing=external")
+
+    def test_gemma_as_ollama_names_it(self):
+        model, inputs = FAMILIES["gemma4"], {"x": self.normal(5, 128)}
+        tensors, outputs = model.tensors(), []
+        scale = tensors.pop("blk.0.ffn_down_exps.scale")
+        for name in ("ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale"):
+            named = tensors | {f"blk.0.{name}": scale}
+            path = write_gguf(self.new_path(".gguf"), model.metadata(), named)
+            outputs.append(self.evaluate("moe-ref", [path], inputs, ["y"])["y"])
+        np.testing.assert_array_equal(*outputs)
+
+    def test_file_text_is_escaped_and_cut(self):
+        text = "\x1b[2J\n" + "x" * 9999
+        message = r"^[ -~]*\\x1b\[2J\\x0ax{50,120}\.\.\.[ -~]*$"
+        for model in (
+            tiny(text),
+            tiny(**{f"expert{text}": 1}),
+            tiny(hidden_activation=text),
+            replace(TINY, more_tensors={f"ffn{text}": (32,)}),
+        ):
+            path = model.write(self.new_path(".gguf"))
+            self.assert_refuses(message, "moe-import", path)
 
     def test_folded_hadamard_transforms_are_refused(self):
         metadata = TINY.metadata() | {"prism.hadamard.version": 1}

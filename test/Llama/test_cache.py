@@ -82,11 +82,11 @@ class GraphFiles(ToolTest):
                 "unknown type": {"type": "q9"},
                 "not positive": {"extents": [0, -1, 1, 1]},
                 "out of range": {"extents": [2**62, -1, 1, 1]},
-                "4 integers at tensor 1.strides": {"strides": [4]},
+                'tensor 1 has a wrong "strides"': {"strides": [4]},
                 "opaque": {"op": "rope"},
             }.items()
         }
-        texts |= {"computes nothing": "[]", "list": "{}", "brackets": "[" * 99_999}
+        texts |= {"computes nothing": "[]", "list": "{}", "nested": "[" * 99_999}
         flags = [f"--target={settings.target()}", "-o", "a.moe"]
         for message, text in texts.items():
             self.assert_refuses(message, "moe-compile", self.save_graph(text), *flags)

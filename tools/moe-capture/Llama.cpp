@@ -1,5 +1,6 @@
 #include "Llama.h"
 
+#include "moe/Model/FileText.h"
 #include "llvm/ADT/DenseMap.h"
 
 #include <llama-cpp.h>
@@ -57,15 +58,19 @@ private:
 };
 } // namespace
 
+/// llama.cpp's messages quote the file as it is.
+constexpr size_t maxLogSize = 500;
+
 [[noreturn]] static void exitWith(const char *message) {
   llvm::errs() << "moe-capture: error: llama.cpp gave up on the model: "
-               << message << '\n';
+               << printable(message, maxLogSize) << '\n';
   std::_Exit(1);
 }
 
 static void printErrors(ggml_log_level level, const char *text, void *) {
   if (level == GGML_LOG_LEVEL_ERROR)
-    llvm::errs() << text;
+    llvm::errs() << printable(llvm::StringRef(text).rtrim(), maxLogSize)
+                 << '\n';
 }
 
 static llama_model_ptr loadHeaders(const std::string &path) {

@@ -4,6 +4,7 @@
 #include "LlvmTool.h"
 #include "mlir/IR/Verifier.h"
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Import/Source.h"
 #include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
 #include "llvm/Support/CommandLine.h"
@@ -30,6 +31,19 @@ struct Options {
 };
 } // namespace
 
+static void noteSource(mlir::ModuleOp module, const Model &model) {
+  BlockSummaries summaries;
+  for (mlir::Operation &function : *module.getBody()) {
+    int64_t layer =
+        function.getAttrOfType<mlir::IntegerAttr>(kLayerAttr).getInt();
+    Result<BlockSummary> resolved =
+        summarizeBlock(model, layer, /*externalRouting=*/false);
+    summaries[layer] =
+        resolved ? *resolved : summarizeStatedBlock(model, layer);
+  }
+  setSource(module, summaries);
+}
+
 static Status run(const Options &options) {
   uint32_t tokens = options.tokens;
   if (tokens < 1 || tokens > maxTokens)
@@ -46,8 +60,10 @@ static Status run(const Options &options) {
   auto module = convertGgmlGraph(context, graphs->front(), graphs->back());
   module.get()->setAttr(kArchitectureAttr,
                         mlir::StringAttr::get(&context, *architecture));
-  if (options.blocks)
+  if (options.blocks) {
     MOE_TRY(cutOutBlocks(*module));
+    noteSource(*module, **model);
+  }
   if (mlir::failed(mlir::verify(*module)))
     return makeError("the graph of '", options.model, "' is not valid IR");
 

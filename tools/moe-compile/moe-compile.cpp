@@ -7,7 +7,6 @@
 #include "moe/Driver/Progress.h"
 #include "moe/Import/ImportFlags.h"
 #include "moe/InitAll.h"
-#include "moe/Model/Model.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
@@ -217,7 +216,7 @@ static mlir::LogicalResult addTarget(ArtifactWriter &writer,
   return writer.add(*plan, *options.target);
 }
 
-static Result<std::string> makeArtifact(mlir::ModuleOp module, Options &flags,
+static Result<std::string> makeArtifact(mlir::ModuleOp module,
                                         CompileOptions options,
                                         const Targets &targets) {
   ArtifactWriter writer(module, options);
@@ -230,11 +229,8 @@ static Result<std::string> makeArtifact(mlir::ModuleOp module, Options &flags,
     // Fusion is the same for every target.
     options.fusion.remarks = false;
   }
-  if (!isIrFile(flags.model)) {
-    Result<std::unique_ptr<Model>> model = Model::open(flags.model);
-    MOE_TRY(model);
-    writer.addSettings(**model, flags.import.get().externalRouting);
-  }
+  if (failed(writer.addSettings(module)))
+    return Error{};
   auto file = writer.seal();
   if (failed(file))
     return Error{};
@@ -278,7 +274,7 @@ static Status run(Options &options) {
   MOE_TRY(options.plugins.runBeforeFusion(**module));
   Result<std::string> contents =
       options.emit == Product::Artifact
-          ? makeArtifact(**module, options, *compileOptions, *targets)
+          ? makeArtifact(**module, *compileOptions, *targets)
           : makeText(**module, options.emit, *compileOptions,
                      *targets->front());
   showProgress("");

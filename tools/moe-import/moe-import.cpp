@@ -1,8 +1,8 @@
 // Writes a model's expert blocks as unfused `moe` IR.
 
 #include "LlvmTool.h"
-#include "moe/Import/Architecture.h"
 #include "moe/Import/ImportFlags.h"
+#include "moe/Model/Architecture.h"
 #include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
 #include "llvm/Support/CommandLine.h"

@@ -11,7 +11,6 @@
 
 namespace moe {
 
-class Model;
 namespace schema {
 struct ArtifactT;
 } // namespace schema
@@ -47,7 +46,7 @@ public:
   /// Generates the machine code for a result of `lowerToPlan`.
   mlir::LogicalResult add(mlir::ModuleOp plan, const Target &target);
   /// After `add`, notes the layers' settings, so that binding can compare them.
-  void addSettings(const Model &model, bool externalRouting);
+  mlir::LogicalResult addSettings(mlir::ModuleOp module);
   mlir::FailureOr<std::vector<uint8_t>> seal() const;
 
 private:

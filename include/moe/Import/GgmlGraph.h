@@ -28,6 +28,12 @@ struct GgmlTensor {
   bool isContiguous;
   bool isWeight;
   bool isOutput;
+
+  /// It computes nothing, and shows its source's memory in another shape.
+  bool isView() const {
+    return op == "view" || op == "permute" || op == "transpose" ||
+           op == "reshape";
+  }
 };
 
 struct GgmlGraph {
@@ -42,12 +48,13 @@ mlir::OwningOpRef<mlir::ModuleOp> convertGgmlGraph(mlir::MLIRContext &context,
                                                    const GgmlGraph &graph,
                                                    const GgmlGraph &probe);
 
-/// Converts a .ggml.json file, in which the ggml plug-in describes one block.
+/// Converts a .ggml.json file, as moe/ggml-export.h and the plug-in write it.
 Result<mlir::OwningOpRef<mlir::ModuleOp>>
 readGgmlGraph(mlir::MLIRContext &context, const std::string &path);
 
 /// Replaces a converted graph by one function for each of its expert blocks,
-/// with the ports that `importModel` gives them.
+/// with the ports that `importModel` gives them. A block's layer is the N of
+/// its weights' "blk.N.", or else its position.
 Status cutOutBlocks(mlir::ModuleOp module);
 
 } // namespace moe

@@ -18,6 +18,8 @@ struct ImportOptions {
   std::optional<int64_t> layer;
   /// The caller gives ids and weights, and gets the routed experts' sum alone.
   bool externalRouting = false;
+  /// Of a .ggml.json file, only the expert blocks.
+  bool blocks = false;
 };
 
 /// One function for each layer, spelled as llama.cpp spells the block.
@@ -28,7 +30,8 @@ importModel(mlir::MLIRContext &context, const Model &model,
 /// Whether `loadModule` takes `path` for IR, and not for a model.
 bool isIrFile(llvm::StringRef path);
 
-/// Imports a model or parses a .mlir file. The module is verified.
+/// Imports a model or a .ggml.json file, or parses a .mlir file.
+/// The module is verified.
 Result<mlir::OwningOpRef<mlir::ModuleOp>>
 loadModule(mlir::MLIRContext &context, const std::string &path,
            const ImportOptions &options = {});

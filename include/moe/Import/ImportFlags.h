@@ -19,10 +19,14 @@ public:
             llvm::cl::values(
                 clEnumValN(Routing::Internal, "internal", "The model's router"),
                 clEnumValN(Routing::External, "external", "The caller")),
-            llvm::cl::cat(category)) {}
+            llvm::cl::cat(category)),
+        blocks("blocks",
+               llvm::cl::desc("Only the expert blocks of a .ggml.json graph"),
+               llvm::cl::cat(category)) {}
 
   ImportOptions get() const {
-    ImportOptions options{.externalRouting = routing == Routing::External};
+    ImportOptions options{.externalRouting = routing == Routing::External,
+                          .blocks = blocks};
     if (layer.getNumOccurrences())
       options.layer = layer;
     return options;
@@ -33,6 +37,7 @@ private:
 
   llvm::cl::opt<int64_t> layer;
   llvm::cl::opt<Routing> routing;
+  llvm::cl::opt<bool> blocks;
 };
 
 } // namespace moe

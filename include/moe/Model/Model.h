@@ -7,6 +7,7 @@
 #include "moe/Support/MappedFile.h"
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -34,13 +35,15 @@ struct ModelTensor {
   bool hasShape(std::span<const int64_t> expected) const;
 };
 
+using ModelTensors = std::map<std::string, ModelTensor, std::less<>>;
+
 class Model {
 public:
   /// Booleans are integers. `monostate` is any value that is none of the rest.
   using Metadata = std::variant<std::monostate, int64_t, double, std::string>;
 
-  /// Opens a GGUF file, the first shard of a split one, or a Hugging Face
-  /// folder. Reads headers only.
+  /// Opens a GGUF file, the first shard of a split one, a Hugging Face folder,
+  /// or a .safetensors file. Reads headers only.
   static Result<std::unique_ptr<Model>> open(const std::string &path);
 
   virtual ~Model() = default;
@@ -49,8 +52,14 @@ public:
   /// Whether transformers defines the block's numerics, and not llama.cpp.
   virtual bool isCheckpoint() const { return false; }
 
+  /// Whether it has tensors alone, under any names, and describes no block.
+  virtual bool isBare() const { return false; }
+
   /// Null if there is no such tensor.
-  virtual const ModelTensor *findTensor(std::string_view name) const = 0;
+  const ModelTensor *findTensor(std::string_view name) const;
+  /// The names that start with `prefix`, without it.
+  std::vector<std::string> listTensors(std::string_view prefix) const;
+  virtual std::vector<std::string> listKeys(std::string_view prefix) const = 0;
   /// A tensor that must exist, have `shape`, and be of a type with a format.
   Result<const ModelTensor *> getTensor(std::string_view name,
                                         std::span<const int64_t> shape) const;
@@ -75,6 +84,18 @@ protected:
 
   /// Maps a file for as long as the model lives.
   Result<std::span<const uint8_t>> mapFile(const std::string &path);
+
+  template <typename Map>
+  static std::vector<std::string> listNames(const Map &map,
+                                            std::string_view prefix) {
+    std::vector<std::string> names;
+    for (auto next = map.lower_bound(prefix);
+         next != map.end() && next->first.starts_with(prefix); ++next)
+      names.emplace_back(next->first.substr(prefix.size()));
+    return names;
+  }
+
+  ModelTensors tensors;
 
 private:
   std::string path;

@@ -242,8 +242,11 @@ Status BlockPresenter::present() {
     for (const char *part : {"experts.", "gate.", "router."})
       if (finder.hasPrefix(layerPrefix + name + part))
         block = layerPrefix + name;
+  // A block under other names must not pass for a dense layer.
+  static constexpr const char *expertTensors[] = {"*expert*", "*moe*",
+                                                  "*router*"};
   if (block.empty())
-    return {};
+    return finder.checkAllTaken(layerPrefix, expertTensors);
 
   MOE_TRY(presentRouter());
   if (hasMatrices(finder, block + "input_linear.weight"))
@@ -258,10 +261,7 @@ Status BlockPresenter::present() {
   if (config.sharedWidth > 0)
     MOE_TRY(presentShared());
 
-  // To ignore a bias, an adapter or another expert would be to guess.
-  for (const char *name : blockNames)
-    MOE_TRY(finder.checkAllTaken(layerPrefix + name));
-  return finder.checkAllTaken(layerPrefix + "shared_mlp.");
+  return finder.checkAllTaken(layerPrefix, blockTensors);
 }
 
 Result<ModelTensors> presentBlocks(const Config &config,

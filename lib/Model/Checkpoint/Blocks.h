@@ -6,8 +6,6 @@
 
 namespace moe::checkpoint {
 
-using ModelTensors = std::map<std::string, ModelTensor, std::less<>>;
-
 /// Every expert block's tensors, with the names and layouts that a GGUF gives
 /// them. Reads no data, and the result points only into the files. An error's
 /// message continues a sentence that starts with the folder's name.

@@ -1,6 +1,7 @@
 #include "Config.h"
 
 #include "Section.h"
+#include "moe/Model/Architecture.h"
 
 namespace moe::checkpoint {
 
@@ -74,7 +75,8 @@ static void readBlock(const Section &text, Config &config) {
   set("embedding_length", config.hidden);
   set("expert_count", config.experts);
   set("expert_used_count",
-      text.count("num_experts_per_tok", 1, std::min(config.experts, maxUsed)));
+      readAliased(text, {"num_experts_per_tok", "experts_per_token"},
+                  std::min(config.experts, maxUsed)));
   if (type.has(NormKey))
     set("expert_weights_norm",
         int64_t{text.flag("norm_topk_prob", type.has(NormByDefault))});
@@ -97,18 +99,55 @@ static void readBlock(const Section &text, Config &config) {
     }
   }
 
-  if (!type.has(GptOss)) {
-    text.choice("hidden_act", {"silu", "swish"});
+  text.choice("hidden_act", {"silu", "swish"});
+  if (!type.has(GptOss))
     return;
-  }
   for (auto [key, value] :
        {std::pair("swiglu_alpha", 1.702F), std::pair("swiglu_limit", 7.0F)})
     if (static_cast<float>(text.positive(key, value)) != value)
       text.reject(key, value);
 }
 
+/// Transformers ignores these keys for this family, and other engines obey
+/// them. So they may only repeat what the family does anyway.
+static void checkFixedRouter(const Section &text, const ModelType &type) {
+  auto require = [&](const char *key, const Json &fixed) {
+    if (text.has(key) && *text.find(key) != fixed)
+      text.reject(key, fixed, ", since ", type.name, " has no such choice");
+  };
+  bool isSigmoid =
+      findArchitecture(type.architecture)->gating == GatingFunction::Sigmoid;
+  if (!type.has(NormKey))
+    require("norm_topk_prob", !isSigmoid);
+  // Without groups it means nothing.
+  text.find("topk_group");
+  if (type.has(GroupedRouter))
+    return;
+  require("scoring_func", isSigmoid ? "sigmoid" : "softmax");
+  require("topk_method", "greedy");
+  require("routed_scaling_factor", 1);
+  text.count("n_group", 0, 1, 1);
+}
+
+/// Python writes `Infinity` and `NaN`, which JSON lacks, into the configs of
+/// Mamba layers. The words are replaced even in strings: none that is read has
+/// them.
+static Result<Json> parsePythonJson(std::string_view text) {
+  if (text.size() > maxJsonBytes)
+    return parseJsonObject(text);
+  std::string replaced;
+  for (std::string_view word : {"Infinity", "NaN"}) {
+    std::string next;
+    for (size_t at = 0; (at = text.find(word)) != std::string_view::npos;
+         text.remove_prefix(at + word.size()))
+      next.append(text, 0, at).append(notFinite);
+    text = replaced = std::move(next.append(text));
+  }
+  return parseJsonObject(text);
+}
+
 Result<Config> parseConfig(std::string_view text) {
-  Result<Json> root = parseJsonObject(text);
+  Result<Json> root = parsePythonJson(text);
   MOE_TRY(root);
   Status status;
   const Json *nested = findMember(*root, "text_config");
@@ -119,6 +158,8 @@ Result<Config> parseConfig(std::string_view text) {
   config.type = readModelType(inner.find("model_type") ? inner : outer);
   MOE_TRY(status);
   readBlock(inner, config);
+  checkFixedRouter(inner, *config.type);
+  inner.refuseUnread(blockKeys, ignoredKeys);
   for (const Section &section : {inner, outer})
     if (section.has("quantization_config"))
       config.quantization =

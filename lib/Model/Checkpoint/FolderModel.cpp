@@ -3,7 +3,9 @@
 #include "FolderModel.h"
 
 #include "Blocks.h"
+#include "moe/Model/FileText.h"
 
+#include <climits>
 #include <filesystem>
 #include <set>
 
@@ -24,9 +26,8 @@ public:
 
   bool isCheckpoint() const override { return true; }
 
-  const ModelTensor *findTensor(std::string_view name) const override {
-    auto found = tensors.find(name);
-    return found == tensors.end() ? nullptr : &found->second;
+  std::vector<std::string> listKeys(std::string_view prefix) const override {
+    return listNames(config.metadata, prefix);
   }
 
   std::optional<Metadata> findMetadata(std::string_view key,
@@ -58,7 +59,6 @@ private:
   Error explainNoConfig() const;
 
   Config config;
-  ModelTensors tensors;
 };
 } // namespace
 
@@ -84,7 +84,8 @@ Status FolderModel::checkLink(const std::string &name) const {
   std::error_code error;
   fs::path target = fs::read_symlink(pathOf(name), error);
   if (!error && !fs::exists(pathOf(name), error) && !error)
-    return makeError("'", pathOf(name), "' is a link to '", target.string(),
+    return makeError("'", pathOf(name), "' is a link to '",
+                     printable(target.string(), PATH_MAX),
                      "', which is missing; download the model again, or copy ",
                      "it with 'cp -L'");
   return {};
@@ -131,12 +132,12 @@ Result<StoredTensors> FolderModel::readIndexed() {
     all.merge(*part);
     if (!part->empty())
       return makeError("'", pathOf(shard), "' repeats the tensor '",
-                       part->begin()->first, "'");
+                       printable(part->begin()->first), "'");
   }
   for (const auto &[tensor, shard] : *index)
     if (!all.contains(tensor))
-      return makeError("'", pathOf(shard), "' lacks the tensor '", tensor,
-                       "' that ", indexName,
+      return makeError("'", pathOf(shard), "' lacks the tensor '",
+                       printable(tensor), "' that ", indexName,
                        " puts there; download both again");
   return all;
 }

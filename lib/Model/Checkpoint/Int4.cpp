@@ -12,6 +12,8 @@ namespace moe::checkpoint {
 
 using enum Quantization::Method;
 
+static constexpr int middleCode = 8;
+
 namespace {
 struct Int4Matrix {
   std::string module;
@@ -25,10 +27,21 @@ struct Int4Matrix {
   Status operator()(int64_t matrix, RowRange range, uint8_t *out) const;
 
   Status checkRepresentable(RowRange range) const;
+  int readZero(int64_t nibble, int64_t group) const;
   void gatherBlock(int64_t row, int64_t column, uint8_t *block) const;
   void gatherPackedBlock(int64_t row, int64_t column, uint8_t *block) const;
 };
 } // namespace
+
+int Int4Matrix::readZero(int64_t nibble, int64_t group) const {
+  uint32_t word = 0;
+  std::memcpy(&word, zeros + (group * rows + nibble) / 8 * 4, sizeof word);
+  // Version 1 subtracts this from the whole word, so a zero borrows from the
+  // next nibble.
+  if (method == GptqV1)
+    word += 0x11111111;
+  return (word >> (nibble % 8 * 4)) & 15;
+}
 
 void Int4Matrix::gatherBlock(int64_t row, int64_t column,
                              uint8_t *block) const {
@@ -42,8 +55,7 @@ void Int4Matrix::gatherBlock(int64_t row, int64_t column,
   };
   int64_t group = column / groupColumns;
   std::memcpy(block, scales + (group * rows + row) * 2, 2);
-  // Version 1 stores the zero point minus one, modulo 16.
-  block[2] = (readAcross(zeros, group) + (method == GptqV1)) & 15;
+  block[2] = method == GptqSymmetric ? middleCode : readZero(nibble, group);
   block[3] = 0;
 
   // Copied, since a store of a byte could change any member.
@@ -66,7 +78,7 @@ void Int4Matrix::gatherPackedBlock(int64_t row, int64_t column,
   std::memcpy(block, scales + (row * groups + group) * 2, 2);
   // Codes and zero points are both stored plus 8.
   int64_t nibble = (row / 8 * groups + group) * 8 + row % 8;
-  block[2] = zeros ? (zeros[nibble / 2] >> (nibble % 2 * 4)) & 15 : 8;
+  block[2] = zeros ? (zeros[nibble / 2] >> (nibble % 2 * 4)) & 15 : middleCode;
   block[3] = 0;
   std::memcpy(block + 4, codes + (row * columns + column) / 2,
               format->blockSize / 2);
@@ -83,6 +95,16 @@ Status Int4Matrix::checkRepresentable(RowRange range) const {
                        "the rows: GPTQ with act-order is not supported; use a ",
                        "checkpoint without it");
   }
+  // Writers disagree on whether to subtract one from the middle code.
+  for (int64_t group = 0;
+       method == GptqSymmetric && group < countGroups(columns, groupColumns);
+       ++group)
+    for (int64_t i = 0; i < range.count; ++i)
+      if (int zero = readZero(range[i], group);
+          zero != middleCode && zero != middleCode - 1)
+        return makeError("tensor '", module, "qzeros' holds the zero point ",
+                         zero, ", but config.json has sym = true; if the ",
+                         "weights are asymmetric, set it to false");
   for (int64_t i = 0; i < range.count && !bias.empty(); ++i)
     if (bias[range[i] * 2] != 0 || (bias[range[i] * 2 + 1] & 0x7f) != 0)
       return makeError("tensor '", module, "bias' is not zero, but the block ",
@@ -156,7 +178,6 @@ Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
   // AutoGPTQ gives a bias of zeros to a module that has none.
   auto bias = takeOptional(finder, spec.sibling("bias"), {"F16", "BF16"}, rows);
   MOE_TRY(bias);
-  finder.ignore(spec.sibling("weight_shape"));
 
   const Format *format =
       findFormat("int4_g" + std::to_string(*blockSize) + "_" +

@@ -3,6 +3,7 @@
 #include "Matrices.h"
 
 #include "moe/Format/Format.h"
+#include "moe/Model/FileText.h"
 #include "moe/Support/Shape.h"
 
 #include <algorithm>
@@ -31,8 +32,8 @@ TensorFinder::take(const std::string &name,
     std::string list;
     for (std::string_view type : types)
       list.append(list.empty() ? "" : " or ").append(type);
-    return makeError("has a tensor '", name, "' of type ", tensor->type,
-                     "; expected ", list);
+    return makeError("has a tensor '", name, "' of type ",
+                     printable(tensor->type), "; expected ", list);
   }
   if (tensor->shape != shape)
     return makeError("has a tensor '", name, "' of shape ",
@@ -42,12 +43,18 @@ TensorFinder::take(const std::string &name,
   return tensor;
 }
 
-Status TensorFinder::checkAllTaken(const std::string &prefix) const {
-  for (auto next = tensors.lower_bound(prefix);
-       next != tensors.end() && next->first.starts_with(prefix); ++next)
-    if (!taken.contains(&next->second))
-      return makeError("has a tensor '", next->first, "', for which the block ",
-                       "that config.json describes has no place");
+Status TensorFinder::checkAllTaken(const std::string &layerPrefix,
+                                   Patterns relevant) const {
+  for (auto next = tensors.lower_bound(layerPrefix);
+       next != tensors.end() && next->first.starts_with(layerPrefix); ++next) {
+    if (taken.contains(&next->second))
+      continue;
+    std::string name = next->first.substr(layerPrefix.size());
+    if (matches(relevant, name) && !matches(ignoredTensors, name))
+      return makeError("has a tensor '", printable(next->first),
+                       "', for which the block that config.json describes has ",
+                       "no place");
+  }
   return {};
 }
 
@@ -125,7 +132,8 @@ Result<Matrices> readMatrices(TensorFinder &finder, const MatrixSpec &spec,
   };
   Quantization::Method method = quantization.method;
   if (hasInt4(finder, spec))
-    return method == GptqV1 || method == GptqV2 || method == Awq
+    return method == GptqV1 || method == GptqV2 || method == GptqSymmetric ||
+                   method == Awq
                ? readInt4(finder, spec, quantization)
                : undeclared("GPTQ or AWQ");
   if (finder.find(spec.name + "_packed"))

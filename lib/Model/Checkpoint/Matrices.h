@@ -3,6 +3,7 @@
 #ifndef MOE_LIB_MODEL_CHECKPOINT_MATRICES_H
 #define MOE_LIB_MODEL_CHECKPOINT_MATRICES_H
 
+#include "../Ignored.h"
 #include "Config.h"
 #include "Safetensors.h"
 #include "moe/Model/Transpose.h"
@@ -24,10 +25,9 @@ public:
   Result<const StoredTensor *>
   take(const std::string &name, std::initializer_list<std::string_view> types,
        const std::vector<int64_t> &shape);
-  /// Fails if a tensor whose name starts so was not taken.
-  Status checkAllTaken(const std::string &prefix) const;
-  /// Counts a tensor as taken, if it exists.
-  void ignore(const std::string &name) { taken.insert(find(name)); }
+  /// Fails on a layer's tensor that is among `relevant` and was not taken,
+  /// unless it is ignored on purpose.
+  Status checkAllTaken(const std::string &layerPrefix, Patterns relevant) const;
 
 private:
   const StoredTensors &tensors;

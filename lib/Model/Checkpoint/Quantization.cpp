@@ -8,6 +8,16 @@ namespace moe::checkpoint {
 
 using enum Quantization::Method;
 
+/// Quantisers list the features that they did not use, as false.
+static void refuseUnread(const Section &section) {
+  static constexpr const char *all[] = {"*"};
+  if (section.object.is_object())
+    for (const auto &[key, value] : section.object.items())
+      if (value == false)
+        section.read.insert(key);
+  section.refuseUnread(all, ignoredQuantizationKeys);
+}
+
 static void refuseActOrder(const Section &section, const std::string &key) {
   section.fail(makeError(
       "has ", key, " = ", quote(*section.find(key)),
@@ -30,6 +40,21 @@ static Quantization readFp8(const Section &section, const std::string &key) {
   return {Fp8, rows, columns};
 }
 
+/// GPTQModel's settings for single modules. The tensors show their bits, groups
+/// and order, but not their symmetry.
+static void checkOverrides(const Section &section, bool symmetric) {
+  if (!section.has("dynamic"))
+    return;
+  for (const Json &entry : *section.find("dynamic")) {
+    Section module{entry, section.status};
+    if (module.flag("sym", symmetric) != symmetric)
+      section.fail(makeError("has a module in dynamic with a sym of its own, ",
+                             "which is not supported"));
+    module.find("desc_act");
+    refuseUnread(module);
+  }
+}
+
 static Quantization readInt4(const Section &section, bool isAwq) {
   section.count("bits", 4, 4, 4);
   const Json *size = section.find("group_size");
@@ -37,9 +62,14 @@ static Quantization readInt4(const Section &section, bool isAwq) {
   bool wholeRows = size && !size->is_number_unsigned() && *size == -1;
   int64_t group =
       wholeRows ? 0 : section.count("group_size", 1, INT32_MAX, 128);
+  bool symmetric = section.flag("sym", false);
+  bool staticGroups = section.flag("static_groups", false);
+  if (section.flag("desc_act", false) && !wholeRows && !staticGroups)
+    refuseActOrder(section, "desc_act");
+  checkOverrides(section, symmetric);
   if (isAwq) {
-    section.choice("version", {"gemm"});
-    section.choice("format", {"gemm"});
+    for (const char *key : {"version", "format", "checkpoint_format"})
+      section.choice(key, {"gemm"});
     if (const Json *backend = section.find("backend"))
       if (*backend == "llm-awq")
         section.reject("backend", "AutoAWQ's packing");
@@ -48,13 +78,13 @@ static Quantization readInt4(const Section &section, bool isAwq) {
     return {Awq, 1, group};
   }
 
-  if (section.flag("desc_act", false) && !wholeRows &&
-      !section.flag("static_groups", false))
-    refuseActOrder(section, "desc_act");
-  std::string_view format = section.choice(
-      section.has("checkpoint_format") ? "checkpoint_format" : "format",
-      {"gptq", "gptq_v2"});
-  return {format == "gptq" ? GptqV1 : GptqV2, 1, group};
+  std::string_view format = section.choice("format", {"gptq", "gptq_v2"});
+  if (section.has("checkpoint_format"))
+    format = section.choice("checkpoint_format", {"gptq", "gptq_v2"});
+  return {symmetric          ? GptqSymmetric
+          : format == "gptq" ? GptqV1
+                             : GptqV2,
+          1, group};
 }
 
 /// The weights of one of compressed-tensors' `config_groups`.
@@ -72,6 +102,8 @@ static Quantization readScheme(const Section &weights) {
   Quantization::Method method = isFloat     ? Fp8
                                 : symmetric ? PackedSymmetric
                                             : PackedAsymmetric;
+  // The strategy decides which of the two sizes counts.
+  weights.find("block_structure");
   std::string_view strategy =
       isFloat
           ? weights.choice("strategy", {"tensor", "channel", "group", "block"})
@@ -84,18 +116,25 @@ static Quantization readScheme(const Section &weights) {
 }
 
 static Quantization readCompressedTensors(const Section &section) {
-  section.choice("format",
+  auto checkFormat = [](const Section &owner) {
+    owner.choice("format",
                  {"pack-quantized", "float-quantized", "naive-quantized"});
+  };
+  checkFormat(section);
   if (section.has("transform_config"))
     section.fail(makeError("has a transform_config: rotated weights are not "
                            "supported; use a checkpoint without it"));
   std::optional<Quantization> common;
   if (const Json *groups = section.find("config_groups"))
-    for (const Json &group : *groups) {
-      const Json *weights = findMember(group, "weights");
-      if (!weights || weights->is_null())
+    for (const Json &entry : *groups) {
+      Section group{entry, section.status};
+      if (!group.has("weights"))
         continue;
-      Quantization scheme = readScheme({*weights, section.status});
+      checkFormat(group);
+      refuseUnread(group);
+      Section weights{*group.find("weights"), section.status};
+      Quantization scheme = readScheme(weights);
+      refuseUnread(weights);
       if (common && *common != scheme)
         section.fail(makeError("has config_groups that quantise weights in "
                                "different ways, which is not supported"));
@@ -104,7 +143,7 @@ static Quantization readCompressedTensors(const Section &section) {
   return common.value_or(Quantization());
 }
 
-Quantization readQuantization(const Section &section) {
+static Quantization readMethod(const Section &section) {
   if (!section.has("quant_method"))
     section.fail(makeError("has a quantization_config with no quant_method"));
   std::string_view method = section.choice(
@@ -115,6 +154,12 @@ Quantization readQuantization(const Section &section) {
     return readCompressedTensors(section);
   return method == "fp8" ? readFp8(section, "weight_block_size")
                          : readInt4(section, method == "awq");
+}
+
+Quantization readQuantization(const Section &section) {
+  Quantization quantization = readMethod(section);
+  refuseUnread(section);
+  return quantization;
 }
 
 } // namespace moe::checkpoint

@@ -14,6 +14,8 @@ struct Quantization {
     Mxfp4,
     GptqV1,
     GptqV2,
+    /// Either version, with every zero point at the middle code.
+    GptqSymmetric,
     Awq,
     // The int4 of compressed-tensors.
     PackedSymmetric,

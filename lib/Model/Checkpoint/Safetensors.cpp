@@ -3,10 +3,13 @@
 
 #include "Safetensors.h"
 
-#include "Json.h"
+#include "moe/Model/FileText.h"
+#include "moe/Model/Json.h"
 #include "moe/Support/Checked.h"
 #include "moe/Support/Shape.h"
 
+#include <algorithm>
+#include <climits>
 #include <cstring>
 
 namespace moe::checkpoint {
@@ -28,7 +31,8 @@ static int getElementBytes(std::string_view type) {
 }
 
 static std::optional<std::vector<int64_t>> asCounts(const Json *array) {
-  if (!array || !array->is_array())
+  constexpr size_t maxRank = 32;
+  if (!array || !array->is_array() || array->size() > maxRank)
     return std::nullopt;
   std::vector<int64_t> counts;
   for (const Json &element : *array) {
@@ -47,18 +51,20 @@ static Result<StoredTensor> locateTensor(const std::string &name,
   auto offsets = asCounts(findMember(entry, "data_offsets"));
   if (!type || !type->is_string() || !shape || !offsets ||
       offsets->size() != 2 || offsets->front() > offsets->back())
-    return makeError("is corrupt: tensor '", name,
+    return makeError("is corrupt: tensor '", printable(name),
                      "' lacks a valid dtype, shape or data_offsets");
   int64_t size = offsets->back() - offsets->front();
   StoredTensor tensor{type->get<std::string>(), std::move(*shape)};
   int elementBytes = getElementBytes(tensor.type);
   if (elementBytes &&
       (Checked::product(tensor.shape) * elementBytes).get() != size)
-    return makeError("is corrupt: tensor '", name, "' is ", tensor.type, " ",
-                     formatShape(tensor.shape), ", but has ", size, " bytes");
+    return makeError("is corrupt: tensor '", printable(name), "' is ",
+                     tensor.type, " ", formatShape(tensor.shape), ", but has ",
+                     size, " bytes");
   if (offsets->back() > std::ssize(data))
-    return makeError("is truncated: tensor '", name, "' ends at byte ",
-                     offsets->back(), " of the data, which has ", data.size(),
+    return makeError("is truncated: tensor '", printable(name),
+                     "' ends at byte ", offsets->back(),
+                     " of the data, which has ", data.size(),
                      "; download it again");
   tensor.bytes = data.subspan(offsets->front(), size);
   return tensor;
@@ -74,7 +80,7 @@ static Status checkFilled(const StoredTensors &tensors, Bytes data) {
   size_t end = 0;
   for (auto [start, size, name] : ranges) {
     if (start != end)
-      return makeError("is corrupt: tensor '", name, "' ",
+      return makeError("is corrupt: tensor '", printable(name), "' ",
                        start < end ? "overlaps another" : "follows a gap");
     end += size;
   }
@@ -113,6 +119,13 @@ Result<StoredTensors> parseSafetensors(Bytes file) {
   return tensors;
 }
 
+static bool isFileName(std::string_view name) {
+  return !name.empty() && name.size() <= NAME_MAX &&
+         std::ranges::none_of(name, [](unsigned char byte) {
+           return byte == '/' || byte < ' ' || byte == 0x7f;
+         });
+}
+
 Result<ShardIndex> parseShardIndex(std::string_view text) {
   Result<Json> root = parseJsonObject(text);
   MOE_TRY(root);
@@ -122,9 +135,8 @@ Result<ShardIndex> parseShardIndex(std::string_view text) {
   ShardIndex index;
   for (const auto &[name, file] : map->get_ref<const Json::object_t &>()) {
     std::string shard = file.is_string() ? file.get<std::string>() : "";
-    if (shard.empty() || shard.find('/') != std::string::npos ||
-        shard.find('\0') != std::string::npos)
-      return makeError("puts tensor '", name, "' in ", quote(file),
+    if (!isFileName(shard))
+      return makeError("puts tensor '", printable(name), "' in ", quote(file),
                        ", which is not the name of a file beside it");
     index.emplace_hint(index.end(), name, std::move(shard));
   }

@@ -1,19 +1,27 @@
 #ifndef MOE_LIB_MODEL_CHECKPOINT_SECTION_H
 #define MOE_LIB_MODEL_CHECKPOINT_SECTION_H
 
-#include "Json.h"
+#include "../Ignored.h"
+#include "moe/Model/FileText.h"
+#include "moe/Model/Json.h"
 
 #include <cfloat>
+#include <set>
 
 namespace moe::checkpoint {
+
+/// Stands for `Infinity` and `NaN`, and is out of range for every key.
+constexpr std::string_view notFinite = "1e300";
 
 /// The keys of one object in config.json. It keeps the first error and then
 /// gives harmless values, so that its user checks once, at the end.
 struct Section {
   const Json &object;
   Status &status;
+  mutable std::set<std::string> read;
 
   const Json *find(const std::string &key) const {
+    read.insert(key);
     return findMember(object, key);
   }
 
@@ -27,11 +35,26 @@ struct Section {
       status = problem;
   }
 
+  /// Fails on a key among `relevant` that was not read, unless it is ignored on
+  /// purpose, null or empty.
+  void refuseUnread(Patterns relevant, Patterns ignored) const {
+    if (!object.is_object())
+      return fail(makeError("has ", quote(object), " in place of an object"));
+    for (const auto &[key, value] : object.items())
+      if (!read.contains(key) && !value.empty() && matches(relevant, key) &&
+          !matches(ignored, key))
+        return fail(makeError("has the setting ", printable(key), " = ",
+                              quote(value), ", which is not supported; if it ",
+                              "does not affect the experts, delete it"));
+  }
+
   template <typename... Parts>
   void reject(const std::string &key, const Parts &...expected) const {
     const Json *value = find(key);
-    fail(value ? makeError("has ", key, " = ", quote(*value), "; expected ",
-                           expected...)
+    fail(value ? makeError("has ", key, " = ",
+                           *value == Json::parse(notFinite) ? "Infinity or NaN"
+                                                            : quote(*value),
+                           "; expected ", expected...)
                : makeError("has no key ", key, "; expected ", expected...));
   }
 

@@ -52,10 +52,6 @@ Result<Matrices> readFp8(TensorFinder &finder, const MatrixSpec &spec,
   auto scales =
       finder.take(scaleName, {"F32", "BF16", "F16", "F8_E8M0"}, shape);
   MOE_TRY(scales);
-  // Activations are not rounded to FP8, so they need no scale.
-  finder.ignore(spec.sibling("input_scale"));
-  finder.ignore(spec.sibling("activation_scale"));
-  finder.ignore(spec.name + "_activation_scale");
 
   Result<int> blockSize = chooseBlockSize(spec, groupColumns);
   MOE_TRY(blockSize);

@@ -109,11 +109,14 @@ class Int4:
     """Or "gptq_v2", or "awq"."""
     group: int = 128
     scales: str = "F16"
+    symmetric_zero: int | None = None
+    """What a symmetric GPTQ file stores for its zero points, which are all 8."""
 
     def config(self) -> dict[str, Any]:
         common = {"bits": 4, "group_size": self.group}
         if self.layout == "awq":
             return {"quant_method": "awq", "version": "GEMM", **common}
+        common["sym"] = self.symmetric_zero is not None
         return {"quant_method": "gptq", "checkpoint_format": self.layout, **common}
 
     def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
@@ -127,10 +130,16 @@ class Int4:
             tensors["qweight"] = Stored("I32", _pack_words(codes.T, order))
             tensors["qzeros"] = Stored("I32", _pack_words(zeros.T, order))
         else:
-            written = (zeros - 1) % 16 if self.layout == "gptq" else zeros
+            words = _pack_words(zeros.T)
+            if self.symmetric_zero is not None:
+                zeros = np.full_like(zeros, 8)
+                words = _pack_words(np.full_like(zeros.T, self.symmetric_zero))
+            elif self.layout == "gptq":
+                # As GPTQModel does it, so a zero borrows from the next nibble.
+                words = words - np.int32(0x11111111)
             indices = np.arange(shape[-1], dtype=np.int32) // group[1]
             tensors["qweight"] = Stored("I32", _pack_words(codes).T)
-            tensors["qzeros"] = Stored("I32", _pack_words(written.T))
+            tensors["qzeros"] = Stored("I32", words)
             tensors["g_idx"] = Stored("I32", indices)
         module = name.removesuffix("weight")
         values = (codes - _spread(zeros, group, shape)) * _spread(scales, group, shape)

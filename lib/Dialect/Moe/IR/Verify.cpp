@@ -95,6 +95,9 @@ LogicalResult MoeDialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   if (name == kNameAttr || name == kArchitectureAttr || name == kUnfusedAttr)
     return verifyName(op, attribute);
+  // Its reader, in the importer, checks the contents.
+  if (name == "moe.source" && isa<ModuleOp>(op))
+    return success();
   if (name == kLayerAttr)
     return verifyFunctionNumber(op, attribute, 0);
   if (name == kTokensAttr)

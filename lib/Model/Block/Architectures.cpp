@@ -1,15 +1,17 @@
 // One row for each MoE architecture of llama.cpp, under its GGUF name.
 
-#include "moe/Import/Architecture.h"
+#include "moe/Model/Architecture.h"
+
+#include <algorithm>
 
 namespace moe {
 
 using enum Activation;
 using enum Architecture::Feature;
 
-static constexpr Gating softmax = Gating::Softmax;
-static constexpr Gating sigmoid = Gating::Sigmoid;
-static constexpr Gating topKSoftmax = Gating::TopKSoftmax;
+static constexpr GatingFunction softmax = GatingFunction::Softmax;
+static constexpr GatingFunction sigmoid = GatingFunction::Sigmoid;
+static constexpr GatingFunction topKSoftmax = GatingFunction::TopKSoftmax;
 static constexpr std::nullopt_t fromFile = std::nullopt;
 
 static constexpr uint32_t routerKeys = GatingKey | NormKey | ScaleKey;
@@ -22,7 +24,7 @@ static constexpr uint32_t nemotron =
 // clang-format off
 static constexpr Architecture architectures[] = {
   {"afmoe",          Silu,     sigmoid,   deepseek3},
-  {"arctic",         Silu,     softmax,   Norm},
+  {"arctic",         Silu,     softmax,   Norm | DenseBeside},
   {"bailingmoe",     Silu,     softmax,   NormKey | ScaleKey | Shared},
   {"bailingmoe2",    Silu,     fromFile,  deepseek3},
   {"bailingmoe3",    Silu,     fromFile,  deepseek3 | clampKeys},

@@ -1,19 +1,22 @@
-#ifndef MOE_LIB_MODEL_CHECKPOINT_JSON_H
-#define MOE_LIB_MODEL_CHECKPOINT_JSON_H
+#ifndef MOE_MODEL_JSON_H
+#define MOE_MODEL_JSON_H
 
 #include "moe/Support/Result.h"
 
 #include <nlohmann/json.hpp>
 
-namespace moe::checkpoint {
+namespace moe {
 
 using Json = nlohmann::json;
+
+constexpr size_t maxJsonBytes = 100'000'000;
 
 /// Refuses what a failed download leaves in a file's place. Here and below, an
 /// error's message continues a sentence that starts with the file's name.
 Status checkDownloaded(std::string_view contents);
 
-/// Parses an object as Python writes it. `Infinity` and `NaN` become strings.
+/// Refuses a text past the limits on its size, its values and their nesting.
+Result<Json> parseJson(std::string_view text);
 Result<Json> parseJsonObject(std::string_view text);
 
 /// Null if `value` is not an object with that key.
@@ -23,6 +26,6 @@ std::optional<int64_t> asCount(const Json &value);
 /// The start of a value's text, for a message.
 std::string quote(const Json &value);
 
-} // namespace moe::checkpoint
+} // namespace moe
 
-#endif // MOE_LIB_MODEL_CHECKPOINT_JSON_H
+#endif // MOE_MODEL_JSON_H

@@ -1,11 +1,10 @@
 // What an architecture's name implies about its expert block. A GGUF file does
 // not store it.
 
-#ifndef MOE_IMPORT_ARCHITECTURE_H
-#define MOE_IMPORT_ARCHITECTURE_H
+#ifndef MOE_MODEL_ARCHITECTURE_H
+#define MOE_MODEL_ARCHITECTURE_H
 
-#include "moe/Dialect/Moe/MoeOps.h"
-
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -19,6 +18,14 @@ enum class Activation : uint8_t {
   ReluSquared,
   SiluOai,
   Situ
+};
+
+/// With the values of GGUF's `expert_gating_func`.
+enum class GatingFunction : uint8_t {
+  Softmax = 1,
+  Sigmoid,
+  TopKSoftmax,
+  SqrtSoftplus
 };
 
 struct Architecture {
@@ -63,12 +70,14 @@ struct Architecture {
     SharedIsDense = 1 << 22,
     /// The router and both branches have their own gains and norms.
     BranchNorms = 1 << 23,
+    /// The layer has a dense FFN too, which belongs to the residual.
+    DenseBeside = 1 << 24,
   };
 
   std::string_view name;
   Activation activation;
   /// Nothing, if the file must say.
-  std::optional<Gating> gating;
+  std::optional<GatingFunction> gating;
   uint32_t features;
   /// Scales the sum of the routed and shared experts.
   float sharedSumScale = 1;
@@ -82,4 +91,4 @@ const Architecture *findArchitecture(std::string_view name);
 
 } // namespace moe
 
-#endif // MOE_IMPORT_ARCHITECTURE_H
+#endif // MOE_MODEL_ARCHITECTURE_H

@@ -1,7 +1,7 @@
-#ifndef MOE_LIB_IMPORT_LAYERREADER_H
-#define MOE_LIB_IMPORT_LAYERREADER_H
+#ifndef MOE_LIB_MODEL_BLOCK_LAYERREADER_H
+#define MOE_LIB_MODEL_BLOCK_LAYERREADER_H
 
-#include "Block.h"
+#include "moe/Model/Block.h"
 
 namespace moe {
 
@@ -14,6 +14,7 @@ public:
       : model(model), architecture(architecture), layer(layer) {}
 
   bool hasKey(const std::string &key) const;
+  std::string text(const std::string &key);
   int64_t integer(const std::string &key, int64_t min, int64_t max,
                   std::optional<int64_t> fallback = {});
   /// Finite, and not negative.
@@ -26,8 +27,8 @@ public:
   Weight floats(const std::string &name, std::vector<int64_t> shape);
   Weight optionalFloats(const std::string &name, std::vector<int64_t> shape);
   Weight integers(const std::string &name, std::vector<int64_t> shape);
-  /// Fails if the model has this tensor: to ignore it would be to guess.
-  void refuse(const std::string &name);
+  /// The names that the four above were given.
+  const std::set<std::string> &getTaken() const { return taken; }
 
   std::string keyName(const std::string &key) const;
   /// `problem` continues a sentence that starts with the file's name.
@@ -46,8 +47,9 @@ private:
   std::string_view architecture;
   int64_t layer;
   Status status;
+  std::set<std::string> taken;
 };
 
 } // namespace moe
 
-#endif // MOE_LIB_IMPORT_LAYERREADER_H
+#endif // MOE_LIB_MODEL_BLOCK_LAYERREADER_H

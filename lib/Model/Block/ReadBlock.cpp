@@ -1,20 +1,15 @@
 // Finds a block's tensors and settings, and checks them against each other.
 
+#include "../Ignored.h"
 #include "LayerReader.h"
+#include "moe/Model/FileText.h"
 
 namespace moe {
 
 using enum Architecture::Feature;
 
-bool hasExperts(const Model &model, int64_t layer) {
-  LayerReader reader(model, "", layer);
-  return reader.has("ffn_gate_inp.weight") ||
-         reader.has("ffn_down_exps.weight");
-}
-
 static Projection readDense(LayerReader &reader, const std::string &stem,
                             std::vector<int64_t> shape) {
-  reader.refuse(stem + ".bias");
   return {reader.matrix(stem + ".weight", std::move(shape)),
           reader.optionalFloats(stem + ".scale", {1})};
 }
@@ -27,8 +22,6 @@ static Projection readExperts(LayerReader &reader, const ExpertBlock &block,
       reader.optionalFloats(stem + ".scale", {block.experts})};
   if (block.architecture->has(Biases))
     projection.bias = reader.floats(stem + ".bias", {block.experts, rows});
-  else
-    reader.refuse(stem + ".bias");
   return projection;
 }
 
@@ -36,9 +29,7 @@ static Projection readExperts(LayerReader &reader, const ExpertBlock &block,
 static int64_t readLatent(LayerReader &reader, ExpertBlock &block) {
   for (std::string stem : {"ffn_latent", "ffn_routed"}) {
     std::string down = stem + "_down.weight";
-    if (!block.architecture->has(Latent))
-      reader.refuse(down);
-    if (!reader.has(down))
+    if (!block.architecture->has(Latent) || !reader.has(down))
       continue;
     int64_t width = reader.extent(down, 1);
     block.latentDown = readDense(reader, stem + "_down", {width, block.hidden});
@@ -56,15 +47,17 @@ static void readRouted(LayerReader &reader, ExpertBlock &block) {
   int64_t width = reader.extent("ffn_down_exps.weight", 0);
   routed.merged =
       !architecture.has(Ungated) && reader.has("ffn_gate_up_exps.weight");
-  if (routed.merged || architecture.has(Ungated))
-    reader.refuse("ffn_gate_exps.weight");
-  else
+  if (!routed.merged && !architecture.has(Ungated))
     routed.gate = readExperts(reader, block, "ffn_gate_exps", width, outer);
   routed.up =
       routed.merged
           ? readExperts(reader, block, "ffn_gate_up_exps", 2 * width, outer)
           : readExperts(reader, block, "ffn_up_exps", width, outer);
   routed.down = readExperts(reader, block, "ffn_down_exps", outer, width);
+  // Ollama's name for Gemma's scale of each expert's output.
+  if (architecture.has(BranchNorms) && !routed.down.scale)
+    routed.down.scale =
+        reader.optionalFloats("ffn_gate_inp.per_expert_scale", {block.experts});
   if (architecture.has(ClampKey))
     routed.limit = reader.real("swiglu_clamp_exp", 0);
 }
@@ -73,10 +66,8 @@ static void readShared(LayerReader &reader, ExpertBlock &block) {
   const Architecture &architecture = *block.architecture;
   std::string suffix = architecture.has(SharedIsDense) ? "" : "_shexp";
   std::string down = "ffn_down" + suffix;
-  if (!architecture.has(SharedGate))
-    reader.refuse("ffn_gate_inp_shexp.weight");
   if (!architecture.has(Shared))
-    return reader.refuse(down + ".weight");
+    return;
   bool promised = architecture.has(BranchNorms) ||
                   reader.integer("expert_shared_count", 0, INT32_MAX, 0) ||
                   reader.has("ffn_up" + suffix + ".weight");
@@ -110,17 +101,15 @@ static bool isGlmFlash(LayerReader &reader, const Model &model) {
          reader.integer("vocab_size", 0, INT64_MAX, rows) == 154880;
 }
 
-static Gating readGating(LayerReader &reader, const Model &model,
-                         const Architecture &architecture) {
-  constexpr Gating byCode[] = {Gating::Softmax, Gating::Sigmoid,
-                               Gating::TopKSoftmax, Gating::SqrtSoftplus};
+static GatingFunction readGating(LayerReader &reader, const Model &model,
+                                 const Architecture &architecture) {
   if (!architecture.gating)
-    return byCode[reader.integer("expert_gating_func", 1, 4) - 1];
+    return GatingFunction(reader.integer("expert_gating_func", 1, 4));
   if (architecture.has(GatingKey))
     if (int64_t code = reader.integer("expert_gating_func", 0, 4, 0))
-      return byCode[code - 1];
+      return GatingFunction(code);
   if (architecture.has(HostsGlmFlash) && isGlmFlash(reader, model))
-    return Gating::Sigmoid;
+    return GatingFunction::Sigmoid;
   return *architecture.gating;
 }
 
@@ -133,14 +122,10 @@ static void readSelection(LayerReader &reader, ExpertBlock &block) {
         reader.integers(table, {reader.extent(table, 1), block.used});
     return;
   }
-  reader.refuse(table);
 
-  for (const char *name : {"exp_probs_b.bias", "exp_probs_b"}) {
-    if (!block.architecture->has(SelectionBias))
-      reader.refuse(name);
-    else if (!router.selectionBias)
+  for (const char *name : {"exp_probs_b.bias", "exp_probs_b"})
+    if (block.architecture->has(SelectionBias) && !router.selectionBias)
       router.selectionBias = reader.optionalFloats(name, {block.experts});
-  }
 
   int64_t groups = reader.integer("expert_group_count", 0, block.experts, 0);
   if (groups <= 1)
@@ -161,10 +146,6 @@ static void readRouter(LayerReader &reader, const Model &model,
       reader.matrix("ffn_gate_inp.weight", {block.experts, block.hidden});
   if (architecture.has(Biases))
     router.logits.bias = reader.floats("ffn_gate_inp.bias", {block.experts});
-  else
-    reader.refuse("ffn_gate_inp.bias");
-  if (!architecture.has(BranchNorms))
-    reader.refuse("ffn_gate_inp.scale");
 
   router.gating = readGating(reader, model, architecture);
   readSelection(reader, block);
@@ -174,6 +155,9 @@ static void readRouter(LayerReader &reader, const Model &model,
         reader.integer("expert_weights_norm", 0, 1, router.normalize);
   if (architecture.has(NormNeedsSeveral) && block.used == 1)
     router.normalize = false;
+  // Ollama's key, which llama.cpp does not read.
+  reader.integer("norm_top_k_prob", router.normalize, router.normalize,
+                 router.normalize);
   // To llama.cpp, a scale of zero means none.
   if (architecture.has(ScaleKey))
     if (float scale = reader.real("expert_weights_scale", 0); scale != 0)
@@ -189,6 +173,52 @@ static void readBranchNorms(LayerReader &reader, ExpertBlock &block) {
   block.shared.outputNorm = gain("post_ffw_norm_1.weight");
   block.routed.inputGain = gain("pre_ffw_norm_2.weight");
   block.routed.outputNorm = gain("post_ffw_norm_2.weight");
+}
+
+static void checkActivation(LayerReader &reader,
+                            const Architecture &architecture) {
+  std::string key = "hidden_activation";
+  if (!reader.hasKey(key))
+    return;
+  static constexpr std::pair<std::string_view, Activation> names[] = {
+      {"silu", Activation::Silu},
+      {"gelu", Activation::Gelu},
+      {"gelu_pytorch_tanh", Activation::Gelu},
+      {"relu", Activation::Relu},
+      {"relu2", Activation::ReluSquared},
+      {"swigluoai", Activation::SiluOai}};
+  std::string stated = reader.text(key);
+  for (auto [name, activation] : names)
+    if (name == stated && activation == architecture.activation)
+      return;
+  reader.fail(makeError("has ", reader.keyName(key), " = '", printable(stated),
+                        "', which is not that architecture's activation"));
+}
+
+static Status checkNothingLeft(const Model &model, const ExpertBlock &block,
+                               bool externalRouting) {
+  const Architecture &architecture = *block.architecture;
+  std::string prefix = getLayerPrefix(block.layer);
+  for (const std::string &name : model.listTensors(prefix)) {
+    // A table leaves nothing for the selection bias to choose.
+    bool isIdle = block.router.idTable && name == "exp_probs_b.bias";
+    if (!block.tensors.contains(name) && !isIdle &&
+        isBlockTensor(architecture, name, externalRouting))
+      return makeError("'", model.getPath(), "' has a tensor '", prefix,
+                       printable(name), "', but the block of '",
+                       architecture.name, "' has no place for it");
+  }
+
+  static constexpr const char *checked[] = {"hidden_activation",
+                                            "norm_top_k_prob"};
+  prefix = std::string(architecture.name) + ".";
+  for (const std::string &key : model.listKeys(prefix))
+    if (matches(blockKeys, key) && !matches(llamaCppKeys, key) &&
+        !matches(checked, key) && !matches(ignoredKeys, key))
+      return makeError("'", model.getPath(), "' has the key '", prefix,
+                       printable(key), "', a setting of the expert block that ",
+                       "is not supported");
+  return {};
 }
 
 Result<ExpertBlock> readBlock(const Model &model,
@@ -219,6 +249,10 @@ Result<ExpertBlock> readBlock(const Model &model,
       reader.fail(makeError("has ", reader.keyName("activation.situ_beta"),
                             " = 0; expected a positive number"));
   }
+  checkActivation(reader, architecture);
+  block.tensors = reader.getTaken();
+  // An unknown name explains more than the shape that then does not fit.
+  MOE_TRY(checkNothingLeft(model, block, externalRouting));
   MOE_TRY(reader.getStatus());
   return block;
 }

@@ -1,11 +1,12 @@
-// One layer's expert block as plain data: read from a model, then emitted.
+// One layer's expert block as plain data, with every default resolved.
 
-#ifndef MOE_LIB_IMPORT_BLOCK_H
-#define MOE_LIB_IMPORT_BLOCK_H
+#ifndef MOE_MODEL_BLOCK_H
+#define MOE_MODEL_BLOCK_H
 
-#include "mlir/IR/BuiltinOps.h"
-#include "moe/Import/Architecture.h"
+#include "moe/Model/Architecture.h"
 #include "moe/Model/Model.h"
+
+#include <set>
 
 namespace moe {
 
@@ -39,7 +40,7 @@ struct FeedForward {
 struct Router {
   Projection logits;
   Weight inputGain, selectionBias, idTable;
-  Gating gating = Gating::Softmax;
+  GatingFunction gating = GatingFunction::Softmax;
   int64_t groups = 1;
   int64_t groupsUsed = 1;
   bool normalize = false;
@@ -59,19 +60,29 @@ struct ExpertBlock {
   float normEpsilon = 0;
   float situBeta = 1;
   float situLinearBeta = 0;
+  /// The names of all the above, without "blk.N.".
+  std::set<std::string> tensors;
 };
 
-bool hasExperts(const Model &model, int64_t layer);
+/// The model's row of the table, as it applies to this kind of file.
+Result<Architecture> readArchitecture(const Model &model);
+/// The layers that have experts. There is at least one.
+Result<std::vector<int64_t>> findExpertLayers(const Model &model,
+                                              const Architecture &architecture);
 
-/// With external routing, reads only what the routed experts need.
+/// Refuses a tensor or a key of the block that it does not understand. With
+/// external routing, reads only what the routed experts need.
 Result<ExpertBlock> readBlock(const Model &model,
                               const Architecture &architecture, int64_t layer,
                               bool externalRouting);
 
-/// Appends the layer's function.
-void emitBlock(mlir::ModuleOp module, const ExpertBlock &block,
-               bool externalRouting);
+/// "blk.N."
+std::string getLayerPrefix(int64_t layer);
+/// Whether a block that leaves out this tensor, named without that prefix,
+/// would be wrong.
+bool isBlockTensor(const Architecture &architecture, const std::string &name,
+                   bool externalRouting);
 
 } // namespace moe
 
-#endif // MOE_LIB_IMPORT_BLOCK_H
+#endif // MOE_MODEL_BLOCK_H

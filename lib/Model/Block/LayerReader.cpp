@@ -26,6 +26,10 @@ bool LayerReader::hasKey(const std::string &key) const {
   return model.findMetadata(keyName(key)).has_value();
 }
 
+std::string LayerReader::text(const std::string &key) {
+  return valueOr(model.getString(keyName(key)), std::string());
+}
+
 int64_t LayerReader::integer(const std::string &key, int64_t min, int64_t max,
                              std::optional<int64_t> fallback) {
   int64_t value = valueOr(model.getInteger(keyName(key), layer, fallback), min);
@@ -47,7 +51,7 @@ float LayerReader::real(const std::string &key,
 }
 
 std::string LayerReader::tensorName(const std::string &name) const {
-  return "blk." + std::to_string(layer) + "." + name;
+  return getLayerPrefix(layer) + name;
 }
 
 const ModelTensor *LayerReader::find(const std::string &name) const {
@@ -71,6 +75,7 @@ int64_t LayerReader::extent(const std::string &name, size_t fromLast) {
 
 Weight LayerReader::matrix(const std::string &name,
                            std::vector<int64_t> shape) {
+  taken.insert(name);
   const auto *tensor = valueOr<const ModelTensor *>(
       model.getTensor(tensorName(name), shape), nullptr);
   return {tensorName(name), std::move(shape),
@@ -99,15 +104,10 @@ Weight LayerReader::optionalFloats(const std::string &name,
 Weight LayerReader::integers(const std::string &name,
                              std::vector<int64_t> shape) {
   const ModelTensor *tensor = find(name);
+  taken.insert(name);
   if (tensor && tensor->typeName == "i32" && tensor->hasShape(shape))
     return {tensor->name, std::move(shape)};
   return ofType(name, std::move(shape), "i32");
-}
-
-void LayerReader::refuse(const std::string &name) {
-  if (has(name))
-    fail(makeError("has a tensor '", tensorName(name), "', but the block of '",
-                   architecture, "' has no place for it"));
 }
 
 } // namespace moe
