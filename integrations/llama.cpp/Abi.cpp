@@ -7,8 +7,8 @@ namespace moe::ggml {
 
 Api api;
 
-static constexpr Version versions[] = {{"0.12.", 2, 4, false},
-                                       {"1.0.", 3, 5, true}};
+static constexpr Version versions[] = {{"0.12.", 2, 4, 0, false},
+                                       {"1.0.", 3, 5, 3, true}};
 
 void *findFunction(const char *name) {
   if (void *function = dlsym(RTLD_NEXT, name))
@@ -81,13 +81,6 @@ bool isGpu(Device *device) {
   return kind == GpuDevice || kind == IntegratedGpu;
 }
 
-bool hasGpu() {
-  for (size_t i = 0; i < api.backend_dev_count(); ++i)
-    if (isGpu(api.backend_dev_get(i)))
-      return true;
-  return false;
-}
-
 bool isView(const Tensor *tensor) {
   std::string_view op = api.op_desc(tensor);
   return op == "VIEW" || op == "RESHAPE" || op == "PERMUTE" ||
@@ -100,7 +93,7 @@ bool isWeight(const Tensor *tensor) {
 }
 
 bool isExpertMatrix(const Tensor *tensor) {
-  std::string_view name = tensor->name;
+  std::string_view name = tensor ? tensor->name : "";
   return name.starts_with("blk.") && name.ends_with("_exps.weight") &&
          tensor->extents[2] > 1;
 }

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace moe::ggml {
@@ -56,8 +57,10 @@ struct Graph {
 
 enum DeviceKind : uint8_t { CpuDevice = 0, GpuDevice = 1, IntegratedGpu = 2 };
 constexpr int weightsUsage = 1;
+constexpr int computeUsage = 2;
 constexpr int success = 0;
 constexpr int failure = -1;
+constexpr int outOfMemory = -2;
 
 struct Lifetimes {
   void (*keepAlive)(void *data, Tensor *tensor, Tensor *until);
@@ -67,7 +70,13 @@ struct Lifetimes {
 struct Backend {
   void *unused[2];
   void (*free)(Backend *);
-  void *moreUnused[10];
+  void (*write)(Backend *, Tensor *, const void *, size_t, size_t);
+  void (*read)(Backend *, const Tensor *, void *, size_t, size_t);
+  void (*writeRows)(Backend *, Tensor *, const void *, size_t, size_t, size_t,
+                    size_t, size_t);
+  void (*readRows)(Backend *, const Tensor *, void *, size_t, size_t, size_t,
+                   size_t, size_t);
+  void *moreUnused[6];
   int (*compute)(Backend *, Graph *);
   void *events[2];
   /// Precedes allocation. The last argument exists if `Version::hasLifetimes`.
@@ -79,29 +88,40 @@ struct Backend {
 struct Device {
   void *unused[5];
   Backend *(*createBackend)(Device *, const char *);
-  void *bufferTypes[3];
+  void *bufferTypes[2];
+  Buffer *(*wrapMemory)(Device *, void *, size_t, size_t);
   bool (*supportsOp)(Device *, const Tensor *);
   void *supportsBufferType;
   bool (*offloadsOp)(Device *, const Tensor *);
 };
 
+/// The slots that all versions have. See also `getSize`.
 struct Buffer {
   void (*free)(Buffer *);
-  void *unused[3];
+  void *getBase;
+  int (*initTensor)(Buffer *, Tensor *);
+  void (*fill)(Buffer *, Tensor *, uint8_t, size_t, size_t);
   void (*write)(Buffer *, Tensor *, const void *, size_t, size_t);
   void (*read)(Buffer *, const Tensor *, void *, size_t, size_t);
+  /// Where one of these is null, ggml goes through `write` and `read`.
+  void *writeRows, *readRows, *copy;
+  void (*clear)(Buffer *, uint8_t);
+  void *reset;
 };
 
 using AllocatedSize = size_t (*)(BufferType *, const Tensor *);
 struct BufferType {
-  AllocatedSize slots[6]; ///< Only `Version::allocatedSizeSlot` is one.
+  void *name;
+  Buffer *(*allocate)(BufferType *, size_t);
 };
 
 struct Registration {
   int apiVersion;
   const char *(*name)(Registration *);
   size_t (*deviceCount)(Registration *);
-  void *unused[3];
+  void *device;
+  void *(*findFunction)(Registration *, const char *);
+  void *context;
 };
 
 struct ContextOptions {
@@ -117,6 +137,8 @@ struct Version {
   std::string_view prefix;
   int apiVersion;
   int allocatedSizeSlot;
+  /// Optional slots after `Buffer::reset`, which copy several tensors at once.
+  size_t batchSlots;
   bool hasLifetimes;
 };
 
@@ -158,6 +180,27 @@ struct Version {
   X(backend_buffer_get_type, BufferType *(Buffer *))                           \
   X(backend_buffer_get_usage, int(Buffer *))                                   \
   X(backend_buffer_free, void(Buffer *))                                       \
+  X(backend_buffer_get_size, size_t(Buffer *))                                 \
+  X(backend_buffer_get_alignment, size_t(Buffer *))                            \
+  X(backend_buffer_is_host, bool(Buffer *))                                    \
+  X(backend_buffer_init_tensor, int(Buffer *, Tensor *))                       \
+  X(backend_buffer_clear, void(Buffer *, uint8_t))                             \
+  X(backend_buft_get_alignment, size_t(BufferType *))                          \
+  X(backend_dev_memory, void(Device *, size_t *, size_t *))                    \
+  X(backend_dev_buffer_from_host_ptr,                                          \
+    Buffer *(Device *, void *, size_t, size_t))                                \
+  X(backend_reg_get_proc_address, void *(Registration *, const char *))        \
+  X(backend_tensor_memset, void(Tensor *, uint8_t, size_t, size_t))            \
+  X(backend_tensor_get_2d,                                                     \
+    void(const Tensor *, void *, size_t, size_t, size_t, size_t, size_t))      \
+  X(backend_tensor_get_async,                                                  \
+    void(Backend *, const Tensor *, void *, size_t, size_t))                   \
+  X(backend_tensor_set_async,                                                  \
+    void(Backend *, Tensor *, const void *, size_t, size_t))                   \
+  X(backend_tensor_get_2d_async, void(Backend *, const Tensor *, void *,       \
+    size_t, size_t, size_t, size_t, size_t))                                   \
+  X(backend_tensor_set_2d_async, void(Backend *, Tensor *, const void *,       \
+    size_t, size_t, size_t, size_t, size_t))                                   \
   X(backend_tensor_get, void(const Tensor *, void *, size_t, size_t))          \
   X(backend_tensor_set, void(Tensor *, const void *, size_t, size_t))
 // clang-format on
@@ -180,6 +223,19 @@ Status loadApi();
 /// Calls ggml on objects that are laid out as declared, to see if it agrees.
 Status checkLayout();
 
+inline AllocatedSize &getAllocatedSizeSlot(BufferType *type) {
+  return reinterpret_cast<AllocatedSize *>(type)[api.traits.allocatedSizeSlot];
+}
+
+inline std::span<void *> getBatchSlots(Buffer *buffer) {
+  return {reinterpret_cast<void **>(buffer + 1), api.traits.batchSlots};
+}
+
+/// It follows the slots, the type and the context.
+inline size_t &getSize(Buffer *buffer) {
+  return reinterpret_cast<size_t *>(buffer + 1)[api.traits.batchSlots + 2];
+}
+
 /// How many operands in the whole of `graph` are `node`.
 int countUses(const Graph &graph, const Tensor *node);
 
@@ -187,17 +243,18 @@ inline bool isOp(const Tensor *tensor, std::string_view name) {
   return api.op_desc(tensor) == name;
 }
 
+/// False for null: ggml asks devices about ops that have no sources.
 inline bool hasInName(const Tensor *tensor, std::string_view part) {
-  return std::string_view(tensor->name).find(part) != std::string_view::npos;
+  return tensor &&
+         std::string_view(tensor->name).find(part) != std::string_view::npos;
 }
 
 bool isGpu(Device *device);
-bool hasGpu();
 
 /// Whether the node computes nothing.
 bool isView(const Tensor *tensor);
 bool isWeight(const Tensor *tensor);
-/// By name, so it is known before the tensor is loaded.
+/// By name, so it is known before the tensor is loaded. False for null.
 bool isExpertMatrix(const Tensor *tensor);
 
 } // namespace moe::ggml

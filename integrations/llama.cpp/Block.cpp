@@ -23,10 +23,17 @@ bool Block::isLeaf(const Tensor *tensor) const {
   return contains(inputs, tensor) || contains(weights, tensor);
 }
 
-static bool isProduct(const Tensor *node) { return isOp(node, "MUL_MAT_ID"); }
+static bool isProduct(const Tensor *node) {
+  return isOp(node, "MUL_MAT_ID") && node->sources[0] && node->sources[1] &&
+         node->sources[2];
+}
 static bool isAdapter(const Tensor *leaf) { return hasInName(leaf, ".lora_"); }
 static const Tensor *idsOf(const Tensor *product) {
   return product->sources[2];
+}
+
+static bool usesAllExperts(const Tensor *product) {
+  return idsOf(product)->extents[0] == product->sources[0]->extents[2];
 }
 
 static int findLastProduct(const Graph &graph, int first) {
@@ -138,7 +145,7 @@ static Status checkProducts(const Graph &graph, int first, int last) {
       return makeError("the experts are copied in for each batch");
     if (!isExpertMatrix(matrix))
       return makeError("the experts are not the model's own tensors");
-    if (idsOf(graph.nodes[i])->extents[0] == matrix->extents[2])
+    if (usesAllExperts(graph.nodes[i]))
       return makeError("all experts are in use, as in warm-up");
   }
   if (graph.nodes[first]->sources[1] == graph.nodes[last]->sources[1])
@@ -156,7 +163,9 @@ static Block makeBlock(const Graph &graph, int earliest, int product) {
   Block bare{.layer = getLayer(graph.nodes[product]->sources[0]),
              .first = product,
              .last = findEnd(graph, lastProduct),
-             .tokens = graph.nodes[product]->extents[2]};
+             .tokens = graph.nodes[product]->extents[2],
+             .experts = graph.nodes[product]->sources[0],
+             .isWarmUp = usesAllExperts(graph.nodes[product])};
   Status status = checkProducts(graph, product, lastProduct);
   // The scheduler cuts a graph, which loses its id, where a callback wants a
   // node. The callback may read that node's operands too.

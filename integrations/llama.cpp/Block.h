@@ -14,6 +14,10 @@ struct Block {
   int first = 0;
   int last = 0;
   int64_t tokens = 0;
+  /// The matrices of its first product.
+  const Tensor *experts = nullptr;
+  /// All experts are in use.
+  bool isWarmUp = false;
   /// Why it must stay with ggml. What follows is complete only if it is empty.
   std::string obstacle;
 

@@ -1,118 +1,38 @@
 // An entry is NAME.ggml.json and the NAME.moe that is compiled from it. Each
 // appears whole or not at all, and NAME.lock lets one process do the work.
+//
+// NAME ends in a digest of the graph and of moec's sources. So do the names of
+// the graph's weights, which the compiler copies into the artifact. An artifact
+// thus tells what it was made for, even if it was compiled by hand elsewhere.
 
 #include "Cache.h"
 
+#include "Compiler.h"
 #include "Report.h"
+#include "SourceDigest.h"
+#include "Trust.h"
+#include "moe/Artifact/Artifact.h"
 #include "moe/Support/MappedFile.h"
 #include "moe/Support/OutputFiles.h"
 
-#include <cstring>
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <filesystem>
-#include <spawn.h>
 #include <sys/file.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 namespace moe::ggml {
 
 namespace fs = std::filesystem;
 
-static const char *getSetting(const char *name) {
-  const char *value = std::getenv(name);
-  return value && *value ? value : nullptr;
-}
-
-static Result<fs::path> findCache() {
-  if (const char *folder = getSetting("MOE_CACHE"))
-    return fs::path(folder);
-  if (const char *folder = getSetting("XDG_CACHE_HOME"))
-    return fs::path(folder) / "moec";
-  if (const char *folder = getSetting("HOME"))
-    return fs::path(folder) / ".cache/moec";
-  return makeError("there is no folder for the cache; set MOE_CACHE");
-}
-
-static std::string findCompiler() {
-  if (const char *path = getSetting("MOE_COMPILER"))
-    return path;
-  Dl_info self{};
-  dladdr(reinterpret_cast<void *>(&findCompiler), &self);
-  std::error_code error;
-  fs::path sibling =
-      fs::canonical(self.dli_fname, error).parent_path() / "../bin/moe-compile";
-  return access(sibling.c_str(), X_OK) == 0 ? sibling.lexically_normal()
-                                            : "moe-compile";
-}
-
-/// FNV-1a, which unlike std::hash is the same in every build.
-static std::string hashOf(std::string_view text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (unsigned char byte : text)
-    hash = (hash ^ byte) * 0x100000001b3;
-  std::ostringstream digits;
-  digits << std::hex << hash;
-  return digits.str();
-}
-
-static std::string readToEnd(int descriptor) {
-  std::string text;
-  char piece[4096];
-  while (ssize_t count = read(descriptor, piece, sizeof(piece))) {
-    if (count > 0)
-      text.append(piece, count);
-    else if (errno != EINTR)
-      break;
-  }
-  return text;
-}
-
-/// The first line that the command prints is the reason for a failure.
-static Status run(std::vector<std::string> command) {
-  std::vector<char *> arguments;
-  std::string line;
-  for (std::string &word : command) {
-    arguments.push_back(word.data());
-    line += (line.empty() ? "" : " ") + word;
-  }
-  arguments.push_back(nullptr);
-
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0)
-    return makeError("cannot make a pipe: ", std::strerror(errno));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int stream : {STDOUT_FILENO, STDERR_FILENO})
-    posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
-  pid_t child = 0;
-  int error = posix_spawnp(&child, arguments[0], &actions, nullptr,
-                           arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  std::string output = readToEnd(ends[0]);
-  close(ends[0]);
-  if (error)
-    return makeError("cannot run '", line, "': ", std::strerror(error),
-                     "; set MOE_COMPILER, or run it yourself");
-
-  // If the host reaps its children itself, opening the artifact will tell.
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (status != 0)
-    return makeError("'", line,
-                     "' failed: ", output.substr(0, output.find('\n')));
-  return {};
-}
-
 namespace {
 class FileLock {
 public:
   /// Where locks do not work, processes only repeat each other's work.
   explicit FileLock(const std::string &path)
-      : descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+      : descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
+                        0600)) {
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+      return;
+    log("waiting for the process that holds " + path);
     while (flock(descriptor, LOCK_EX) != 0 && errno == EINTR) {
     }
   }
@@ -125,7 +45,101 @@ private:
 };
 } // namespace
 
-Status openCachedArtifact(const std::string &graph,
+static Result<fs::path> findCache() {
+  fs::path folder;
+  if (const char *chosen = getSetting("MOE_CACHE"))
+    folder = chosen;
+  else if (const char *caches = getSetting("XDG_CACHE_HOME"))
+    folder = fs::path(caches) / "moec";
+  else if (const char *home = getSetting("HOME"))
+    folder = fs::path(home) / ".cache/moec";
+  else
+    return makeError("there is no folder for the cache; set MOE_CACHE");
+  makePrivateFolder(folder);
+  Result<fs::path> trusted = resolveTrusted(folder);
+  if (!trusted)
+    return makeError("the cache is not usable: ", trusted.error().message,
+                     "; set MOE_CACHE to a folder of your own");
+  return trusted;
+}
+
+static Status checkOrigin(const schema::Artifact &artifact,
+                          std::string_view digest) {
+  std::string producer = artifact.producer()->str() + ' ';
+  if (!producer.starts_with("moec " MOE_VERSION " "))
+    return makeError("was not made by moec " MOE_VERSION);
+  for (const schema::Executable *executable : *artifact.executables()) {
+    for (const schema::Layer *layer : *executable->layers()) {
+      bool hasDigest = layer->tensors()->size() != 0;
+      for (const flatbuffers::String *name : *layer->tensors())
+        hasDigest &= name->str().ends_with(digest);
+      if (!hasDigest)
+        return makeError("was made for another graph or another build of moec");
+    }
+    for (const schema::Program *program : *executable->programs())
+      for (const auto *ports : {program->inputs(), program->outputs()})
+        for (const schema::Port *port : *ports)
+          if (elementBytes(port->type()) != sizeof(float))
+            return makeError("was compiled with other --activations");
+  }
+  if (artifact.max_tokens() < artifactTokens)
+    return makeError("was compiled with a smaller --max-tokens");
+  return {};
+}
+
+static Status openArtifact(const std::string &path, std::string_view digest,
+                           const moe_context_options &options,
+                           ArtifactHandle &artifact) {
+  Result<fs::path> trusted = resolveTrusted(path);
+  MOE_TRY(trusted);
+  Result<MappedFile> file = MappedFile::open(*trusted);
+  MOE_TRY(file);
+  Result<Artifact> contents = Artifact::open(file->bytes());
+  if (!contents)
+    return makeError("'", path, "': ", contents.error().message);
+  if (Status origin = checkOrigin(**contents, digest); !origin)
+    return makeError("'", path, "' ", origin.error().message);
+  MOE_TRY(toStatus(moe_artifact_open_memory(
+      file->bytes().data(), file->bytes().size(), artifact.out())));
+  ContextHandle context;
+  return toStatus(moe_context_create(artifact, &options, context.out()));
+}
+
+/// Whatever the umask is.
+static void protect(const std::string &path) {
+  std::error_code error;
+  fs::permissions(path, fs::perms::group_write | fs::perms::others_write,
+                  fs::perm_options::remove, error);
+}
+
+static Status compile(const std::string &graph, const std::string &stem,
+                      const char *target) {
+  std::string source = stem + ".ggml.json";
+  std::string compiled = stem + ".moe";
+  // A file that is replaced would keep its owner, and a link would be followed.
+  std::error_code error;
+  fs::remove(source, error);
+  if (Status written = writeFileAtomically(source, graph); !written)
+    return makeError(written.error().message, "; set MOE_CACHE");
+  protect(source);
+
+  std::vector<std::string> arguments = {source,
+                                        "--target",
+                                        target,
+                                        "--max-tokens",
+                                        std::to_string(artifactTokens),
+                                        "-o",
+                                        compiled};
+  Result<std::string> compiler = findCompiler(arguments);
+  MOE_TRY(compiler);
+  log("compiling " + compiled);
+  fs::remove(compiled, error);
+  Status status = runCompiler(*compiler, arguments);
+  protect(compiled);
+  return status;
+}
+
+Status openCachedArtifact(const Pattern &pattern,
                           const moe_context_options &options,
                           ArtifactHandle &artifact) {
   const char *target = nullptr;
@@ -133,34 +147,25 @@ Status openCachedArtifact(const std::string &graph,
                                      options.gpu, &target)));
   Result<fs::path> folder = findCache();
   MOE_TRY(folder);
-  std::string stem =
-      *folder / (target + ("-" + hashOf("moec " MOE_VERSION + graph)));
-  std::string source = stem + ".ggml.json";
-  std::string compiled = stem + ".moe";
+  std::ostringstream digits;
+  digits << '-' << std::hex
+         << std::hash<std::string>()(pattern.toJson(MOE_SOURCE_DIGEST));
+  std::string digest = digits.str();
+  std::string stem = *folder / (target + digest);
 
-  auto tryOpen = [&]() -> Status {
-    Result<MappedFile> stored = MappedFile::open(source);
-    if (!stored || stored->text() != graph)
-      return makeError("'", source, "' holds another graph");
-    MOE_TRY(toStatus(moe_artifact_open(compiled.c_str(), artifact.out())));
-    ContextHandle context;
-    return toStatus(moe_context_create(artifact, &options, context.out()));
+  auto open = [&] {
+    return openArtifact(stem + ".moe", digest, options, artifact);
   };
-  if (tryOpen())
+  if (open())
     return {};
-
-  std::error_code error;
-  fs::create_directories(*folder, error);
   FileLock lock(stem + ".lock");
-  if (tryOpen())
+  Status found = open();
+  if (found)
     return {};
-  fs::remove(compiled, error);
-  if (Status written = writeFileAtomically(source, graph); !written)
-    return makeError(written.error().message, "; set MOE_CACHE");
-  log("compiling " + compiled);
-  MOE_TRY(run({findCompiler(), source, "--target", target, "--max-tokens",
-               std::to_string(artifactTokens), "-o", compiled}));
-  return tryOpen();
+  if (std::error_code error; fs::exists(stem + ".moe", error))
+    log("not using a cached artifact: " + found.error().message);
+  MOE_TRY(compile(pattern.toJson(digest), stem, target));
+  return open();
 }
 
 } // namespace moe::ggml

@@ -1,6 +1,7 @@
 #ifndef MOE_LLAMA_CPP_CACHE_H
 #define MOE_LLAMA_CPP_CACHE_H
 
+#include "Pattern.h"
 #include "moe/Runtime/Moert.h"
 
 namespace moe::ggml {
@@ -8,9 +9,9 @@ namespace moe::ggml {
 /// The token limit of every cached artifact. A longer batch runs in parts.
 constexpr uint32_t artifactTokens = 4096;
 
-/// Opens the cached artifact of a .ggml.json text, which moe-compile makes
+/// Opens the cached artifact of a pattern, which moe-compile makes
 /// first if there is none that a context with these options can run.
-Status openCachedArtifact(const std::string &graph,
+Status openCachedArtifact(const Pattern &pattern,
                           const moe_context_options &options,
                           ArtifactHandle &artifact);
 

@@ -2,7 +2,7 @@
 // the plug-in replaces is therefore tried through the function that calls it.
 
 #include "Abi.h"
-#include "Owners.h"
+#include "Nodes.h"
 
 #include <cstring>
 
@@ -28,27 +28,42 @@ static bool reaches(size_t offset, Call call) {
   return wasCalled;
 }
 
+#define MOE_REACHES(Object, slot, call)                                        \
+  reaches<Object>(offsetof(Object, slot), [&](Object *fake) { api.call; })
+
 static bool agreesOnBackends() {
   Backend backend{};
   Device device{};
   backend.device = &device;
   return api.backend_get_device(&backend) == &device &&
-         reaches<Backend>(offsetof(Backend, free), api.backend_free) &&
-         reaches<Backend>(offsetof(Backend, compute), [](Backend *fake) {
-           api.backend_graph_compute_async(fake, nullptr);
-         });
+         MOE_REACHES(Backend, free, backend_free(fake)) &&
+         MOE_REACHES(Backend, compute,
+                     backend_graph_compute_async(fake, nullptr));
+}
+
+static bool agreesOnTransfers(Tensor scalar) {
+  float value = 0;
+  scalar.data = &value;
+  return MOE_REACHES(Backend, read,
+                     backend_tensor_get_async(fake, &scalar, &value, 0, 1)) &&
+         MOE_REACHES(Backend, write,
+                     backend_tensor_set_async(fake, &scalar, &value, 0, 1)) &&
+         MOE_REACHES(Backend, readRows,
+                     backend_tensor_get_2d_async(fake, &scalar, &value, 0, 1, 2,
+                                                 1, 1)) &&
+         MOE_REACHES(
+             Backend, writeRows,
+             backend_tensor_set_2d_async(fake, &scalar, &value, 0, 1, 2, 1, 1));
 }
 
 static bool agreesOnDevices(const Tensor *op) {
-  return reaches<Device>(
-             offsetof(Device, createBackend),
-             [](Device *fake) { api.backend_dev_init(fake, nullptr); }) &&
-         reaches<Device>(
-             offsetof(Device, supportsOp),
-             [&](Device *fake) { api.backend_dev_supports_op(fake, op); }) &&
-         reaches<Device>(offsetof(Device, offloadsOp), [&](Device *fake) {
-           api.backend_dev_offload_op(fake, op);
-         });
+  return MOE_REACHES(Device, createBackend, backend_dev_init(fake, nullptr)) &&
+         MOE_REACHES(Device, wrapMemory,
+                     backend_dev_buffer_from_host_ptr(fake, nullptr, 0, 0)) &&
+         MOE_REACHES(Device, supportsOp, backend_dev_supports_op(fake, op)) &&
+         MOE_REACHES(Device, offloadsOp, backend_dev_offload_op(fake, op)) &&
+         MOE_REACHES(Registration, findFunction,
+                     backend_reg_get_proc_address(fake, ""));
 }
 
 static bool agreesOnBuffers(Tensor scalar) {
@@ -58,17 +73,26 @@ static bool agreesOnBuffers(Tensor scalar) {
     scalar.buffer = buffer;
     return &scalar;
   };
-  return reaches<BufferType>(api.traits.allocatedSizeSlot * sizeof(void *),
+  std::array<size_t, 64> words{};
+  auto *sized = reinterpret_cast<Buffer *>(words.data());
+  getSize(sized) = 1;
+  return api.backend_buffer_get_size(sized) == 1 &&
+         reaches<BufferType>(api.traits.allocatedSizeSlot * sizeof(void *),
                              [&](BufferType *fake) {
                                api.backend_buft_get_alloc_size(fake, &scalar);
                              }) &&
-         reaches<Buffer>(offsetof(Buffer, read),
-                         [&](Buffer *fake) {
-                           api.backend_tensor_get(in(fake), &value, 0, 1);
-                         }) &&
-         reaches<Buffer>(offsetof(Buffer, write), [&](Buffer *fake) {
-           api.backend_tensor_set(in(fake), &value, 0, 1);
-         });
+         MOE_REACHES(BufferType, allocate,
+                     backend_buft_alloc_buffer(fake, 1)) &&
+         MOE_REACHES(Buffer, initTensor,
+                     backend_buffer_init_tensor(fake, &scalar)) &&
+         MOE_REACHES(Buffer, fill, backend_tensor_memset(in(fake), 0, 0, 1)) &&
+         MOE_REACHES(Buffer, write,
+                     backend_tensor_set(in(fake), &value, 0, 1)) &&
+         MOE_REACHES(Buffer, read,
+                     backend_tensor_get(in(fake), &value, 0, 1)) &&
+         MOE_REACHES(Buffer, readRows,
+                     backend_tensor_get_2d(in(fake), &value, 0, 1, 2, 1, 1)) &&
+         MOE_REACHES(Buffer, clear, backend_buffer_clear(fake, 0));
 }
 
 Status checkLayout() {
@@ -86,7 +110,7 @@ Status checkLayout() {
   if (static_cast<void *>(graph->nodes) != graph + 1 || graph->nodeCount != 2 ||
       countUses(*graph, first) != 1 || countUses(*graph, second) != 0)
     return makeError("graphs");
-  if (!agreesOnBackends())
+  if (!agreesOnBackends() || !agreesOnTransfers(*first))
     return makeError("back ends");
   if (!agreesOnDevices(first))
     return makeError("devices");

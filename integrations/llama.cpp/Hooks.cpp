@@ -3,11 +3,12 @@
 
 #include "Hooks.h"
 
-#include "ModelFile.h"
+#include "Buffers.h"
+#include "Loading.h"
 #include "Runner.h"
-#include "Types.h"
 #include "Weights.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <mutex>
 
@@ -16,19 +17,13 @@ namespace moe::ggml {
 namespace {
 struct Hooked {
   Device stock;
-  enum Kind : uint8_t { Cpu, Cuda, Other } kind;
+  enum Kind : uint8_t { Cpu, Cuda, Accelerator, OtherGpu } kind;
   int gpu;
-};
-
-struct HookedType {
-  AllocatedSize stock;
-  bool packsInPlace;
 };
 
 struct State {
   std::mutex mutex;
   std::map<Device *, Hooked> devices;
-  std::map<BufferType *, HookedType> types;
   std::map<Backend *, std::unique_ptr<Runner>> runners;
 };
 } // namespace
@@ -48,6 +43,45 @@ static int compute(Backend *backend, Graph *graph) {
 
 static void optimize(Backend *backend, Graph *graph, Lifetimes *lifetimes) {
   lookUp(state.runners, backend)->optimize(*graph, lifetimes);
+}
+
+static const Backend &getStock(Backend *backend) {
+  return lookUp(state.runners, backend)->stock;
+}
+
+/// A GPU's transfers that do not wait also bypass the tensor's buffer.
+static void hookTransfers(Backend *backend) {
+  if (backend->write)
+    backend->write = [](Backend *self, Tensor *tensor, const void *data,
+                        size_t offset, size_t size) {
+      prepareWrite(tensor, size);
+      getStock(self).write(self, tensor, data, offset, size);
+    };
+  if (backend->read)
+    backend->read = [](Backend *self, const Tensor *tensor, void *data,
+                       size_t offset, size_t size) {
+      if (!readDisplaced(tensor, data, offset, size))
+        getStock(self).read(self, tensor, data, offset, size);
+    };
+  if (backend->writeRows)
+    backend->writeRows = [](Backend *self, Tensor *tensor, const void *data,
+                            size_t offset, size_t size, size_t rows,
+                            size_t stride, size_t dataStride) {
+      prepareWrite(tensor, size * rows);
+      getStock(self).writeRows(self, tensor, data, offset, size, rows, stride,
+                               dataStride);
+    };
+  if (backend->readRows)
+    backend->readRows = [](Backend *self, const Tensor *tensor, void *data,
+                           size_t offset, size_t size, size_t rows,
+                           size_t stride, size_t dataStride) {
+      if (readDisplaced(tensor, data, offset, size))
+        api.backend_tensor_get_2d(tensor, data, offset, size, rows, stride,
+                                  dataStride);
+      else
+        getStock(self).readRows(self, tensor, data, offset, size, rows, stride,
+                                dataStride);
+    };
 }
 
 static void freeBackend(Backend *backend) {
@@ -95,58 +129,56 @@ static Backend *createBackend(Device *device, const char *parameters) {
   backend->compute = compute;
   backend->optimize = optimize;
   backend->free = freeBackend;
+  hookTransfers(backend);
   return backend;
 }
 
+/// Whoever asks a device about an op may have filled in no more than its kind.
 static bool multipliesExperts(const Tensor *op) {
-  return isOp(op, "MUL_MAT_ID") && op->sources[0]->buffer &&
-         isExpertMatrix(op->sources[0]);
+  return isOp(op, "MUL_MAT_ID") && isExpertMatrix(op->sources[0]);
 }
 
-/// The loader asks, with a nameless op, in which memory a weight may lie. ggml
-/// would repack the experts in a way of its own that cannot be read back.
-static bool cpuSupportsOp(Device *device, const Tensor *op) {
-  if (!op->name[0] && multipliesExperts(op) && hasUsefulType(op->sources[0]) &&
-      std::string_view(api.backend_buffer_name(op->sources[0]->buffer)) !=
-          "CPU" &&
-      !hasGpu())
+static bool supportsOp(Device *device, const Tensor *op) {
+  noteSupportQuery();
+  const Hooked &hooked = lookUp(state.devices, device);
+  // BLAS would take the router out of the block, for long batches only.
+  if (hooked.kind == Hooked::Accelerator &&
+      (multipliesExperts(op)
+           ? weights::mayPack(op->sources[0])
+           : isOp(op, "MUL_MAT") && hasInName(op->sources[0], "ffn_gate_inp.")))
     return false;
-  return lookUp(state.devices, device).stock.supportsOp(device, op);
-}
-
-/// BLAS would take the router out of the block, for long batches only.
-static bool acceleratorSupportsOp(Device *device, const Tensor *op) {
-  if (multipliesExperts(op) ||
-      (isOp(op, "MUL_MAT") && hasInName(op->sources[0], "ffn_gate_inp.")))
-    return false;
-  return lookUp(state.devices, device).stock.supportsOp(device, op);
+  return hooked.stock.supportsOp(device, op);
 }
 
 static bool offloadsOp(Device *device, const Tensor *op) {
-  bool offloads = lookUp(state.devices, device).stock.offloadsOp(device, op);
-  if (offloads && multipliesExperts(op))
-    weights::markStreamed(op->sources[0]);
-  return offloads;
+  auto stock = lookUp(state.devices, device).stock.offloadsOp;
+  // The first graphs are short, and must not have the experts repacked.
+  if (multipliesExperts(op)) {
+    Tensor longer = *op;
+    longer.extents[2] = std::max<int64_t>(op->extents[2], 512);
+    if (stock(device, &longer))
+      weights::markStreamed(op->sources[0]);
+  }
+  return stock(device, op);
 }
 
-static size_t getAllocatedSize(BufferType *type, const Tensor *tensor) {
-  const HookedType &hooked = lookUp(state.types, type);
-  size_t size = hooked.stock ? hooked.stock(type, tensor) : api.nbytes(tensor);
-  if (!isExpertMatrix(tensor))
-    return size;
-  if (!tensor->data)
-    Original::noteLoading(tensor);
-  return hooked.packsInPlace ? std::max(size, estimatePackedBytes(tensor))
-                             : size;
+/// With GGML_CUDA_DEVICES, ggml deals more devices out over the GPUs in turn.
+static int findGpu(int device) {
+  int count = 0;
+  if (void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
+    if (void *getCount = dlsym(driver, "cuDeviceGetCount"))
+      reinterpret_cast<int (*)(int *)>(getCount)(&count);
+  return count > 0 ? device % count : device;
 }
 
 static Hooked classify(Device *device) {
-  Hooked hooked{*device, Hooked::Other};
+  Hooked hooked{*device,
+                isGpu(device) ? Hooked::OtherGpu : Hooked::Accelerator};
   std::string_view name = api.backend_dev_name(device);
   if (api.backend_dev_type(device) == CpuDevice) {
     hooked.kind = Hooked::Cpu;
   } else if (name.starts_with("CUDA")) {
-    hooked.gpu = std::strtol(name.data() + 4, nullptr, 10);
+    hooked.gpu = findGpu(std::strtol(name.data() + 4, nullptr, 10));
     const char *target = nullptr;
     if (moe_device_target(MOE_CUDA, hooked.gpu, &target) == MOE_OK)
       hooked.kind = Hooked::Cuda;
@@ -165,20 +197,13 @@ void hookDevices() {
     if (state.devices.contains(device))
       continue;
     Hooked::Kind kind = (state.devices[device] = classify(device)).kind;
-    if (!isGpu(device))
-      device->supportsOp =
-          kind == Hooked::Cpu ? cpuSupportsOp : acceleratorSupportsOp;
-    else if (device->offloadsOp)
+    device->supportsOp = supportsOp;
+    if (isGpu(device) && device->offloadsOp)
       device->offloadsOp = offloadsOp;
-    if (kind == Hooked::Other)
-      continue;
-
-    device->createBackend = createBackend;
-    BufferType *type = api.backend_dev_buffer_type(device);
-    state.types[type] = {
-        std::exchange(type->slots[api.traits.allocatedSizeSlot],
-                      getAllocatedSize),
-        kind == Hooked::Cuda};
+    if (kind == Hooked::Cpu || kind == Hooked::Cuda) {
+      device->createBackend = createBackend;
+      hookLoading(device);
+    }
   }
 }
 

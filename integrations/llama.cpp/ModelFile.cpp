@@ -7,7 +7,9 @@
 #include <fcntl.h>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <mutex>
+#include <set>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,7 +19,6 @@ namespace fs = std::filesystem;
 
 /// Differs for another file, and for the same one after a write.
 using Identity = std::array<uint64_t, 5>;
-using Paths = std::map<Identity, std::string>;
 
 static Identity identify(const std::string &path) {
   struct stat status{};
@@ -30,15 +31,18 @@ static Identity identify(const std::string &path) {
 /// Holds the file open, so that it may be deleted or replaced.
 class ModelFile {
 public:
-  ModelFile(const std::string &path, const Identity &identity)
-      : path(path), identity(identity),
-        descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  ModelFile(const fs::path &hostsLink, const Identity &identity)
+      : identity(identity),
+        descriptor(open(hostsLink.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    std::error_code error;
+    path = fs::read_symlink(hostsLink, error);
     Result<MappedFile> mapped = MappedFile::open(link());
     if (!mapped || !isUnchanged())
       return;
     mapping = *mapped;
     if (Result<GgufFile> parsed = GgufFile::parse(mapping.bytes()))
       tensors = std::move(parsed->tensors);
+    mapping.releasePages();
   }
   ModelFile(const ModelFile &) = delete;
   ModelFile &operator=(const ModelFile &) = delete;
@@ -59,71 +63,84 @@ private:
   int descriptor;
 };
 
-namespace {
-struct Registry {
-  std::mutex mutex;
-  std::map<const Tensor *, Paths> openWhileLoading;
-  std::map<Identity, std::weak_ptr<ModelFile>> files;
-};
-} // namespace
+/// Asks through the host's descriptor: closing another would drop its locks.
+static bool mayBeGguf(int descriptor) {
+  std::array<char, 4> magic{};
+  if (pread(descriptor, magic.data(), magic.size(), 0) < 0)
+    return errno == EINVAL; // Direct I/O takes only whole blocks.
+  return std::string_view(magic.data(), magic.size()) == "GGUF";
+}
 
-/// Never destroyed: a host may free its model from a static destructor.
-static Registry &registry = *new Registry;
+static std::set<std::shared_ptr<ModelFile>> listOpenFiles() {
+  static std::mutex mutex;
+  // Never destroyed: a host may load a model while the process ends.
+  static auto &known = *new std::map<Identity, std::weak_ptr<ModelFile>>;
+  std::lock_guard lock(mutex);
+  std::erase_if(known, [](auto &entry) { return entry.second.expired(); });
 
-void Original::noteLoading(const Tensor *tensor) {
-  Paths paths;
+  std::set<std::shared_ptr<ModelFile>> files;
   std::error_code error;
   for (fs::directory_iterator entry("/proc/self/fd", error), end; entry != end;
-       entry.increment(error))
-    if (Identity identity = identify(entry->path()); identity != Identity())
-      paths[identity] = fs::read_symlink(entry->path(), error);
-  std::lock_guard lock(registry.mutex);
-  registry.openWhileLoading[tensor] = std::move(paths);
+       entry.increment(error)) {
+    Identity identity = identify(entry->path());
+    if (identity == Identity() ||
+        !mayBeGguf(std::stoi(entry->path().filename())))
+      continue;
+    std::shared_ptr<ModelFile> file = known[identity].lock();
+    if (!file)
+      known[identity] = file =
+          std::make_shared<ModelFile>(entry->path(), identity);
+    files.insert(file);
+  }
+  return files;
+}
+
+std::vector<Original> Original::findCandidates(const Tensor *tensor) {
+  std::vector<Original> candidates;
+  for (const std::shared_ptr<ModelFile> &file : listOpenFiles()) {
+    for (const ModelTensor &stored : file->tensors) {
+      if (stored.name != tensor->name ||
+          stored.data.size() != api.nbytes(tensor) ||
+          stored.typeName != toLower(api.type_name(tensor->type)))
+        continue;
+      Original &candidate = candidates.emplace_back();
+      candidate.file = file;
+      candidate.bytes = {stored.data.data(), stored.data.size()};
+    }
+  }
+  return candidates;
 }
 
 /// Compares pieces from all over the tensor.
-static bool resembles(const Tensor *tensor, const ModelTensor &stored) {
+static bool resembles(std::span<const uint8_t> stored,
+                      const Original::Reader &read) {
   constexpr size_t pieces = 16;
-  size_t size = api.nbytes(tensor);
-  if (stored.name != tensor->name || stored.data.size() != size ||
-      stored.typeName != toLower(api.type_name(tensor->type)))
-    return false;
-  std::vector<uint8_t> piece(std::min<size_t>(size, 4096));
+  std::vector<uint8_t> piece(std::min<size_t>(stored.size(), 4096));
   for (size_t i = 0; i < pieces; ++i) {
-    size_t offset = (size - piece.size()) * i / (pieces - 1);
-    api.backend_tensor_get(tensor, piece.data(), offset, piece.size());
-    if (!std::equal(piece.begin(), piece.end(), stored.data.data() + offset))
+    size_t offset = (stored.size() - piece.size()) * i / (pieces - 1);
+    read(piece, offset);
+    if (!std::ranges::equal(piece, stored.subspan(offset, piece.size())))
       return false;
   }
   return true;
 }
 
-Result<Original> Original::of(const Tensor *tensor) {
-  std::lock_guard lock(registry.mutex);
-  std::vector<Original> found;
-  for (const auto &[identity, path] : registry.openWhileLoading[tensor]) {
-    Original candidate;
-    candidate.file = registry.files[identity].lock();
-    if (!candidate.file)
-      registry.files[identity] = candidate.file =
-          std::make_shared<ModelFile>(path, identity);
-    if (!candidate.file->isUnchanged())
-      continue;
-    for (const ModelTensor &stored : candidate.file->tensors) {
-      if (!resembles(tensor, stored))
-        continue;
-      candidate.bytes = {stored.data.data(), stored.data.size()};
-      found.push_back(candidate);
+Result<Original> Original::choose(std::span<const Original> candidates,
+                                  const Reader &read) {
+  Original found;
+  bool isAmbiguous = false;
+  for (const Original &candidate : candidates) {
+    if (candidate.file->isUnchanged() && resembles(candidate.bytes, read)) {
+      isAmbiguous |= found && !std::ranges::equal(found.bytes, candidate.bytes);
+      found = candidate;
     }
-    candidate.releasePages();
   }
-  if (found.empty() || !std::ranges::all_of(found, [&](const Original &other) {
-        return &other == &found[0] ||
-               std::ranges::equal(other.bytes, found[0].bytes);
-      }))
-    return makeError("the model's file is gone, changed or unknown, so a "
+  for (const Original &candidate : candidates)
+    candidate.releasePages();
+  if (!found || isAmbiguous)
+    return makeError("the model's file has changed or is unknown, so a "
                      "repacking could not be undone");
-  return found[0];
+  return found;
 }
 
 Result<std::span<const uint8_t>> Original::read() const {

@@ -6,8 +6,10 @@
 
 #include "Abi.h"
 
+#include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 namespace moe::ggml {
 
@@ -16,10 +18,13 @@ class ModelFile;
 /// A tensor's bytes in the GGUF file that it was loaded from.
 class Original {
 public:
-  /// To be called while ggml makes room for `tensor`.
-  static void noteLoading(const Tensor *tensor);
-  /// `tensor` must still hold what was loaded.
-  static Result<Original> of(const Tensor *tensor);
+  /// Fills a piece with what was loaded, from an offset on.
+  using Reader = std::function<void(std::span<uint8_t>, size_t)>;
+
+  /// Those of its name, type and size. To be called while it is being loaded.
+  static std::vector<Original> findCandidates(const Tensor *tensor);
+  static Result<Original> choose(std::span<const Original> candidates,
+                                 const Reader &read);
 
   explicit operator bool() const { return file != nullptr; }
   /// Fails if the file has been written to since.

@@ -86,7 +86,7 @@ bool Pattern::matches(const Block &block) const {
   return true;
 }
 
-std::string Pattern::toJson() const {
+std::string Pattern::toJson(const std::string &suffix) const {
   std::string text;
   int weights = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
@@ -98,7 +98,7 @@ std::string Pattern::toJson() const {
         {"strides", shapes[i].strides},
         {"contiguous", shapes[i].isContiguous}};
     if (entry.role == Role::Weight)
-      tensor["weight"] = std::to_string(weights++);
+      tensor["weight"] = std::to_string(weights++) + suffix;
     if (entry.role == Role::Node)
       tensor["parameters"] = std::span(entry.parameters).first(4);
     if (entry.isAlias || entry.viewOffset)

@@ -13,9 +13,9 @@ public:
   static Result<Pattern> of(const Block &block);
 
   bool matches(const Block &block) const;
-  /// What moe-compile reads from a .ggml.json file. Weights are named by their
-  /// position in `Block::weights`.
-  std::string toJson() const;
+  /// What moe-compile reads from a .ggml.json file. A weight's name is its
+  /// position in `Block::weights`, followed by `suffix`.
+  std::string toJson(const std::string &suffix) const;
 
 private:
   enum class Role : uint8_t { Input, Weight, Node };

@@ -2,6 +2,7 @@
 
 #include "Cache.h"
 #include "Weights.h"
+#include "core/Device.h"
 
 #include <algorithm>
 
@@ -14,7 +15,9 @@ static uint64_t getDenseBytes(const Tensor *tensor) {
   return bytes;
 }
 
-bool needsCopy(const Tensor *input, const Block &block) {
+/// Whether the kernels cannot read `input` where it is. ggml's allocator may
+/// have given its memory to the output, which it takes to be written later.
+static bool needsCopy(const Tensor *input, const Block &block) {
   auto begin = reinterpret_cast<uintptr_t>(input->data);
   auto output = reinterpret_cast<uintptr_t>(block.output()->data);
   return !api.is_contiguous(input) || begin % 16 != 0 ||
@@ -31,13 +34,11 @@ static Result<uint64_t> getRuntimeBytes(const Block &block,
   return runtime::alignUp(std::max<uint64_t>(bytes, 1));
 }
 
-Result<uint64_t> getWorkspaceBytes(const Block &block, const Program &program,
-                                   bool (*isCopied)(const Tensor *,
-                                                    const Block &)) {
+Result<uint64_t> getWorkspaceBytes(const Block &block, const Program &program) {
   Result<uint64_t> bytes = getRuntimeBytes(block, program);
   MOE_TRY(bytes);
   for (const Tensor *input : block.inputs)
-    if (isCopied(input, block))
+    if (needsCopy(input, block))
       *bytes += runtime::alignUp(getDenseBytes(input));
   return bytes;
 }
@@ -54,7 +55,7 @@ void Plan::keepUpTo(int end) {
 Status Plan::replace(const Block &block, const Program &program,
                      moe_context *context,
                      std::span<const void *const> addresses,
-                     const Memory &workspace) {
+                     std::byte *workspace) {
   Result<uint64_t> runtimeBytes = getRuntimeBytes(block, program);
   MOE_TRY(runtimeBytes);
   Call &call = calls.emplace_back();
@@ -63,12 +64,12 @@ Status Plan::replace(const Block &block, const Program &program,
   keepUpTo(block.first);
   nextNode = block.last + 1;
 
-  std::byte *spare = workspace.data() + *runtimeBytes;
+  std::byte *spare = workspace + *runtimeBytes;
   for (Tensor *input : block.inputs) {
     if (needsCopy(input, block)) {
       input = api.cont(ownNodes.get(), input);
       input->flags |= Tensor::Compute;
-      input->buffer = workspace.getBuffer();
+      input->buffer = block.output()->buffer;
       input->data = spare;
       spare += runtime::alignUp(getDenseBytes(input));
       segments.back().nodes.push_back(input);
@@ -84,7 +85,7 @@ Status Plan::replace(const Block &block, const Program &program,
                .input_count = call.partInputs.size(),
                .output_count = 1,
                .stream = engine.stream,
-               .workspace = workspace.data(),
+               .workspace = workspace,
                .workspace_bytes = *runtimeBytes};
 
   if (engine.team) {

@@ -1,7 +1,7 @@
 #ifndef MOE_LLAMA_CPP_PLAN_H
 #define MOE_LLAMA_CPP_PLAN_H
 
-#include "Owners.h"
+#include "Nodes.h"
 #include "Programs.h"
 #include "Team.h"
 
@@ -18,14 +18,8 @@ struct Engine {
   Team *team;                         ///< On the CPU.
 };
 
-/// Whether the kernels cannot read `input` where it is. ggml's allocator may
-/// have given its memory to the output, which it takes to be written later.
-bool needsCopy(const Tensor *input, const Block &block);
-
 /// The runtime's workspace, followed by copies of some of the inputs.
-Result<uint64_t> getWorkspaceBytes(const Block &block, const Program &program,
-                                   bool (*isCopied)(const Tensor *,
-                                                    const Block &));
+Result<uint64_t> getWorkspaceBytes(const Block &block, const Program &program);
 
 /// One of ggml's graphs, with some blocks replaced by calls of the runtime.
 class Plan {
@@ -35,7 +29,7 @@ public:
   /// Blocks come in order. After a failure the block stays with ggml.
   Status replace(const Block &block, const Program &program,
                  moe_context *context, std::span<const void *const> addresses,
-                 const Memory &workspace);
+                 std::byte *workspace);
   /// Ends the list of blocks, and makes the weights fit for what ggml runs.
   Status finish();
 

@@ -2,34 +2,33 @@
 
 #include "Cache.h"
 
-#include <list>
 #include <mutex>
 
 namespace moe::ggml {
 
-Result<const Program *> getProgram(const Block &block, const Device *device,
-                                   const moe_context_options &options) {
-  static auto &programs = *new std::list<Program>;
+Result<std::shared_ptr<const Program>>
+getProgram(const Block &block, Device *device,
+           const moe_context_options &options) {
+  static auto &programs = *new std::vector<std::weak_ptr<const Program>>;
   static std::mutex mutex;
   std::lock_guard lock(mutex);
-  for (const Program &program : programs) {
-    if (program.device == device && program.pattern.matches(block)) {
-      MOE_TRY(program.status);
-      return &program;
-    }
-  }
+  std::erase_if(programs, [](auto &program) { return program.expired(); });
+  for (const auto &known : programs)
+    if (auto program = known.lock();
+        program && program->device == device && program->pattern.matches(block))
+      return program;
 
   if (block.tokens < 2)
     return makeError("no batch of several tokens has shown the block's shapes");
   Result<Pattern> pattern = Pattern::of(block);
   MOE_TRY(pattern);
-  Program &program = programs.emplace_back();
-  program.device = device;
-  program.pattern = std::move(*pattern);
-  program.status =
-      openCachedArtifact(program.pattern.toJson(), options, program.artifact);
-  MOE_TRY(program.status);
-  return &program;
+  auto program = std::make_shared<Program>();
+  program->device = device;
+  program->pattern = std::move(*pattern);
+  program->status =
+      openCachedArtifact(program->pattern, options, program->artifact);
+  programs.push_back(program);
+  return std::shared_ptr<const Program>(program);
 }
 
 } // namespace moe::ggml

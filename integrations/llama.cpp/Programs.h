@@ -6,17 +6,19 @@
 
 namespace moe::ggml {
 
-/// A pattern's artifact for one device. It lives as long as the process.
+/// A pattern's artifact for one device, or why there is none.
 struct Program {
-  const Device *device;
+  Device *device;
   Pattern pattern;
   ArtifactHandle artifact;
   Status status;
 };
 
-/// Compiles a new pattern, or finds it in the cache. A failure is remembered.
-Result<const Program *> getProgram(const Block &block, const Device *device,
-                                   const moe_context_options &options);
+/// Compiles a new pattern, or finds it in the cache. A program is shared for as
+/// long as anyone holds it, even one that has failed.
+Result<std::shared_ptr<const Program>>
+getProgram(const Block &block, Device *device,
+           const moe_context_options &options);
 
 } // namespace moe::ggml
 

@@ -1,14 +1,24 @@
 #include "Report.h"
 
+#include "Abi.h"
 #include "moe/Support/Layers.h"
 
+#include <cerrno>
 #include <cstdio>
 #include <vector>
 
 namespace moe::ggml {
 
 void log(const std::string &line) {
-  std::fprintf(stderr, "moec: %s\n", line.c_str());
+  static auto *logInGgml = reinterpret_cast<void (*)(int, const char *, ...)>(
+      findFunction("ggml_log_internal"));
+  // llama.cpp's programs hide lower levels, and llama-bench hides all.
+  constexpr int warning = 3;
+  if (logInGgml &&
+      std::string_view(program_invocation_short_name) != "llama-bench")
+    logInGgml(warning, "moec: %s\n", line.c_str());
+  else
+    std::fprintf(stderr, "moec: %s\n", line.c_str());
 }
 
 void Report::add(int layer, const std::string &reason) {

@@ -7,7 +7,7 @@
 
 namespace moe::ggml {
 
-/// To standard error, since llama-bench silences ggml's log.
+/// To ggml's log, which the host sends where its user wants it.
 void log(const std::string &line);
 
 /// Says what becomes of each layer on one device, once, with layers of the same

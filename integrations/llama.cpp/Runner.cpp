@@ -1,8 +1,17 @@
 #include "Runner.h"
 
+#include "Buffers.h"
+#include "Scratch.h"
+#include "Types.h"
 #include "Weights.h"
 
+#include <algorithm>
+
 namespace moe::ggml {
+
+/// More than the pieces of any one graph. Under -sm tensor ggml numbers new
+/// graphs without calling `optimize`, so nothing else would drop old plans.
+constexpr size_t maxPlans = 1024;
 
 Runner::Runner(Backend *backend, int gpu, void *stream)
     : stock(*backend),
@@ -14,18 +23,86 @@ Runner::Runner(Backend *backend, int gpu, void *stream)
               .parallel_for_data = &team,
               .device = stream ? MOE_CUDA : MOE_CPU},
       report(api.backend_dev_name(stock.device)) {
-  weights::addReader(backend);
+  addReader(backend);
 }
 
 Runner::~Runner() {
-  weights::removeReader(engine.backend);
+  removeReader(engine.backend);
   api.backend_synchronize(engine.backend);
 }
 
-Status Runner::reserve(uint64_t bytes) {
-  if (bytes <= workspace.size())
+Result<std::shared_ptr<const Program>> Runner::prepare(const Block &block) {
+  if (!block.obstacle.empty())
+    return makeError(block.obstacle);
+  MOE_TRY(weights::check(block.weights, stock.device));
+  auto program = getProgram(block, stock.device, options);
+  MOE_TRY(program);
+  ContextHandle &context = contexts[*program];
+  MOE_TRY((*program)->status);
+  if (!context)
+    MOE_TRY(toStatus(
+        moe_context_create((*program)->artifact, &options, context.out())));
+  return program;
+}
+
+/// Repacks the block's weights for moec or for ggml, and tells if for moec.
+/// `makePlan` meets any failure again, and reports it.
+bool Runner::settle(const Block &block, const Graph &graph) {
+  // --fit measures a model without weights, and must get the same lifetimes.
+  if (!block.experts->data)
+    return block.obstacle.empty() && hasUsefulType(block.experts);
+  if (auto program = prepare(block);
+      program && weights::pack(block.weights, *program, contexts[*program])) {
+    taken[block.experts] = {*program, block.weights};
+    return true;
+  }
+  // One token tells nothing, as its shapes cannot be compiled.
+  if (block.tokens > 1)
+    (void)weights::restore(
+        {graph.nodes + block.first, graph.nodes + block.last + 1});
+  return false;
+}
+
+void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
+  plans.clear();
+  // ggml's own pass would move a shared expert's nodes into the blocks, so it
+  // sees only their outputs. It gets one graph, since each call makes ggml-cuda
+  // forget the streams that it has chosen.
+  std::vector<Tensor *> visible;
+  std::map<const Tensor *, std::vector<Tensor *>> hiddenBefore;
+  Tensor **next = graph.nodes;
+  for (const Block &block : findBlocks(graph)) {
+    if (!settle(block, graph))
+      continue;
+    visible.insert(visible.end(), next, graph.nodes + block.first);
+    next = graph.nodes + block.last;
+    hiddenBefore[*next].assign(graph.nodes + block.first, next);
+    if (api.traits.hasLifetimes && lifetimes)
+      for (Tensor *input : block.inputs)
+        lifetimes->keepAlive(lifetimes->data, input, block.output());
+  }
+  if (!stock.optimize)
+    return;
+  visible.insert(visible.end(), next, graph.nodes + graph.nodeCount);
+
+  Graph rest = graph;
+  rest.nodes = visible.data();
+  rest.nodeCount = visible.size();
+  stock.optimize(engine.backend, &rest, lifetimes);
+  next = graph.nodes;
+  for (Tensor *node : visible) {
+    if (auto hidden = hiddenBefore.find(node); hidden != hiddenBefore.end())
+      next = std::ranges::copy(hidden->second, next).out;
+    *next++ = node;
+  }
+}
+
+Status Runner::reserve(const Block &block, const Program &program) {
+  Result<uint64_t> bytes = getWorkspaceBytes(block, program);
+  MOE_TRY(bytes);
+  if (*bytes <= workspace.size() || *bytes <= findScratch(block).size())
     return {};
-  Result<Memory> larger = Memory::allocate(stock.device, bytes);
+  Result<Memory> larger = Memory::allocate(stock.device, *bytes);
   MOE_TRY(larger);
   api.backend_synchronize(engine.backend);
   plans.clear();
@@ -33,70 +110,16 @@ Status Runner::reserve(uint64_t bytes) {
   return {};
 }
 
-static bool mayNeedCopy(const Tensor *input, const Block &) {
-  return !api.traits.hasLifetimes || !api.is_contiguous(input);
-}
-
-Result<const Program *> Runner::prepare(const Block &block, bool isAllocated) {
-  if (!block.obstacle.empty())
-    return makeError(block.obstacle);
-  MOE_TRY(weights::check(block, stock.device));
-  Result<const Program *> program = getProgram(block, stock.device, options);
-  MOE_TRY(program);
-  if (ContextHandle &context = contexts[*program]; !context)
-    MOE_TRY(toStatus(
-        moe_context_create((*program)->artifact, &options, context.out())));
-  Result<uint64_t> bytes = getWorkspaceBytes(
-      block, **program, isAllocated ? needsCopy : mayNeedCopy);
-  MOE_TRY(bytes);
-  MOE_TRY(reserve(*bytes));
-  return program;
-}
-
-void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
-  plans.clear();
-  // ggml's own pass would move a shared expert's nodes into the blocks.
-  int next = 0;
-  auto optimizeUpTo = [&](int end) {
-    Graph slice = graph;
-    slice.nodes += next;
-    slice.nodeCount = end - next;
-    if (stock.optimize && slice.nodeCount != 0)
-      stock.optimize(engine.backend, &slice, lifetimes);
-  };
-  for (const Block &block : findBlocks(graph)) {
-    if (!prepare(block, false))
-      continue;
-    optimizeUpTo(block.first);
-    next = block.last + 1;
-    if (api.traits.hasLifetimes)
-      for (Tensor *input : block.inputs)
-        lifetimes->keepAlive(lifetimes->data, input, block.output());
-  }
-  optimizeUpTo(graph.nodeCount);
-}
-
-void Runner::runOnTeam(std::function<void()> lead) {
-  Team::Job job{&team, std::move(lead)};
-  Nodes nodes(1);
-  Tensor *node = nodes.custom(Team::work, &job);
-  Graph graph{.nodeCount = 1, .nodes = &node};
-  stock.compute(engine.backend, &graph);
-}
-
-Status Runner::take(const Block &block, const Program &program, Plan &plan) {
-  moe_context *context = contexts[&program];
-  Result<std::vector<const void *>> addresses =
-      makeError("ggml did not lend its threads");
-  auto pack = [&] {
-    addresses = weights::pack(block, program, stock.device, context);
-  };
-  if (engine.team && !weights::isPacked(block))
-    runOnTeam(pack);
-  else
-    pack();
+Status Runner::take(const Block &block,
+                    const std::shared_ptr<const Program> &program, Plan &plan) {
+  moe_context *context = contexts[program];
+  auto addresses = weights::pack(block.weights, program, context);
   MOE_TRY(addresses);
-  return plan.replace(block, program, context, *addresses, workspace);
+  Result<uint64_t> bytes = getWorkspaceBytes(block, *program);
+  MOE_TRY(bytes);
+  return plan.replace(block, *program, context, *addresses,
+                      *bytes <= workspace.size() ? workspace.data()
+                                                 : findScratch(block).data());
 }
 
 Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
@@ -104,18 +127,23 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
   // The last layer has no tokens in a batch that wants no logits.
   std::erase_if(blocks, [](const Block &block) { return block.tokens == 0; });
   // The workspace has its final address only after all of these.
-  std::vector<Result<const Program *>> programs;
+  std::vector<Result<std::shared_ptr<const Program>>> programs;
   size_t inputCount = 0;
   for (const Block &block : blocks) {
-    programs.push_back(prepare(block, true));
+    auto &program = programs.emplace_back(prepare(block));
+    if (Status room = program ? reserve(block, **program) : Status(); !room)
+      program = room.error();
     inputCount += block.inputs.size();
+    if (auto found = taken.find(block.experts);
+        block.isWarmUp && found != taken.end())
+      interrupted.push_back(found->second);
   }
 
   auto plan = std::make_unique<Plan>(engine, graph, inputCount);
   for (size_t i = 0; i < blocks.size(); ++i) {
-    Status taken = programs[i] ? take(blocks[i], **programs[i], *plan)
-                               : programs[i].error();
-    report.add(blocks[i].layer, taken ? "" : taken.error().message);
+    Status status = programs[i] ? take(blocks[i], *programs[i], *plan)
+                                : programs[i].error();
+    report.add(blocks[i].layer, status ? "" : status.error().message);
   }
   if (blocks.size() > 1)
     report.flush();
@@ -131,20 +159,27 @@ Result<int> Runner::run(const Graph &graph) {
   // Planning may repack a weight, which outdates all plans, this one included.
   while (true) {
     {
-      weights::Use use;
-      if (std::exchange(epoch, weights::getEpoch()) != weights::getEpoch())
+      auto use = useWeights();
+      if (std::exchange(epoch, getEpoch()) != getEpoch())
         plans.clear();
       if (auto plan = plans.find(graph.id); plan != plans.end())
         return plan->second->run();
     }
     Result<std::unique_ptr<Plan>> plan = makePlan(graph);
     MOE_TRY(plan);
+    if (plans.size() >= maxPlans)
+      plans.erase(plans.begin());
     plans[graph.id] = std::move(*plan);
   }
 }
 
 int Runner::compute(Graph &graph) {
   Result<int> status = run(graph);
+  // The first request is not to pay for the warm-up.
+  for (const Taken &block : std::exchange(interrupted, {}))
+    if (weights::check(block.weights, stock.device))
+      (void)weights::pack(block.weights, block.program,
+                          contexts[block.program]);
   if (status)
     return *status;
   log("error: " + status.error().message);

@@ -1,6 +1,7 @@
 #ifndef MOE_LLAMA_CPP_RUNNER_H
 #define MOE_LLAMA_CPP_RUNNER_H
 
+#include "Memory.h"
 #include "Plan.h"
 #include "Report.h"
 
@@ -15,8 +16,8 @@ public:
   Runner &operator=(const Runner &) = delete;
   ~Runner();
 
-  /// ggml calls this before it allocates a graph, and first with the largest:
-  /// the time to compile, and to reserve the workspace.
+  /// ggml calls this before it allocates a graph, and first while llama.cpp
+  /// creates its context: the time to compile and to repack.
   void optimize(Graph &graph, Lifetimes *lifetimes);
   int compute(Graph &graph);
 
@@ -24,18 +25,30 @@ public:
   const Backend stock;
 
 private:
-  Result<const Program *> prepare(const Block &block, bool isAllocated);
-  Status reserve(uint64_t bytes);
-  Status take(const Block &block, const Program &program, Plan &plan);
+  /// A block that is taken.
+  struct Taken {
+    std::shared_ptr<const Program> program;
+    std::vector<Tensor *> weights;
+  };
+
+  Result<std::shared_ptr<const Program>> prepare(const Block &block);
+  bool settle(const Block &block, const Graph &graph);
+  Status reserve(const Block &block, const Program &program);
+  Status take(const Block &block, const std::shared_ptr<const Program> &program,
+              Plan &plan);
   Result<std::unique_ptr<Plan>> makePlan(const Graph &graph);
   Result<int> run(const Graph &graph);
-  void runOnTeam(std::function<void()> lead);
 
   Team team;
   Engine engine;
   moe_context_options options;
   Report report;
-  std::map<const Program *, ContextHandle> contexts;
+  std::map<std::shared_ptr<const Program>, ContextHandle> contexts;
+  /// By their experts.
+  std::map<const Tensor *, Taken> taken;
+  /// Those that the running graph, a warm-up, has given back to ggml.
+  std::vector<Taken> interrupted;
+  /// For blocks whose scratch memory is too small.
   Memory workspace;
   /// By the graph's id, for the weights as they were at `epoch`.
   std::map<uint64_t, std::unique_ptr<Plan>> plans;

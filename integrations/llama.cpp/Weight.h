@@ -1,8 +1,8 @@
 #ifndef MOE_LLAMA_CPP_WEIGHT_H
 #define MOE_LLAMA_CPP_WEIGHT_H
 
+#include "Memory.h"
 #include "ModelFile.h"
-#include "Owners.h"
 #include "Programs.h"
 
 #include <map>
@@ -16,41 +16,63 @@ struct Form {
   uint64_t packedBytes; ///< 0 if they read it as it was loaded.
 };
 
+uint64_t sumPackedBytes(std::span<const Form> forms);
+
+constexpr const char *noRoomOnGpu =
+    "repacked experts are larger, and the GPU has no memory to spare";
+
 /// Repacks one tensor, and undoes it.
 class Weight {
 public:
   explicit Weight(Tensor *tensor) : tensor(tensor) {}
 
-  /// Whether `restore` has something to do, as it may after a failed `pack`.
+  /// Notes the files that the tensor may come from, while they are open.
+  void noteLoading() { candidates = Original::findCandidates(tensor); }
+  /// Gives the tensor memory of its own, which may later be exchanged.
+  void moveTo(Memory memory);
+  /// Stands for writing `loaded` to the tensor, which `restore` does.
+  Status defer(const uint8_t *loaded);
+
+  Tensor *getTensor() const { return tensor; }
+  const Original &getOriginal() const { return original; }
+  /// Also true after a failed `pack`.
   bool isPacked() const { return program != nullptr; }
-  /// Whether the tensor's address leads to repacked bytes.
-  bool isOverwritten() const { return original && !home; }
+  /// Whether ggml's memory lacks the tensor, whose bytes are in the file alone.
+  bool isDisplaced() const { return displaced; }
+  /// Whether it has more of this GPU's memory than ggml gave it.
+  bool hasGrownOn(const Device *gpu) const { return grownOn == gpu; }
   bool isPackedFor(const Program &wanted, size_t position) const {
-    return program == &wanted && addresses.contains(position);
+    return program.get() == &wanted && addresses.contains(position);
   }
   const void *getAddress(size_t position) const {
     return addresses.at(position);
   }
 
-  Status pack(const Program &program, std::span<const Form> forms,
-              Device *device, moe_context *context);
-  Status restore(decltype(Buffer::write) write);
+  Status pack(std::shared_ptr<const Program> program,
+              std::span<const Form> forms, moe_context *context);
+  Status restore(decltype(Buffer::write) write, bool mayMove);
 
 private:
-  Status packForm(const Form &form, const void *source, bool isOnDevice,
-                  std::byte *packed, moe_context *context);
-  Status packInPlace(std::span<const Form> forms, moe_context *context);
-  Status packBeside(std::span<const Form> forms, Device *device,
+  Status findOriginal();
+  uint64_t getStockBytes() const;
+  Status packForms(std::span<const Form> forms, const void *source,
+                   bool isOnDevice, void *target, moe_context *context);
+  Status packOnGpu(std::span<const Form> forms, moe_context *context);
+  Status packOnCpu(std::span<const Form> forms, moe_context *context);
+  Status packBeside(std::span<const Form> forms, const void *source,
                     moe_context *context);
-  Status dropLoadedPages();
 
   Tensor *tensor;
-  const Program *program = nullptr;
-  std::map<size_t, const void *> addresses;
-  std::vector<Memory> copies;
-  /// Set while the tensor's own memory does not hold what was loaded.
+  std::vector<Original> candidates;
   Original original;
-  /// That memory, while the tensor points into the file instead.
+  bool displaced = false;
+
+  std::shared_ptr<const Program> program;
+  std::map<size_t, const void *> addresses;
+  Memory copy;
+  Memory own;
+  Device *grownOn = nullptr;
+  /// ggml's memory, while the tensor points into the file instead.
   void *home = nullptr;
 };
 

@@ -7,40 +7,29 @@
 
 #include "Programs.h"
 
-#include <shared_mutex>
 #include <span>
 
 namespace moe::ggml::weights {
 
-/// No weight changes its form while this lives.
-struct Use {
-  Use();
-  std::shared_lock<std::shared_mutex> lock;
-};
-
-/// Grows whenever a weight changes its form.
-uint64_t getEpoch();
-
-/// A change waits for the work that these back ends have queued.
-void addReader(Backend *backend);
-void removeReader(Backend *backend);
-
 /// A GPU copies these experts from the host for long batches.
 void markStreamed(const Tensor *experts);
 
-/// Says why the block's weights cannot be repacked, as far as is known so far.
-Status check(const Block &block, Device *device);
-
-/// Whether `pack` has been there, so that it will likely be quick.
-bool isPacked(const Block &block);
+/// Says why these weights cannot be repacked, as far as is known so far.
+Status check(std::span<Tensor *const> tensors, Device *device);
+/// Whether nothing is known against repacking these experts.
+bool mayPack(const Tensor *experts);
 
 /// The address of each of the program's weights, repacked now if need be.
-Result<std::vector<const void *>> pack(const Block &block,
-                                       const Program &program, Device *device,
-                                       moe_context *context);
+/// `tensors` are a block's weights.
+Result<std::vector<const void *>>
+pack(std::span<Tensor *const> tensors,
+     const std::shared_ptr<const Program> &program, moe_context *context);
 
 /// Gives ggml back the weights that `nodes` read.
 Status restore(std::span<Tensor *const> nodes);
+
+/// Gives ggml back experts that have grown, until the GPU can spare `bytes`.
+void makeRoom(Device *gpu, uint64_t bytes);
 
 } // namespace moe::ggml::weights
 

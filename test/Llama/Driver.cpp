@@ -3,6 +3,8 @@
 //
 // usage: moe-test-llama MODEL LOGITS [SETTING...] [STEP...]
 
+#include "TensorAccess.h"
+
 #include <llama.h>
 
 #include <cstdio>
@@ -90,23 +92,58 @@ bool observe(ggml_tensor *node, bool asks, void *) {
   return true;
 }
 
-void printResidentBytes() {
+/// Notes the first layer's first experts, and asks to see nothing.
+bool findExperts(ggml_tensor *node, bool, void *experts) {
+  auto &found = *static_cast<ggml_tensor **>(experts);
+  if (!found && node->op == GGML_OP_MUL_MAT_ID)
+    found = node->src[0];
+  return false;
+}
+
+/// As llama.cpp's cache of experts does, with an op that has no sources.
+void askAboutBareOp() {
+  ggml_tensor op = {
+      .type = GGML_TYPE_F32, .ne = {1, 2, 64, 1}, .op = GGML_OP_MUL_MAT_ID};
+  for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+    ggml_backend_dev_t device = ggml_backend_dev_get(i);
+    std::cout << (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_GPU
+                      ? ggml_backend_dev_offload_op(device, &op)
+                      : ggml_backend_dev_supports_op(device, &op))
+              << '\n';
+  }
+}
+
+/// Those that no file backs, and that the system thus cannot take back.
+void printAnonymousBytes() {
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word;)
-    if (uint64_t kibibytes = 0; word == "VmRSS:" && status >> kibibytes)
+    if (uint64_t kibibytes = 0; word == "RssAnon:" && status >> kibibytes)
       std::cout << kibibytes * 1024 << '\n';
+}
+
+ggml_backend_dev_t getGpu() {
+  return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU);
 }
 
 void printUsedGpuBytes() {
   size_t free = 0;
   size_t total = 0;
-  ggml_backend_dev_memory(
-      ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU), &free, &total);
+  ggml_backend_dev_memory(getGpu(), &free, &total);
   std::cout << total - free << '\n';
 }
 
+void fillGpu(size_t bytesToLeave) {
+  size_t free = 0;
+  size_t total = 0;
+  ggml_backend_dev_memory(getGpu(), &free, &total);
+  require(ggml_backend_buft_alloc_buffer(ggml_backend_dev_buffer_type(getGpu()),
+                                         free - bytesToLeave),
+          "fill the GPU");
+}
+
 void printWarnings(ggml_log_level level, const char *text, void *) {
-  if (level == GGML_LOG_LEVEL_ERROR || std::strstr(text, "CUDA graph"))
+  if (level == GGML_LOG_LEVEL_ERROR || std::strstr(text, "moec: ") ||
+      std::strstr(text, "CUDA graph") || std::strstr(text, " streams at "))
     std::cerr << text;
 }
 
@@ -138,11 +175,16 @@ int main(int argc, char **argv) {
   llama_model_kv_override keys[2] = {};
   llama_model_tensor_buft_override places[2] = {};
 
+  ggml_tensor *experts = nullptr;
+
   Session main;
-  auto open = [&]() -> Session & {
+  auto load = [&] {
     if (!main.model)
       main.model =
           require(llama_model_load_from_file(argv[1], loading), "load");
+  };
+  auto open = [&]() -> Session & {
+    load();
     if (!main.context)
       main.context =
           require(llama_init_from_model(main.model, running), "make a context");
@@ -160,6 +202,22 @@ int main(int argc, char **argv) {
       {"gpu-layers", [&] { loading.n_gpu_layers = number; }},
       {"no-mmap", [&] { loadWithoutMapping(loading, false); }},
       {"mlock", [&] { loadWithoutMapping(loading, true); }},
+      {"no-repack", [&] { loading.use_extra_bufts = false; }},
+      {"repack", [&] { loading.use_extra_bufts = true; }},
+      {"measure-only",
+       [&] {
+         loadWithoutMapping(loading, false);
+         loading.no_alloc = true;
+       }},
+      {"no-log",
+       [] {
+         llama_log_set([](ggml_log_level, const char *, void *) {}, nullptr);
+       }},
+      {"find-experts",
+       [&] {
+         running.cb_eval = findExperts;
+         running.cb_eval_user_data = &experts;
+       }},
       {"no-op-offload", [&] { running.op_offload = false; }},
       {"threads",
        [&] { running.n_threads = running.n_threads_batch = number; }},
@@ -181,6 +239,7 @@ int main(int argc, char **argv) {
        }},
 
       {"open", [&] { open(); }},
+      {"load", load},
       {"close", close},
       {"warm-up", [&] { open().warmUp(); }},
       {"prompt", [&] { open().decode(number, true); }},
@@ -209,7 +268,11 @@ int main(int argc, char **argv) {
       {"save", [&] { llama_model_save_to_file(open().model, text.c_str()); }},
       {"delete", [&] { std::remove(argv[1]); }},
       {"append", [&] { std::ofstream(argv[1], std::ios::app) << ' '; }},
-      {"resident", printResidentBytes},
+      {"read", [&] { std::cout << readTensor(experts, text) << '\n'; }},
+      {"zero", [&] { zeroTensor(experts, text); }},
+      {"bare-op", askAboutBareOp},
+      {"fill-gpu", [&] { fillGpu(size_t(number) << 20); }},
+      {"host-memory", printAnonymousBytes},
       {"gpu-memory", printUsedGpuBytes}};
 
   for (int i = 3; i < argc; ++i) {

@@ -3,6 +3,8 @@
 import atexit
 import ctypes
 import os
+import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -11,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from moec_testing import settings
+from moec_testing import qwen3, settings
 from moec_testing.formats import FORMATS
 from moec_testing.gguf_writer import Tensor, write_gguf
+from moec_testing.models import MoeModel
 from moec_testing.testcase import ToolTest
 
 sys.path.append(str(Path(__file__).parents[1] / "Capture"))
@@ -23,7 +26,11 @@ LIBRARIES = settings.tool("").parent / "lib"
 PLUGIN = LIBRARIES / "libggml-moec.so"
 ON_GPU = settings.target() != "cpu"
 DEVICE = "CUDA0" if ON_GPU else "CPU"
+HIDDEN_GPUS = {} if ON_GPU else {"CUDA_VISIBLE_DEVICES": ""}
 USUAL = ["warm-up", "prompt=40", "generate=12"]
+
+# The part of the hidden state that the routers read, and that no layer changes.
+ROUTED = 16
 
 # llama.cpp cannot run the tiny nemotron, which has no recurrent layer.
 ARCHITECTURES = [name for name in [*MODELS, "gemma4"] if name != "nemotron_h_moe"]
@@ -58,6 +65,27 @@ def tiny(architecture, **changes):
     return metadata, tensors
 
 
+def whole_blocks(tensor):
+    return np.resize(np.asarray(tensor.blocks).view(np.uint8), tensor.size)
+
+
+def with_steady_routing(tensors):
+    """Rounding could tip a token's choice of experts, and so change its logits
+    more than any bound should allow. Here the choice depends on the token alone."""
+    steady = dict(tensors)
+    for name, tensor in tensors.items():
+        if re.search(r"\.ffn_gate_inp\.weight(.lora_a)?$", name):
+            values = whole_blocks(tensor).view(np.float32).reshape(tensor.shape)
+            values[..., ROUTED:] = 0
+            steady[name] = Tensor.of(values * (tensor.shape[-1] / ROUTED) ** 0.5)
+        elif re.search(r"\.(attn_output|ssm_out|ffn_down\w*)\.(weight|bias)$", name):
+            shape = tensor.shape[:-1] if name.endswith("weight") else tensor.shape
+            rows = whole_blocks(tensor).reshape(*shape, -1)
+            rows[..., :ROUTED, :] = 0
+            steady[name] = replace(tensor, blocks=rows.ravel())
+    return steady
+
+
 def dequantize(tensor):
     """With ggml's own decoder."""
     form = tensor.format
@@ -78,6 +106,11 @@ class Run:
     log: str
 
 
+def tiny_q4_k():
+    """ggml repacks Q4_K itself on the CPU, and on a GPU it grows."""
+    return qwen3.q4_k_m(MoeModel(layers=2), vocabulary=64)
+
+
 class LlamaTest(ToolTest):
     def setUp(self):
         if not settings.tool("moe-test-llama").exists():
@@ -95,12 +128,19 @@ class LlamaTest(ToolTest):
         self.vocabulary = contents[1]["token_embd.weight"].shape[0]
         return write_gguf(self.new_path(".gguf"), *contents)
 
+    def write_compiler(self, script):
+        """A shell script in which $REAL is moe-compile."""
+        path = self.new_path(".sh")
+        real = shlex.quote(str(settings.tool("moe-compile")))
+        path.write_text(f"#!/bin/sh\nREAL={real}\n{script}\n")
+        path.chmod(0o755)
+        return str(path)
+
     def launch(self, model, logits, steps, variables):
         place = ["gpu-layers=99"] if ON_GPU else []
-        hidden = {} if ON_GPU else {"CUDA_VISIBLE_DEVICES": ""}
         command = [settings.tool("moe-test-llama"), model, logits, *place, *steps]
         usual = {"MOE_CACHE": SHARED_CACHE, "GGML_NO_BACKTRACE": "1"}
-        return self._launch(command, usual | hidden | variables)
+        return self._launch(command, usual | HIDDEN_GPUS | variables)
 
     def stock(self, model, steps=USUAL, **variables):
         path = self.new_path(".bin")
@@ -116,7 +156,7 @@ class LlamaTest(ToolTest):
     def compare(self, contents, steps=USUAL, **variables):
         """The plug-in's logits are as near as stock's to those that stock gives
         with the experts in f32."""
-        metadata, tensors = contents
+        metadata, tensors = contents = contents[0], with_steady_routing(contents[1])
         floats = {n: dequantize(t) if "_exps." in n else t for n, t in tensors.items()}
         exact = self.stock(self.write((metadata, floats)), steps).logits
         stock = self.stock(self.write(contents), steps)
@@ -126,17 +166,12 @@ class LlamaTest(ToolTest):
             difference = np.linalg.norm(run.logits - exact, axis=1)
             return difference / np.linalg.norm(exact, axis=1)
 
-        # Rounding can tip a token's choice of experts, in stock too. So the
-        # typical row is bounded tightly, and few rows may be far off.
         allowed, found = errors(stock), errors(ours)
         story = f"stock {allowed.round(4)}\nplug-in {found.round(4)}\n{ours.log}"
         typical = np.median(allowed)
-        print(f"{self.id()}: error {np.median(found):.2e}, stock's {typical:.2e}")
-        self.assertLess(typical, 0.05, story)
+        self.assertLess(allowed.max(), 0.05, story)
         self.assertLessEqual(np.median(found), 1.25 * typical, story)
-        far_off = [np.sum(rows > 4 * typical) for rows in (allowed, found)]
-        self.assertLessEqual(far_off[1], far_off[0] + len(exact) // 12, story)
-        self.assertLess(found.max(), max(0.6, 1.25 * allowed.max()), story)
+        self.assertLessEqual(found.max(), 2 * allowed.max(), story)
         if "took" in ours.log:
             self.assertFalse(np.array_equal(ours.logits, stock.logits), story)
         return ours

@@ -1,12 +1,30 @@
 """Artifacts are compiled once, by one process, and damage heals."""
 
+import fcntl
 import json
+import os
+import re
+import shlex
+import stat
+import struct
+import subprocess
+import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from llama_case import LlamaTest, tiny
+from llama_case import HIDDEN_GPUS, ON_GPU, PLUGIN, LlamaTest, tiny
 
 from moec_testing import settings
-from moec_testing.testcase import ToolTest
+from moec_testing.testcase import ToolTest, each
+
+TUNING = Path(__file__).parents[1] / "Tuning/Inputs"
+STRANGER = 54_321
+FAILURES = {
+    "silent": ("exit 3", "exited with status 3; the command was"),
+    "killed": ("kill -KILL $$", "stopped by signal 9"),
+    "wordy": ("echo warning: a; echo error: b; exit 1", "status 1: error: b;"),
+}
 
 
 class Cache(LlamaTest):
@@ -33,27 +51,129 @@ class Cache(LlamaTest):
             self.assertIn("took layers 0-1", run.log)
             self.assert_same_bits(run.logits, runs[0].logits)
 
-    def test_compiling_ahead_of_time_for_a_machine_with_no_compiler(self):
-        without = {"MOE_CACHE": str(self.cache), "MOE_COMPILER": "missing"}
-        run = self.assert_is_stock(self.model, "cannot run 'missing ", **without)
-        self.tool("moe-compile", *run.log.split("'")[1].split()[1:])
-        run = self.plugged(self.model, **without)
+    def leave(self, reason, **variables):
+        variables = {"MOE_CACHE": str(self.cache)} | variables
+        return self.assert_is_stock(self.model, reason, **variables)
+
+    def assert_taken_without_compiler(self):
+        run = self.run_model(MOE_COMPILER="missing")
         self.assertIn("took layers 0-1", run.log)
-        self.assertNotIn("compiling", run.log)
 
-        # As if another graph had the same hash.
-        [graph] = self.cache.glob("*.json")
-        graph.write_text(graph.read_text().replace("swiglu", "geglu"))
-        self.assert_is_stock(self.model, "cannot run", **without)
+    def logged_arguments(self):
+        run = self.leave("no program 'missing'", MOE_COMPILER="missing")
+        return shlex.split(re.search("or run: moe-compile (.*)", run.log)[1])
 
-    def test_a_compiler_that_fails(self):
-        variables = {"MOE_CACHE": str(self.cache), "MOE_COMPILER": "false"}
-        run = self.assert_is_stock(self.model, "'false .*' failed", **variables)
+    def test_compiling_ahead_of_time_for_a_machine_with_no_compiler(self):
+        self.cache = "-c it's $HOME"
+        table = self.new_path(".json")
+        table.write_text((TUNING / "version-1.json").read_text())
+        self.tool("moe-compile", *self.logged_arguments(), "--tuning", table)
+        self.cache = (self.folder / self.cache).rename(self.folder / "copy")
+        for path in [*self.cache.iterdir(), self.cache]:
+            path.chmod(0o555)
+        before = self._list_files()
+        self.assert_taken_without_compiler()
+        after = self._list_files()
+        self.assertEqual({path: after[path] for path in before}, before)
+
+    def test_an_artifact_of_another_graph_is_compiled_again(self):
+        expected = self.run_model().logits
+        [artifact] = self.cache.glob("*.moe")
+        self.plugged(self.model, ["experts-used=4", "open"], MOE_CACHE=str(self.cache))
+        [other] = set(self.cache.glob("*.moe")) - {artifact}
+        other.replace(artifact)
+        run = self.leave("no program", MOE_COMPILER="missing")
+        self.assertIn("made for another graph", run.log)
+        self.assert_same_bits(self.run_model().logits, expected)
+
+    @each(["another build", "not made by moec", "--max-tokens", "--activations"])
+    def test_an_artifact_that_was_made_otherwise(self, reason):
+        graph, *flags = self.logged_arguments()
+        artifact = Path(flags[-1])
+        if reason == "another build":
+            text = re.sub(r'("weight":"\d+)[^"]*', r"\1", Path(graph).read_text())
+            Path(graph).write_text(text)
+        flags[3] = "64" if reason == "--max-tokens" else flags[3]
+        flags += ["--activations=f16"] * (reason == "--activations")
+        self.tool("moe-compile", graph, *flags)
+        if reason == "not made by moec":
+            data = artifact.read_bytes()
+            payload = re.sub(rb"moec \d\.", b"moec 9.", data[24:])
+            checksum = struct.pack("<I", zlib.crc32(payload))
+            artifact.write_bytes(data[:12] + checksum + data[16:24] + payload)
+        run = self.leave("no program", MOE_COMPILER="missing")
+        self.assertRegex(run.log, f"not using a cached artifact: .*{reason}")
+
+    def test_what_others_could_have_changed_is_not_loaded(self):
+        self.addCleanup(os.umask, os.umask(0))
+        self.run_model()
+        [artifact] = self.cache.glob("*.moe")
+        modes = {artifact: 0o644, self.cache: 0o700, self.cache.parent: 0o700}
+        for path, mode in modes.items():
+            self.assertEqual(stat.S_IMODE(path.stat().st_mode), mode)
+            path.chmod(mode | stat.S_IWOTH)
+            run = self.leave("", MOE_COMPILER="missing")
+            self.assertIn(f"other users can write to '{path}'", run.log)
+            path.chmod(mode)
+        self.cache.parent.chmod(0o1777)
+        self.assert_taken_without_compiler()
+
+    def test_what_others_own_is_not_loaded(self):
+        if os.geteuid() != 0:
+            self.skipTest("only root can give a file to another user")
+        self.run_model()
+        [artifact] = self.cache.glob("*.moe")
+        for path in (artifact, self.cache, self.cache.parent):
+            os.chown(path, STRANGER, -1)
+            run = self.leave("", MOE_COMPILER="missing")
+            self.assertIn(f"'{path}' belongs to another user", run.log)
+            os.chown(path, 0, -1)
+        self.cache.chmod(0o770)
+        self.assert_taken_without_compiler()
+        os.chown(self.cache, -1, STRANGER)
+        self.leave("other users can write")
+
+    def test_a_compiler_that_others_could_have_changed_is_not_run(self):
+        compiler = self.write_compiler("touch ran")
+        Path(compiler).chmod(0o777)
+        self.leave("other users can write", MOE_COMPILER=compiler)
+        self.assertFalse((self.folder / "ran").exists())
+
+    @each(FAILURES)
+    def test_a_compiler_that_fails(self, case):
+        script, reason = case
+        run = self.leave(reason, MOE_COMPILER=self.write_compiler(script))
         self.assertEqual(run.log.count("moec: compiling"), 1)
 
+    def test_a_process_says_what_it_waits_for(self):
+        self.logged_arguments()
+        [lock] = self.cache.glob("*.lock")
+        place = ["gpu-layers=99"] * ON_GPU
+        command = [settings.tool("moe-test-llama"), self.model, "out", *place, "open"]
+        variables = {"LD_PRELOAD": str(PLUGIN), "MOE_CACHE": str(self.cache)}
+        variables |= {"MOE_COMPILER": "missing"} | HIDDEN_GPUS
+        with lock.open() as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            with subprocess.Popen(
+                command,
+                cwd=self.folder,
+                env=os.environ | variables,
+                stderr=subprocess.PIPE,
+                text=True,
+            ) as process:
+                # If it waits in silence, the test fails and does not hang.
+                timer = threading.Timer(60, process.kill)
+                timer.start()
+                line = next((line for line in process.stderr if "waiting" in line), "")
+                timer.cancel()
+                held.close()
+                process.stderr.read()
+        self.assertIn(f"waiting for the process that holds {lock}", line)
+        self.assertEqual(process.returncode, 0)
+
     def test_a_cache_that_cannot_be_written(self):
-        cache = str(self.model / "cache")
-        self.assert_is_stock(self.model, "set MOE_CACHE", MOE_CACHE=cache)
+        self.cache = self.model / "cache"
+        self.leave("set MOE_CACHE")
 
 
 ROWS = {"type": "f32", "extents": [8, -1, 1, 1], "strides": [4, 32, 0, 0]}

@@ -1,7 +1,19 @@
 """What the plug-in leaves to ggml is right, and it says why."""
 
+import signal
+
 import numpy as np
-from llama_case import DEVICE, LIBRARIES, ON_GPU, PLUGIN, LlamaTest, tiny
+from llama_case import (
+    DEVICE,
+    LIBRARIES,
+    ON_GPU,
+    PLUGIN,
+    USUAL,
+    LlamaTest,
+    tiny,
+    tiny_q4_k,
+    with_steady_routing,
+)
 
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.testcase import each
@@ -23,6 +35,7 @@ class Fallbacks(LlamaTest):
             for part, shape in {"a": (32, columns), "b": (rows, 32)}.items():
                 tensor = Tensor.random("f32", (*experts, *shape), self.rng)
                 tensors[f"{name}.lora_{part}"] = tensor
+        tensors = with_steady_routing(tensors)
         metadata = {
             "general.architecture": "llama",
             "general.type": "adapter",
@@ -59,7 +72,41 @@ class Fallbacks(LlamaTest):
 
     def test_a_type_that_is_not_taken(self):
         model = self.write(tiny("olmoe", width=256, formats={"ffn_down": "q2_k"}))
-        self.assert_is_stock(model, "type q2_K")
+        self.assert_is_stock(
+            model, f"kernels for q2_K {'need' if ON_GPU else 'are not'}"
+        )
+
+    @each(LOADING)
+    def test_a_layer_that_is_left_is_repacked_by_ggml(self, loading):
+        """ggml's kernels for its own layout give other bits than its plain ones."""
+        model = self.write(tiny_q4_k())
+        steps = [*loading, *USUAL]
+        without = {"MOE_CACHE": str(self.folder / "cache"), "MOE_COMPILER": "false"}
+        self.assert_is_stock(model, "status 1", steps, **without)
+
+    def test_no_repack_is_obeyed_for_its_model_alone(self):
+        if ON_GPU:
+            self.skipTest("--no-repack is about the CPU")
+        self.assert_is_stock(self.model, "--no-repack", ["no-repack", *USUAL])
+        turn = ["prompt=8", self.write_lora(), "close"]
+        run = self.plugged(self.model, [*turn, "no-repack", *turn, "repack", *turn])
+        self.assert_log(run, "took", "step no-repack", "switched off", "took")
+        self.assertEqual(run.log.count("took"), 2)
+
+    def test_an_op_with_no_sources(self):
+        steps = ["bare-op", "prompt=8"]
+        ours, stock = self.plugged(self.model, steps), self.stock(self.model, steps)
+        self.assertEqual(ours.numbers, stock.numbers)
+
+    def test_the_hosts_log_gets_every_message(self):
+        run = self.plugged(self.model, ["no-log", "prompt=8"])
+        self.assertNotIn("moec", run.log)
+
+    def test_a_model_that_is_only_measured(self):
+        cache = self.folder / "cache"
+        run = self.plugged(self.model, ["measure-only", "open"], MOE_CACHE=str(cache))
+        self.assertNotIn("moec", run.log)
+        self.assertFalse(cache.exists())
 
     def test_lora_takes_only_its_own_layers_away(self):
         steps = [self.write_lora([1]), "prompt=40", "generate=12"]
@@ -85,7 +132,7 @@ class Fallbacks(LlamaTest):
     @each(LOADING)
     def test_graphs_that_alternate_end_up_with_ggml(self, loading):
         cycle = ["prompt=8", self.write_lora(), "prompt=8", "no-lora"]
-        run = self.compare(self.contents, [*loading, *cycle * 3])
+        run = self.compare(self.contents, [*loading, *cycle * 4])
         self.assert_log(run, "took", "LoRA", "keeps needing the weights")
 
     def test_a_late_warm_up(self):
@@ -108,17 +155,20 @@ class Fallbacks(LlamaTest):
             )
 
     def test_weights_are_not_overwritten_without_their_file(self):
-        steps = ["no-mmap", "open", "delete", "prompt=8"]
-        ours = self.plugged(self.model, steps)
-        self.assertIn("left layers 0-1 to ggml: the model's file is gone", ours.log)
-        stock = self.stock(self.write(self.contents), steps)
-        self.assert_same_bits(ours.logits, stock.logits)
+        steps = ["no-mmap", "load", "append", "prompt=8"]
+        self.assert_is_stock(self.model, "the model's file has changed", steps)
 
     def test_a_file_that_changed_is_an_error_and_no_misread(self):
         steps = ["no-mmap", "prompt=8", "append", self.write_lora(), "prompt=8"]
         done = self.launch(self.model, "logits", steps, {"LD_PRELOAD": str(PLUGIN)})
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stderr, "(?s)has changed; load the model.*cannot decode")
+
+    def test_reading_weights_whose_file_changed_aborts(self):
+        steps = ["no-mmap", "find-experts", "prompt=8", "append", "read=plain"]
+        done = self.launch(self.model, "logits", steps, {"LD_PRELOAD": str(PLUGIN)})
+        self.assertEqual(done.returncode, -signal.SIGABRT)
+        self.assertIn("has changed; load the model", done.stderr)
 
     @each({"streamed": [], "resident": ["no-op-offload"]})
     def test_experts_left_on_the_cpu(self, offloading):

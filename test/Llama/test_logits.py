@@ -1,11 +1,12 @@
 """llama.cpp gives the same logits with the plug-in as without."""
 
+import re
 from dataclasses import replace
 
-from llama_case import ARCHITECTURES, DEVICE, ON_GPU, USUAL, LlamaTest, tiny
+from llama_case import ARCHITECTURES, DEVICE, ON_GPU, USUAL, LlamaTest, tiny, tiny_q4_k
 
 from moec_testing import qwen3
-from moec_testing.models import REAL_SHAPES, MoeModel
+from moec_testing.models import REAL_SHAPES
 from moec_testing.testcase import each
 
 
@@ -21,7 +22,7 @@ class Logits(LlamaTest):
         self.assertIn("took layers 0-1", run.log)
 
     def test_layers_of_different_types(self):
-        run = self.compare(qwen3.q4_k_m(MoeModel(layers=2), vocabulary=64))
+        run = self.compare(tiny_q4_k())
         self.assertIn("took layers 0-1", run.log)
 
     def test_an_overridden_expert_count_is_obeyed(self):
@@ -50,3 +51,32 @@ class Logits(LlamaTest):
             qwen3.q4_k_m(blocks, vocabulary=4096), steps, GGML_CUDA_GRAPH_DEBUG="1"
         )
         self.assert_log(run, "took layers 0-1", "generate", "graph warmup complete")
+
+    def test_ggmls_streams_are_kept(self):
+        if not ON_GPU:
+            self.skipTest("only ggml-cuda has streams")
+        steps = ["prompt=8", "generate=8"]
+        self.environment["GGML_CUDA_GRAPH_OPT"] = "1"
+        ours = self.compare(tiny_q4_k(), steps)
+        stock = self.stock(self.write(tiny_q4_k()), steps)
+        forks = [set(re.findall("streams at (.*)", run.log)) for run in (stock, ours)]
+        self.assertEqual(len(forks[0]), 2, stock.log)
+        self.assertEqual(*forks)
+        self.assertIn("took layers 0-1", ours.log)
+
+    def test_more_devices_than_gpus(self):
+        if not ON_GPU:
+            self.skipTest("only ggml-cuda has virtual devices")
+        self.environment["GGML_CUDA_DEVICES"] = "3"
+        run = self.compare(tiny_q4_k())
+        self.assertIn("CUDA1: took layer 1", run.log)
+        self.assertNotRegex(run.log, "to ggml: (?!all experts are in use)")
+
+    def test_the_layout_of_sm_75(self):
+        """It has a scale for each row, so even Q8_0 grows."""
+        if not ON_GPU:
+            self.skipTest("sm_75 is a GPU")
+        compiler = self.write_compiler('exec "$REAL" "$1" --target sm_75 $4 $5 $6 "$7"')
+        cache = str(self.folder / "cache")
+        run = self.compare(tiny("llama"), MOE_COMPILER=compiler, MOE_CACHE=cache)
+        self.assertIn("took layers 0-1", run.log)

@@ -9,40 +9,106 @@ from moec_testing import qwen3
 from moec_testing.models import MoeModel
 from moec_testing.testcase import each
 
+MEASURE = "gpu-memory" if ON_GPU else "host-memory"
+MIB = 1 << 20
+PLENTY = {"proc/meminfo": "MemTotal: 99999999 kB\nMemAvailable: 99999999 kB"}
+VERSION_1 = PLENTY | {
+    "proc/self/cgroup": "3:cpu:/\n2:memory:/hidden/by/the/container\n",
+    "sys/fs/cgroup/memory/memory.limit_in_bytes": 100 * MIB,
+    "sys/fs/cgroup/memory/memory.usage_in_bytes": 100 * MIB,
+}
+VERSION_2 = PLENTY | {
+    "proc/self/cgroup": "0::/a/b\n",
+    "sys/fs/cgroup/a/b/memory.max": "max",
+    "sys/fs/cgroup/a/memory.max": 100 * MIB,
+    "sys/fs/cgroup/a/memory.current": 100 * MIB,
+}
+# Whether the experts fit, and the files that tell.
+MACHINES = {
+    "small": (False, {"proc/meminfo": "MemTotal: 9999999 kB\nMemAvailable: 300 kB"}),
+    "cgroup-1-full": (False, VERSION_1),
+    "cgroup-2-full": (False, VERSION_2),
+    "cgroup-1-cached": (
+        True,
+        VERSION_1
+        | {"sys/fs/cgroup/memory/memory.stat": f"total_active_file {50 * MIB}"},
+    ),
+    "cgroup-2-cached": (
+        True,
+        VERSION_2
+        | {"sys/fs/cgroup/a/memory.stat": f"anon 5\ninactive_file {50 * MIB}"},
+    ),
+}
+
 
 class Memory(LlamaTest):
+    def write_large(self):
+        if ON_GPU and not os.environ.get("MOE_GPU_IS_IDLE"):
+            self.skipTest("others' GPU memory would count: set MOE_GPU_IS_IDLE and -n0")
+        # A heap would keep matrices as small as the CPU's when they are freed.
+        blocks = MoeModel(
+            experts=256 if ON_GPU else 64, width=1024, layers=8 if ON_GPU else 4
+        )
+        self.all_layers = f"layers 0-{blocks.layers - 1}"
+        model = self.write(qwen3.q4_k_m(blocks, vocabulary=64))
+        return model, model.stat().st_size
+
     @each({"mapped": [], "read": ["no-mmap"]})
     def test_repacked_weights_replace_the_loaded_ones(self, loading):
-        if ON_GPU and not os.environ.get("MOE_GPU_IS_IDLE"):
-            self.skipTest("others' GPU memory would count: set MOE_GPU_IS_IDLE and -j1")
-        blocks = MoeModel(experts=256, width=1024, layers=8 if ON_GPU else 2)
-        model = self.write(qwen3.q4_k_m(blocks, vocabulary=64))
-        size = model.stat().st_size
-        measure = "gpu-memory" if ON_GPU else "resident"
-        steps = [*loading, "warm-up", "prompt=8", measure, "close", measure]
-        stock, ours = self.stock(model, steps), self.plugged(model, steps)
-        self.assertIn(f"took layers 0-{blocks.layers - 1}", ours.log)
-        running, closed = ours.numbers
-        self.assertLess(running - stock.numbers[0], 0.2 * size)
-        self.assertGreater(running - closed, 0.95 * size)
+        model, size = self.write_large()
+        turn = ["warm-up", "prompt=8", MEASURE, "close", MEASURE]
+        stock = self.stock(model, ["no-mmap", *turn, *turn])
+        ours = self.plugged(model, [*loading, *turn, *turn])
+        self.assertIn(f"took {self.all_layers}", ours.log)
+        running, closed = ours.numbers[2:]
+        self.assertLess(running - stock.numbers[2], 0.2 * size)
+        self.assertLess(closed - stock.numbers[3], 0.1 * size)
+        self.assertGreater(running - closed, 0.9 * size)
 
-    def test_the_workspace_is_reserved_before_the_long_batch(self):
-        steps = ["batch=512", "generate=1", "prompt=512", "generate=2"]
-        libraries = f"{PLUGIN} {LIBRARIES}/libmoe-test-spy.so"
-        # The first token repacks. A long batch makes llama.cpp allocate too.
+    @each({"cold": [], "warm": ["warm-up"]})
+    def test_repacking_belongs_to_loading(self, warming):
+        """It needs the file, so it cannot follow a change to that."""
+        steps = ["no-mmap", "open", *warming, "append", "prompt=8"]
+        run = self.plugged(self.write(tiny("llama")), steps)
+        self.assertIn("took layers 0-1", run.log)
+        self.assertNotIn("changed", run.log)
+
+    def test_a_long_batch_takes_no_more_than_in_stock(self):
+        model, _ = self.write_large()
+        steps = ["batch=2048", "prompt=64", MEASURE, "prefill=2048", MEASURE]
+        stock, ours = self.stock(model, steps), self.plugged(model, steps)
+        self.assertIn(f"took {self.all_layers}", ours.log)
+        growth = [run.numbers[1] - run.numbers[0] for run in (stock, ours)]
+        self.assertLessEqual(growth[1], growth[0] + 2 * MIB)
+
+    @each(MACHINES)
+    def test_experts_that_do_not_fit_are_left(self, case):
+        if ON_GPU:
+            self.skipTest("this is about the host's memory")
+        fits, files = case
+        for name, text in files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(str(text))
         model = self.write(tiny("llama"))
-        stock, ours = (
-            self.stock(model, steps, LD_PRELOAD=libraries, MOE_DISABLE=off).log
-            for off in ("1", "0")
-        )
-        self.assertIn("took layers 0-1", ours)
-        early, late = (
-            ours.split("step prompt")[i].count("allocating")
-            - stock.split("step prompt")[i].count("allocating")
-            for i in (0, 1)
-        )
-        self.assertGreater(early, 0)
-        self.assertEqual(late, 0)
+        variables = {
+            "LD_PRELOAD": f"{PLUGIN} {LIBRARIES}/libmoe-test-small-machine.so",
+            "MOE_TEST_ROOT": str(self.folder),
+        }
+        if fits:
+            self.assertIn("took layers 0-1", self.plugged(model, **variables).log)
+        else:
+            self.assert_is_stock(model, "would not fit", **variables)
+
+    @each(["before loading", "after repacking"])
+    def test_a_full_card_holds_no_more_than_in_stock(self, when):
+        if not ON_GPU:
+            self.skipTest("this is about a GPU's memory")
+        model, size = self.write_large()
+        early = when == "before loading"
+        steps = [f"fill-gpu={size // MIB + 500}"] if early else ["open", "fill-gpu=500"]
+        steps += ["prompt=40", "generate=4", MEASURE]
+        ours = self.assert_is_stock(model, "no memory to spare", steps)
+        self.assertLess(ours.numbers[0] - self.stock(model, steps).numbers[0], 16 * MIB)
 
     def test_locked_weights_are_not_doubled(self):
         if ON_GPU:

@@ -1,0 +1,191 @@
+#include "Loading.h"
+
+#include "Buffers.h"
+#include "Types.h"
+#include "Weights.h"
+
+#include <cstring>
+
+namespace moe::ggml {
+
+namespace {
+struct HookedType {
+  Device *device;
+  decltype(BufferType::allocate) allocate;
+  AllocatedSize getAllocatedSize;
+};
+
+struct State {
+  std::mutex mutex;
+  std::map<BufferType *, HookedType> types;
+  Device *cpu = nullptr;
+  decltype(Device::wrapMemory) wrapMemory = nullptr;
+  decltype(Registration::findFunction) findCpuFunction = nullptr;
+};
+
+/// The loader asks for the CPU's repacking buffer types unless told not to,
+/// then which memory supports each weight, then for sizes, and allocates.
+struct Loader {
+  bool isChoosingMemory = false;
+  bool mayRepack = false;
+  /// The experts that it has measured for its next buffer of this type.
+  BufferType *type = nullptr;
+  std::map<const Tensor *, uint64_t> bytes;
+  /// Keeps their files from being parsed again for each.
+  std::vector<Original> latest;
+};
+} // namespace
+
+/// Never destroyed: a host may free its model from a static destructor.
+static State &state = *new State;
+static thread_local Loader loader;
+
+static HookedType lookUp(BufferType *type) {
+  std::lock_guard lock(state.mutex);
+  return state.types.at(type);
+}
+
+void noteSupportQuery() { loader.mayRepack &= loader.isChoosingMemory; }
+
+static bool isWorthFollowing(const Tensor *tensor) {
+  return isExpertMatrix(tensor) && !tensor->viewSource && hasUsefulType(tensor);
+}
+
+static size_t getAllocatedSize(BufferType *type, const Tensor *tensor) {
+  AllocatedSize stock = lookUp(type).getAllocatedSize;
+  size_t size = stock ? stock(type, tensor) : api.nbytes(tensor);
+  loader.isChoosingMemory = false;
+  // The tensors that --fit only measures have a buffer.
+  if (tensor->buffer || tensor->data || !isWorthFollowing(tensor))
+    return size;
+  if (std::exchange(loader.type, type) != type)
+    loader.bytes.clear();
+  loader.latest = Original::findCandidates(tensor);
+  if (!loader.latest.empty()) {
+    size_t alignment = api.backend_buft_get_alignment(type);
+    loader.bytes[tensor] = (size + alignment - 1) / alignment * alignment;
+  }
+  return size;
+}
+
+/// ggml has counted on one piece of memory, and has got it without the experts.
+static Status relocate(Watched &watched, Tensor *tensor, Weight *experts) {
+  BufferType *type = api.backend_buffer_get_type(tensor->buffer);
+  size_t size = api.backend_buft_get_alloc_size(type, tensor);
+  size_t alignment = api.backend_buft_get_alignment(type);
+  size_t offset = (watched.usedBytes + alignment - 1) / alignment * alignment;
+  if (size == 0 || (!experts && offset + size <= watched.realBytes)) {
+    tensor->data =
+        static_cast<std::byte *>(api.backend_buffer_get_base(tensor->buffer)) +
+        offset;
+    watched.usedBytes = offset + size;
+    return {};
+  }
+  Result<Memory> memory = Memory::allocate(lookUp(type).device, size);
+  MOE_TRY(memory);
+  (experts ? *experts : getEntry(tensor).weight).moveTo(std::move(*memory));
+  return {};
+}
+
+static int initTensor(Buffer *buffer, Tensor *tensor) {
+  std::lock_guard lock(getBuffersMutex());
+  Watched &watched = watch(buffer);
+  Entry *entry = nullptr;
+  if (api.backend_buffer_get_usage(buffer) != computeUsage &&
+      isWorthFollowing(tensor)) {
+    entry = &getEntry(tensor);
+    entry->weight.noteLoading();
+    if (!api.backend_buffer_is_host(buffer))
+      entry->unwrittenBytes = api.nbytes(tensor);
+    if (!watched.isOnGpu && !loader.mayRepack &&
+        api.blck_size(tensor->type) > 1)
+      entry->refusal = "repacking is switched off, as by --no-repack";
+    loader = {.mayRepack = loader.mayRepack};
+  }
+  if (watched.realBytes && !tensor->viewSource &&
+      !relocate(watched, tensor, entry ? &entry->weight : nullptr))
+    return outOfMemory;
+  return watched.stock.initTensor ? watched.stock.initTensor(buffer, tensor)
+                                  : success;
+}
+
+static Watched &follow(Buffer *buffer) {
+  std::lock_guard lock(getBuffersMutex());
+  Watched &watched = watch(buffer);
+  buffer->initTensor = initTensor;
+  return watched;
+}
+
+Buffer *allocateAsStock(Device *device, size_t bytes) {
+  BufferType *type = api.backend_dev_buffer_type(device);
+  return lookUp(type).allocate(type, bytes);
+}
+
+static Buffer *allocate(BufferType *type, size_t bytes) {
+  HookedType hooked = lookUp(type);
+  bool isOnGpu = isGpu(hooked.device);
+  if (isOnGpu)
+    weights::makeRoom(hooked.device, bytes);
+  if (loader.type != type || loader.bytes.empty())
+    return hooked.allocate(type, bytes);
+
+  // On a GPU each matrix gets memory of its own, which can be exchanged for a
+  // larger one once an artifact has told how much the repacked form takes.
+  uint64_t expertBytes = 0;
+  for (auto [tensor, size] : std::exchange(loader.bytes, {}))
+    expertBytes += size;
+  bool isSplit =
+      isOnGpu && expertBytes <= bytes && canSpare(hooked.device, bytes);
+  size_t realBytes = isSplit ? std::max<size_t>(bytes - expertBytes, 1) : bytes;
+  Buffer *buffer = hooked.allocate(type, realBytes);
+  if (!buffer)
+    return nullptr;
+  Watched &watched = follow(buffer);
+  watched.isOnGpu = isOnGpu;
+  if (isSplit) {
+    watched.realBytes = realBytes;
+    getSize(buffer) = bytes;
+  }
+  return buffer;
+}
+
+static void hookType(BufferType *type, Device *device) {
+  std::lock_guard lock(state.mutex);
+  if (!state.types.contains(type))
+    state.types[type] = {
+        device, std::exchange(type->allocate, allocate),
+        std::exchange(getAllocatedSizeSlot(type), getAllocatedSize)};
+}
+
+/// A mapped model's buffers come from here.
+static Buffer *wrapMemory(Device *cpu, void *data, size_t bytes,
+                          size_t largest) {
+  Buffer *buffer = state.wrapMemory(cpu, data, bytes, largest);
+  if (buffer)
+    follow(buffer);
+  return buffer;
+}
+
+static void *findCpuFunction(Registration *registration, const char *name) {
+  void *function = state.findCpuFunction(registration, name);
+  if (!function || !name ||
+      std::strcmp(name, "ggml_backend_dev_get_extra_bufts") != 0)
+    return function;
+  loader.isChoosingMemory = loader.mayRepack = true;
+  auto list = reinterpret_cast<BufferType **(*)(Device *)>(function);
+  for (BufferType **type = list(state.cpu); type && *type; ++type)
+    hookType(*type, state.cpu);
+  return function;
+}
+
+void hookLoading(Device *device) {
+  hookType(api.backend_dev_buffer_type(device), device);
+  if (isGpu(device) || state.cpu)
+    return;
+  state.cpu = device;
+  state.wrapMemory = std::exchange(device->wrapMemory, wrapMemory);
+  state.findCpuFunction = std::exchange(
+      api.backend_dev_backend_reg(device)->findFunction, findCpuFunction);
+}
+
+} // namespace moe::ggml
