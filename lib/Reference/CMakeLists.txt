@@ -5,4 +5,4 @@ moe_add_mlir_library(MoeReference
   Matrix.cpp
   Primitives.cpp
   Rows.cpp
-  LINK MoeDialect MoeModel)
+  LINK MoeDialect MoeModel MoeTransforms)

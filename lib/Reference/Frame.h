@@ -4,6 +4,7 @@
 #define MOE_LIB_REFERENCE_FRAME_H
 
 #include "moe/Dialect/Moe/MoeOps.h"
+#include "moe/Dialect/Moe/Transforms/EmptySlots.h"
 #include "moe/Reference/Interpreter.h"
 
 #include <functional>
@@ -40,7 +41,8 @@ inline std::optional<int64_t> getId(const Tensor &ids, int64_t index,
 
 class Frame {
 public:
-  explicit Frame(int64_t tokens) : tokens(tokens) {}
+  Frame(mlir::func::FuncOp function, int64_t tokens)
+      : emptySlots(function), tokens(tokens) {}
 
   /// Makes the tensor of `value`, full of zeros.
   Tensor &define(mlir::Value value);
@@ -56,7 +58,12 @@ public:
   /// Fails once a weight could not be read.
   const Status &getStatus() const { return status; }
 
+  const EmptySlots &getEmptySlots() const { return emptySlots; }
+  /// Zeroes the part of `tensor` that belongs to each slot with an invalid id.
+  void clearSlots(Tensor &tensor, const SlotIds &slots);
+
 private:
+  EmptySlots emptySlots;
   int64_t tokens;
   Status status;
   std::vector<uint8_t> scratch;
@@ -67,6 +74,8 @@ private:
 
 /// An elementwise op on one element. A unary op ignores the second argument.
 std::function<double(double, double)> getScalarFunction(mlir::Operation *op);
+/// Rounds to the nearest even of a float type.
+void roundTo(mlir::Type element, Row values);
 double sigmoid(double x);
 double softplus(double x);
 

@@ -176,16 +176,12 @@ static void run(Frame &frame, GroupedMatmulOp op) {
 
 static void run(Frame &frame, CombineOp op) {
   Tensor source = frame[op.getSource()];
-  auto matmul = op.getSource().getDefiningOp<GroupedMatmulOp>();
-  SortOp sort = matmul ? matmul.getSort() : nullptr;
-  for (int64_t row = 0; row < countRows(source); ++row) {
-    if (sort &&
-        !getId(frame[sort], row, static_cast<int64_t>(sort.getExperts())))
-      continue;
+  for (int64_t row = 0; row < countRows(source); ++row)
     for (Value factor : op.getFactors())
       for (double &value : getRow(source, row))
         value *= frame[factor].values[row];
-  }
+  if (auto empty = frame.getEmptySlots().lookupFactors(op))
+    frame.clearSlots(source, *empty);
 
   Tensor &result = frame.define(op.getResult());
   int64_t slots = op.getNumSlots();

@@ -7,6 +7,7 @@
 #include "moe/Support/Checked.h"
 #include "moe/Support/Shape.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSet.h"
 
 #include <unistd.h>
@@ -29,6 +30,19 @@ Tensor &Frame::define(Value value) {
   std::vector<double> zeros(llvm::product_of(shape));
   tensors[value] = std::make_unique<Tensor>(Tensor{shape, std::move(zeros)});
   return *tensors.at(value);
+}
+
+void Frame::clearSlots(Tensor &tensor, const SlotIds &slots) {
+  const Tensor &ids = (*this)[slots.ids];
+  int64_t pairs = countRows(ids) * slots.slots;
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    double expert =
+        getRow(ids, pair / slots.slots)[slots.firstSlot + pair % slots.slots] -
+        static_cast<double>(slots.firstExpert);
+    int64_t width = std::ssize(tensor.values) / pairs;
+    if (expert < 0 || expert >= static_cast<double>(slots.experts))
+      std::fill_n(tensor.values.begin() + pair * width, width, 0);
+  }
 }
 
 static Status checkPorts(func::FuncOp function, TypeRange types,
@@ -65,7 +79,7 @@ Status checkInterpretable(func::FuncOp function) {
   return checkPorts(function, function.getResultTypes(), getResultName);
 }
 
-/// The token count that the arguments agree on; 1 if none has one.
+/// The token count that the arguments agree on; else the fixed one, or 1.
 static Result<int64_t> findTokens(func::FuncOp function,
                                   ArrayRef<Tensor> arguments) {
   if (arguments.size() != function.getNumArguments())
@@ -81,7 +95,7 @@ static Result<int64_t> findTokens(func::FuncOp function,
                        "' must be ", formatShape(expected), ", but it is ",
                        formatShape(tensor.shape));
   }
-  return tokens.value_or(1);
+  return tokens.value_or(getFixedTokens(function).value_or(1));
 }
 
 static Result<const ModelTensor *> findWeight(WeightOp op, const Model *model) {
@@ -134,11 +148,16 @@ Result<std::vector<Tensor>> interpret(func::FuncOp function,
   MOE_TRY(checkInterpretable(function));
   Result<int64_t> tokens = findTokens(function, arguments);
   MOE_TRY(tokens);
-  Frame frame(*tokens);
+  Frame frame(function, *tokens);
   Block &block = function.front();
   MOE_TRY(prepare(frame, block, *tokens, model));
-  for (auto [value, tensor] : llvm::zip(block.getArguments(), arguments))
+  for (auto [value, tensor] : llvm::zip(block.getArguments(), arguments)) {
+    // A 16-bit port can hold nothing finer.
+    if (Type element = getElementTypeOrSelf(value);
+        isa<Float16Type, BFloat16Type>(element))
+      roundTo(element, tensor.values);
     frame.define(value) = std::move(tensor);
+  }
 
   DenseMap<Value, Operation *> lastUsers;
   for (Operation &op : block)
@@ -149,9 +168,10 @@ Result<std::vector<Tensor>> interpret(func::FuncOp function,
     if (!isa<WeightOp>(op) && !runFused(frame, &op) &&
         !runPrimitive(frame, &op))
       return makeError("cannot run '", op.getName().getStringRef().str(), "'");
-    // A combine reads the groups behind its source, so those stay.
+    // Ids stay, as they also say which slots of later values are empty.
     for (Value operand : op.getOperands())
-      if (lastUsers.at(operand) == &op && !isa<GroupsType>(operand.getType()))
+      if (lastUsers.at(operand) == &op &&
+          !getElementTypeOrSelf(operand).isInteger())
         frame.release(operand);
   }
 

@@ -35,6 +35,8 @@ static bool runElementwise(Frame &frame, Operation *op) {
   for (int64_t i = 0; i < std::ssize(result.values); ++i)
     result.values[i] = function(getRepeated(lhs, result.shape, i),
                                 getRepeated(rhs, result.shape, i));
+  if (auto slots = frame.getEmptySlots().lookup(op->getResult(0)))
+    frame.clearSlots(result, *slots);
   return true;
 }
 
@@ -49,6 +51,10 @@ static void run(Frame &frame, ReshapeOp op, Tensor &result) {
 }
 
 static void run(Frame &frame, ContOp op, Tensor &result) {
+  result.values = frame[op.getSource()].values;
+}
+
+static void run(Frame &frame, TokenCastOp op, Tensor &result) {
   result.values = frame[op.getSource()].values;
 }
 
@@ -78,19 +84,20 @@ static void run(Frame &frame, CpyOp op, Tensor &result) {
                 : std::clamp<double>(std::trunc(value), INT32_MIN, INT32_MAX);
 }
 
-/// Both directions round, as a 16-bit port can hold nothing finer.
-static void run(Frame &frame, CastOp op, Tensor &result) {
-  Type narrow = op.getType().getElementType();
-  if (narrow.isF32())
-    narrow = op.getSource().getType().getElementType();
-  result.values = frame[op.getSource()].values;
-  for (double &value : result.values) {
+void roundTo(Type element, Row values) {
+  for (double &value : values) {
     APFloat rounded(value);
     bool isInexact = false;
-    rounded.convert(cast<FloatType>(narrow).getFloatSemantics(),
+    rounded.convert(cast<FloatType>(element).getFloatSemantics(),
                     APFloat::rmNearestTiesToEven, &isInexact);
     value = rounded.convertToDouble();
   }
+}
+
+static void run(Frame &frame, CastOp op, Tensor &result) {
+  result.values = frame[op.getSource()].values;
+  if (Type element = op.getType().getElementType(); !element.isF32())
+    roundTo(element, result.values);
 }
 
 static void run(Frame &frame, MulMatOp op, Tensor &result) {
@@ -167,10 +174,11 @@ static void runRow(Pool1dOp, ConstRow input, Row result) {
 bool runPrimitive(Frame &frame, Operation *op) {
   return TypeSwitch<Operation *, bool>(op)
       .Case<AddIdOp, CastOp, ContOp, CpyOp, GetRowsOp, MulMatIdOp, MulMatOp,
-            RepeatOp, ReshapeOp, SetRowsOp, ViewOp>([&](auto known) {
-        run(frame, known, frame.define(known));
-        return true;
-      })
+            RepeatOp, ReshapeOp, SetRowsOp, TokenCastOp, ViewOp>(
+          [&](auto known) {
+            run(frame, known, frame.define(known));
+            return true;
+          })
       .Case<ArgsortOp, Pool1dOp, RmsNormOp, SoftMaxOp, SumRowsOp>(
           [&](auto known) {
             const Tensor &input = frame[known.getInput()];

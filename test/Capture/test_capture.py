@@ -41,7 +41,8 @@ class Capture(ExecutionTest):
             self.assertGreaterEqual(count_ops(ir)["mul_mat_id"], 2 * blocks)
             fused = self.fuse(ir)
             ops = count_ops(fused)
-            self.assertEqual([ops["route"], ops["sort"], ops["combine"]], [blocks] * 3)
+            sums = re.findall(r"moe\.combine .*: \(tensor<\?x\d+x\d+x", fused)
+            self.assertEqual([ops["route"], ops["sort"], len(sums)], [blocks] * 3)
             self.assertEqual(len(re.findall("grouped_matmul.* by ", fused)), 2 * blocks)
             self.assertEqual(ONLY_IN_UNFUSED_BLOCKS & set(ops), set())
             self.assertNotRegex(fused, r'moe\.opaque .*"ffn_moe')
@@ -58,7 +59,7 @@ class Capture(ExecutionTest):
         per_block = {"route": 1, "sort": 1, "combine": 1, "grouped_matmul": products}
         if model.latent:
             # The projection comes between the reduction and the shared expert.
-            per_block["add"] = 1
+            per_block["combine"] = 2
         if name == "grok":
             per_block["scale"] = 1
         blocks = len(MODELS[name].moe_layers)

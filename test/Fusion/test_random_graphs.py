@@ -11,16 +11,18 @@ from collections import Counter
 import numpy as np
 
 from moec_testing.random_blocks import FLAWS, RandomBlock, seeds
+from moec_testing.respelled_blocks import RespelledBlock
 from moec_testing.testcase import ToolTest, each
 
 SEEDS = seeds(2 * len(FLAWS))
+TOKENS = [1, "used", 1, "experts", None, "hidden", 1, 6]
 SWITCHES = ["route", "matmul", "epilogue", "shared", "combine", "addends"]
 
 
 def count_ops(text):
     """The ops outside epilogues, less those that cost nothing."""
     ops = Counter(re.findall(r"^    %\S.* = moe\.(\w+)", text, re.MULTILINE))
-    del ops["weight"], ops["reshape"]
+    del ops["weight"], ops["reshape"], ops["token_cast"]
     return ops
 
 
@@ -50,8 +52,12 @@ class RandomGraphs(ToolTest):
     def test_valid(self, seed):
         self.load(RandomBlock(seed))
         roles = Counter(name.split(".")[0] for name in self.block.graph.weights)
-        # This fails on any remark.
-        fused = self.transform("--moe-fuse", "--verify-diagnostics")
+        fused = self.transform("--moe-fuse")
+        remarks = self.diagnostics("moe-opt", self.source, "--moe-fuse")
+        self.assertEqual(
+            re.findall("not fused: (.{22})", remarks),
+            ["a product with one row"] * roles["gate"],
+        )
         ops = count_ops(fused)
         # A merged gate and up takes its bias as two views.
         bias_views = re.findall(r"moe\.view .* : tensor<\d", fused)
@@ -76,7 +82,31 @@ class RandomGraphs(ToolTest):
         self.load(RandomBlock(seed, flaw))
         self.transform("--moe-fuse")
         self.transform("--moe-fuse=reassociate=true", "--moe-decompose")
-        self.assertIn(remark, self.diagnostics("moe-opt", self.source, "--moe-fuse"))
+        if remark:
+            remarks = self.diagnostics("moe-opt", self.source, "--moe-fuse")
+            self.assertIn(remark, remarks)
+
+    @each(seeds(3 * len(TOKENS)))
+    def test_respelled_blocks_fuse_as_fully(self, seed):
+        plain = self.save_ir(RandomBlock(seed).graph.text())
+        self.load(RespelledBlock(seed, TOKENS[seed % len(TOKENS)], seed % 3 == 2))
+        fused = self.transform("--moe-fuse")
+        expected = count_ops(self.tool("moe-opt", plain, "--moe-fuse"))
+        self.assertEqual(count_ops(fused) - Counter(cast=99), expected)
+        ports = re.compile(r"func\.func @graph.*\)")
+        unfused = self.tool("moe-opt", self.source)
+        self.assertEqual(ports.findall(fused), ports.findall(unfused))
+        self.transform("--moe-fuse", "--moe-decompose")
+
+    @each(seeds(len(FLAWS)))
+    def test_flawed_with_a_fixed_token_count(self, seed):
+        flaw, remark = list(FLAWS.items())[seed % len(FLAWS)]
+        self.load(RespelledBlock(seed, ["used", 1, 6][seed % 3], flaw=flaw))
+        self.transform("--moe-fuse")
+        if remark:
+            self.assertIn(
+                remark, self.diagnostics("moe-opt", self.source, "--moe-fuse")
+            )
 
     @each(SEEDS[::3])
     def test_slices_add_up(self, seed):

@@ -39,6 +39,11 @@ static LogicalResult checkPort(func::FuncOp function, Type type) {
   if (tensor && isTokenMajor(tensor) &&
       plan::isPortElement(tensor.getElementType()))
     return success();
+  if (tensor && isa<QuantType>(tensor.getElementType()))
+    return emitError(function.getLoc())
+           << "a port cannot be " << type
+           << ", because quantised weights are packed when they are loaded; "
+              "name the tensor with moe.weight";
   return emitError(function.getLoc())
          << "arguments and results must be f32, f16, bf16 or i32 tensors of "
             "rank 1 to 4, not empty, in which only the first dimension is "
@@ -92,6 +97,7 @@ LogicalResult checkCompilable(func::FuncOp function, int64_t maxTokens) {
     return emitError(function.getLoc())
            << "@" << function.getName()
            << " must have one block that returns at least one result";
+  maxTokens = getFixedTokens(function).value_or(maxTokens);
   for (Operation &op : function.front().without_terminator())
     if (failed(checkOp(&op, maxTokens)))
       return failure();
@@ -130,6 +136,9 @@ static bool mixesTokens(Operation *op) {
 }
 
 Operation *findTokenMixer(func::FuncOp function) {
+  // Its ports have no tokens to mix.
+  if (getFixedTokens(function))
+    return nullptr;
   for (Operation &op : function.front().without_terminator())
     if (mixesTokens(&op))
       return &op;

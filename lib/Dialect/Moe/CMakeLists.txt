@@ -12,6 +12,7 @@ moe_add_mlir_library(MoeTransforms
   Transforms/DecomposeMatmul.cpp
   Transforms/Draw.cpp
   Transforms/DropRescale.cpp
+  Transforms/EmptySlots.cpp
   Transforms/EpilogueAnalysis.cpp
   Transforms/EpilogueBuilder.cpp
   Transforms/FuseAddends.cpp
@@ -20,9 +21,16 @@ moe_add_mlir_library(MoeTransforms
   Transforms/FuseMatmul.cpp
   Transforms/FuseRoute.cpp
   Transforms/Graph.cpp
+  Transforms/LiftTokens.cpp
+  Transforms/MaskEmptySlots.cpp
   Transforms/Pipeline.cpp
+  Transforms/ReportUnfused.cpp
   Transforms/RouteSelection.cpp
   Transforms/SetActivations.cpp
+  Transforms/Shapes.cpp
   Transforms/Simplify.cpp
+  Transforms/SinkReshapes.cpp
   Transforms/SliceExperts.cpp
+  Transforms/SlotMask.cpp
+  Transforms/TokenForms.cpp
   LINK MoeDialect MoeSupport)

@@ -1,4 +1,4 @@
-// RUN: moe-opt %s --moe-fuse-addends | FileCheck %s
+// RUN: moe-opt %s --moe-fuse-shared --moe-fuse-addends | FileCheck %s
 
 !slots = tensor<?x3x5xf32>
 !row = tensor<?x5xf32>
@@ -31,4 +31,18 @@ func.func @broadcast(%slots: !slots, %bias: tensor<5xf32>) -> !row {
   %sum = moe.combine %slots : (!slots) -> !row
   %0 = moe.add %sum, %bias : (!row, tensor<5xf32>) -> !row
   return %0 : !row
+}
+
+// CHECK-LABEL: @two_dense_matmuls
+// CHECK: %[[A:.*]] = moe.grouped_matmul %arg0
+// CHECK: %[[B:.*]] = moe.grouped_matmul %arg1
+// CHECK: %[[Y:.*]] = moe.combine %[[B]] plus(%[[A]], %arg0) :
+// CHECK-NEXT: return %[[Y]]
+func.func @two_dense_matmuls(%x: !row, %h: !row) -> !row {
+  %w = moe.weight "w" : tensor<5x5xf16>
+  %a = moe.mul_mat %w, %x : (tensor<5x5xf16>, !row) -> !row
+  %b = moe.mul_mat %w, %h : (tensor<5x5xf16>, !row) -> !row
+  %0 = moe.add %a, %b : !row
+  %1 = moe.add %0, %x : !row
+  return %1 : !row
 }

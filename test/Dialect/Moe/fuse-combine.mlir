@@ -1,5 +1,5 @@
-// RUN: moe-opt %s --moe-fuse-combine --verify-diagnostics | FileCheck %s --check-prefixes=CHECK,EXACT
-// RUN: moe-opt %s --moe-fuse-combine="reassociate remarks=false" | FileCheck %s --check-prefixes=CHECK,ANY
+// RUN: moe-opt %s --moe-fuse-combine --moe-report-unfused --verify-diagnostics | FileCheck %s --check-prefixes=CHECK,EXACT
+// RUN: moe-opt %s --moe-fuse-combine="reassociate" | FileCheck %s --check-prefixes=CHECK,ANY
 
 !slots = tensor<?x3x5xf32>
 !factor = tensor<?x3x1xf32>
@@ -115,4 +115,15 @@ func.func @other_order_of_additions(%p: !slots, %residual: !row) -> !row {
   // expected-remark @below {{reassociate=true allows the change in rounding}}
   %2 = moe.add %0, %1 : !row
   return %2 : !row
+}
+
+// CHECK-LABEL: @sum_of_the_transpose
+// CHECK: moe.combine %arg0 times(
+// CHECK-NOT: moe.sum_rows
+func.func @sum_of_the_transpose(%x: !slots, %weight: !factor) -> tensor<?x5x1xf32> {
+  %p = moe.mul %x, %weight : (!slots, !factor) -> !slots
+  %0 = moe.view %p offset 0 strides [60, 4, 20] : !slots -> tensor<?x5x3xf32>
+  %1 = moe.cont %0 : tensor<?x5x3xf32> -> tensor<?x5x3xf32>
+  %2 = moe.sum_rows %1 : tensor<?x5x3xf32> -> tensor<?x5x1xf32>
+  return %2 : tensor<?x5x1xf32>
 }

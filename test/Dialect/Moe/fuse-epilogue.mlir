@@ -1,4 +1,4 @@
-// RUN: moe-opt %s --moe-fuse-matmul --moe-fuse-shared --moe-fuse-epilogue --verify-diagnostics | FileCheck %s
+// RUN: moe-opt %s --moe-fuse-matmul --moe-fuse-shared --moe-fuse-epilogue --moe-report-unfused --verify-diagnostics | FileCheck %s
 
 !x = tensor<?x1x8xf32>
 !ids = tensor<?x2xi32>
@@ -61,8 +61,8 @@ func.func @shared_gate(%h: tensor<?x8xf32>, %logit: tensor<?x1xf32>) -> tensor<?
 func.func @intermediate_is_an_output(%x: !x, %ids: !ids) -> (!slots, !slots) {
   %w = moe.weight "up" : !w
   %0 = moe.mul_mat_id %w, %x, %ids : (!w, !x, !ids) -> !slots
-  // expected-remark @below {{this value has a user outside the epilogue}}
   %1 = moe.relu %0 : !slots
+  // expected-remark @below {{a value between the matmul and this op has a user outside the epilogue}}
   %2 = moe.sqr %1 : !slots
   return %1, %2 : !slots, !slots
 }
@@ -106,6 +106,7 @@ func.func @other_ids(%x: !x, %a: !ids, %b: !ids, %bias: tensor<4x6xf32>) -> (!sl
 func.func @interleaved_gate_and_up(%x: !x, %ids: !ids) -> !half {
   %w = moe.weight "gate_up" : !w
   %both = moe.mul_mat_id %w, %x, %ids : (!w, !x, !ids) -> !slots
+  // expected-remark @below {{an epilogue follows only a view of adjacent columns}}
   %gate = moe.view %both offset 0 strides [48, 24, 8] : !slots -> !half
   %up = moe.view %both offset 4 strides [48, 24, 8] : !slots -> !half
   %h = moe.glu swiglu %gate, %up : !half
@@ -118,8 +119,8 @@ func.func @interleaved_gate_and_up(%x: !x, %ids: !ids) -> !half {
 func.func @column_is_broadcast(%x: !x, %ids: !ids) -> !factor {
   %w = moe.weight "up" : !w
   %0 = moe.mul_mat_id %w, %x, %ids : (!w, !x, !ids) -> !slots
-  // expected-remark @below {{this value has a user outside the epilogue}}
   %column = moe.view %0 offset 12 strides [48, 24, 4] : !slots -> !factor
+  // expected-remark @below {{a value between the matmul and this op has a user outside the epilogue}}
   %scaled = moe.mul %0, %column : (!slots, !factor) -> !slots
   %other = moe.view %scaled offset 8 strides [48, 24, 4] : !slots -> !factor
   %1 = moe.add %other, %column : !factor

@@ -1,4 +1,4 @@
-// RUN: moe-opt %s --moe-fuse-route --verify-diagnostics | FileCheck %s
+// RUN: moe-opt %s --moe-fuse-route --moe-report-unfused --verify-diagnostics | FileCheck %s
 
 !x = tensor<?x16xf32>
 !scores = tensor<?x8xf32>

@@ -56,14 +56,6 @@ func.func @f(%x: tensor<?x8xf32>, %b: tensor<4xf32>) {
 
 // -----
 
-func.func @f(%x: tensor<?x8xf32>, %w: tensor<4x8xf32>) {
-  // expected-error @below {{expects its matrices to come from moe.weight}}
-  %0:2 = moe.route softmax top 2 %x router %w : (tensor<?x8xf32>, tensor<4x8xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>)
-  return
-}
-
-// -----
-
 func.func @f(%x: tensor<?x8xf32>, %ids: tensor<?x2xi32>) {
   // expected-error @below {{selects nothing when ids are given}}
   %0:2 = moe.route softmax top 2 %x given_ids %ids rank_logits : (tensor<?x8xf32>, tensor<?x2xi32>) -> (tensor<?x2xi32>, tensor<?x2xf32>)
@@ -247,8 +239,8 @@ func.func @f(%x: tensor<?x2x8xf32>, %a: tensor<8xf32>) {
 
 // -----
 
-func.func @f(%x: tensor<?x8xf32>) {
-  // expected-error @below {{expects the source to be [T, k, W]}}
-  %0 = moe.combine %x : (tensor<?x8xf32>) -> tensor<?x8xf32>
+func.func @f(%x: tensor<?x2x2x8xf32>) {
+  // expected-error @below {{expects the source to be [T, k, W] or [T, W]}}
+  %0 = moe.combine %x : (tensor<?x2x2x8xf32>) -> tensor<?x8xf32>
   return
 }

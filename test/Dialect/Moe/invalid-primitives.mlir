@@ -96,8 +96,9 @@ func.func @f(%a: tensor<?x8xf32>, %b: tensor<8xf32>) {
 
 // -----
 
-func.func @f(%a: tensor<4x8xf16>, %b: tensor<?x8xf32>) {
-  // expected-error @below {{to come from moe.weight}}
+func.func @f(%b: tensor<?x8xf32>) {
+  %a = moe.opaque "cache"() : () -> tensor<4x8xf16>
+  // expected-error @below {{to come from moe.weight or an argument}}
   %0 = moe.mul_mat %a, %b : (tensor<4x8xf16>, tensor<?x8xf32>) -> tensor<?x4xf32>
   return
 }

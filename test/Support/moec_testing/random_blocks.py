@@ -13,20 +13,21 @@ from .gguf_writer import Tensor, write_gguf
 from .graph import Graph, T, Value, real
 from .testcase import Array
 
-FLAWS = {
+FLAWS: dict[str, str | None] = {
     "missing slot": "is missing from the sum",
     "repeated slot": "is added twice",
     "slots out of order": "not added from left to right",
     "wrong stride": "but this view has",
     "wrong offset": "but this view has",
     "partial sum is an output": "slots has another user",
-    "weighted slots are an output": "have a user besides their sum",
+    "weighted slots are an output": None,
     "gate is an output": "has a user outside the epilogue",
     "logits are an output": "have a user besides the router",
     "worst experts": "descending argsort",
     "groups masked with zero": "must be filled with -inf",
 }
-"""Each flaw, and a part of the remark that it earns."""
+"""Each flaw, and a part of the remark that it earns. None is for a flaw that
+only moves an op to another fusion."""
 
 _Choice = TypeVar("_Choice")
 _Activation = Callable[[Graph, Value, Value], Value]
@@ -65,11 +66,11 @@ class RandomBlock:
     def __init__(self, seed: int, flaw: str | None = None) -> None:
         self.rng = np.random.default_rng(seed)
         self.flaw = flaw
-        self.graph = Graph(self.rng)
         self.hidden = self.pick(32, 63, 64, 96)
         self.experts = self.pick(8, 12, 16)
         self.used = self.pick(3, 4, 5) if flaw else self.pick(1, 2, 3, 4, 8)
         self.tokens = self.pick(1, 2, 7, 33)
+        self.graph = self.new_graph()
 
         x = self.graph.input("x", (T, self.hidden))
         y = self._routed_experts(x, *self._route(x))
@@ -78,6 +79,9 @@ class RandomBlock:
         if self.chance():
             y = self.graph.binary("add", y, x)
         self.graph.outputs["y"] = y
+
+    def new_graph(self) -> Graph:
+        return Graph(self.rng)
 
     def pick(self, *choices: _Choice) -> _Choice:
         return choices[self.rng.integers(len(choices))]

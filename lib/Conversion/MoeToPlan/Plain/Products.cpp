@@ -145,7 +145,9 @@ void lowerPlain(PlanBuilder &builder, CombineOp op) {
                   Type type = vectorOf(lanes, f32());
                   auto term = [&](Val slot) {
                     Val value =
-                        load(type, source.address({token, slot, column}));
+                        load(type, source.rank() == 2
+                                       ? source.address({token, column})
+                                       : source.address({token, slot, column}));
                     for (const TensorRef *factor : factors)
                       value = value * (*factor)({token, slot});
                     if (!sort)

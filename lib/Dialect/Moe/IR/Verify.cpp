@@ -40,9 +40,11 @@ LogicalResult verifyMatrix(Operation *op, Value weight, int64_t depth) {
         error << " " << StringRef(format.name);
     return error;
   }
-  if (!type.getElementType().isF32() && !weight.getDefiningOp<WeightOp>())
+  if (!type.getElementType().isF32() && !weight.getDefiningOp<WeightOp>() &&
+      !isa<BlockArgument>(weight))
     return op->emitOpError("expects a matrix of ")
-           << type.getElementType() << " to come from moe.weight";
+           << type.getElementType()
+           << " to come from moe.weight or an argument";
   if (type.getShape().back() != depth)
     return op->emitOpError("multiplies rows of ")
            << depth << " elements by a weight with rows of "

@@ -17,10 +17,8 @@ static LogicalResult verifyPerToken(Operation *op, const Twine &what,
                     layout);
 }
 
-static LogicalResult verifyModelMatrix(Operation *op, Value weight, size_t rank,
-                                       StringRef layout, int64_t depth) {
-  if (!weight.getDefiningOp<WeightOp>())
-    return op->emitOpError("expects its matrices to come from moe.weight");
+static LogicalResult verifyWeight(Operation *op, Value weight, size_t rank,
+                                  StringRef layout, int64_t depth) {
   return success(
       succeeded(verifyRank(op, "the weight", weight, rank, layout)) &&
       succeeded(verifyMatrix(op, weight, depth)));
@@ -54,8 +52,8 @@ LogicalResult RouteOp::verify() {
   if (failed(verifyPerToken(*this, "the input", spec.input, 2,
                             spec.router ? "[T, H]" : "[T, E]")))
     return failure();
-  if (spec.router && failed(verifyModelMatrix(*this, spec.router, 2, "[E, H]",
-                                              getShape(spec.input)[1])))
+  if (spec.router && failed(verifyWeight(*this, spec.router, 2, "[E, H]",
+                                         getShape(spec.input)[1])))
     return failure();
   for (Value bias : {spec.logitBias, spec.selectionBias})
     if (bias && failed(verifyShape(*this, "a bias", bias, {getNumExperts()})))
@@ -130,9 +128,9 @@ static LogicalResult verifyWeights(GroupedMatmulOp op) {
   if (count < 1 || count > 2 || op.getRowOffsets().size() != count)
     return op.emitOpError("expects one or two weights, and a row for each");
   for (auto [weight, first] : llvm::zip(op.getWeights(), op.getRowOffsets())) {
-    if (failed(verifyModelMatrix(op, weight, op.isDense() ? 2 : 3,
-                                 op.isDense() ? "[R, K]" : "[E, R, K]",
-                                 op.getDepth())))
+    if (failed(verifyWeight(op, weight, op.isDense() ? 2 : 3,
+                            op.isDense() ? "[R, K]" : "[E, R, K]",
+                            op.getDepth())))
       return failure();
     ArrayRef<int64_t> shape = getShape(weight);
     if (!op.isDense() &&
@@ -190,7 +188,9 @@ LogicalResult GroupedMatmulOp::verifyRegions() {
 }
 
 LogicalResult CombineOp::verify() {
-  if (failed(verifyPerToken(*this, "the source", getSource(), 3, "[T, k, W]")))
+  size_t rank = getShape(getSource()).size() == 2 ? 2 : 3;
+  if (failed(verifyPerToken(*this, "the source", getSource(), rank,
+                            "[T, k, W] or [T, W]")))
     return failure();
   for (Value factor : getFactors())
     if (failed(

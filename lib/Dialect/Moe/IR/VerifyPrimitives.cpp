@@ -101,15 +101,21 @@ LogicalResult WeightOp::verify() {
   return success();
 }
 
+static bool isOnlyReturned(Operation *op) {
+  return llvm::all_of(op->getUsers(), [&](Operation *user) {
+    return user->hasTrait<OpTrait::ReturnLike>() ||
+           (isa<CastOp>(op) && isa<TokenCastOp>(user) && isOnlyReturned(user));
+  });
+}
+
 LogicalResult CastOp::verify() {
   bool widens = getType().getElementType().isF32();
   if (widens == getSource().getType().getElementType().isF32())
     return emitOpError("converts only between f32 and f16 or bf16");
-  auto isReturn = [](Operation *user) {
-    return user->hasTrait<OpTrait::ReturnLike>();
-  };
-  if (widens ? !isa<BlockArgument>(getSource())
-             : !llvm::all_of(getResult().getUsers(), isReturn))
+  Value source = getSource();
+  if (auto tokens = source.getDefiningOp<TokenCastOp>())
+    source = tokens.getSource();
+  if (widens ? !isa<BlockArgument>(source) : !isOnlyReturned(*this))
     return emitOpError("converts only a function's arguments and results");
   return success();
 }

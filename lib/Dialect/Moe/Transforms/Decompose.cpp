@@ -96,7 +96,8 @@ static SmallVector<Value> decompose(Builder &b, RouteOp route) {
 
 static SmallVector<Value> decompose(Builder &b, CombineOp combine) {
   int64_t slots = combine.getNumSlots();
-  Value rows = combine.getSource();
+  Value rows =
+      reshape(b, combine.getSource(), {kTokens, slots, combine.getWidth()});
   for (Value factor : combine.getFactors())
     rows = MulOp::create(b, rows, reshape(b, factor, {kTokens, slots, 1}));
 

@@ -1,6 +1,7 @@
 #include "DecomposeMatmul.h"
 
 #include "Graph.h"
+#include "SlotMask.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -10,18 +11,6 @@ using namespace mlir;
 
 namespace moe {
 
-/// The ids less the first expert's. Any that f32 rounds stays out of range.
-static Value getLocalIds(ImplicitLocOpBuilder &b, SortOp sort) {
-  Value ids = sort.getIds();
-  if (sort.getFirstExpert() == 0)
-    return ids;
-  Value floats =
-      CpyOp::create(b, getTensorType(ids).clone(b.getF32Type()), ids);
-  floats = ScaleOp::create(b, floats, 1.0F,
-                           -static_cast<float>(sort.getFirstExpert()));
-  return CpyOp::create(b, ids.getType(), floats);
-}
-
 namespace {
 
 /// Computes an epilogue on whole tensors.
@@ -30,7 +19,7 @@ public:
   MatmulDecomposer(ImplicitLocOpBuilder &builder, GroupedMatmulOp matmul)
       : b(builder), matmul(matmul), shape(getShape(matmul)) {
     if (SortOp sort = matmul.getSort()) {
-      ids = getLocalIds(b, sort);
+      ids = getLocalIds(b, getSlotIds(sort));
       experts = static_cast<int64_t>(sort.getExperts());
     }
   }
@@ -43,7 +32,6 @@ private:
   Value emit(Operation &op);
   Value lookUpExperts(Value table);
   Value repeatToResult(Value value);
-  Value zeroInvalidRows(Value rows);
 
   ImplicitLocOpBuilder &b;
   GroupedMatmulOp matmul;
@@ -99,7 +87,6 @@ void MatmulDecomposer::mapExtra(unsigned index, Value argument) {
   }
   case ExtraKind::Expert:
     value = lookUpExperts(value);
-    zeros.insert(argument);
     break;
   case ExtraKind::Slot:
     value = reshape(b, value, {kTokens, shape[1], 1});
@@ -132,21 +119,6 @@ Value MatmulDecomposer::emit(Operation &op) {
   return tensor->getResult(0);
 }
 
-/// Gathers each row from a table of itself alone, at index 0 or, where its id
-/// is invalid, at -1. Multiplying by zero would not clear an infinity.
-Value MatmulDecomposer::zeroInvalidRows(Value rows) {
-  Value any = RepeatOp::create(
-      b,
-      viewColumns(b, reshape(b, rows, {kTokens, 1, shape[1] * shape[2]}), 0, 1),
-      ArrayRef<int64_t>{kTokens, experts, 1});
-  Value isValid = GetRowsOp::create(b, FillOp::create(b, any, 1.0F), ids);
-  Value index =
-      CpyOp::create(b, getTensorType(isValid).clone(b.getI32Type()),
-                    ScaleOp::create(b, isValid, 1.0F, -1.0F).getResult());
-  Value tables = reshape(b, rows, {kTokens, shape[1], 1, shape[2]});
-  return reshape(b, GetRowsOp::create(b, tables, index), shape);
-}
-
 Value MatmulDecomposer::decompose() {
   Block &epilogue = matmul.getEpilogue().front();
   mapAccumulators();
@@ -161,7 +133,7 @@ Value MatmulDecomposer::decompose() {
   Value rows = repeatToResult(tensors.lookup(yielded));
   if (!ids || zeros.contains(yielded) || areIdsValid(ids, experts))
     return rows;
-  return zeroInvalidRows(rows);
+  return maskSlots(b, rows, getSlotIds(ids, experts));
 }
 
 Value decomposeMatmul(ImplicitLocOpBuilder &builder, GroupedMatmulOp matmul) {

@@ -34,9 +34,7 @@ std::optional<Extra> matchExtra(Value value, GroupedMatmulOp matmul,
   return std::nullopt;
 }
 
-EpilogueAnalysis::EpilogueAnalysis(func::FuncOp function,
-                                   const Remarks &remarks)
-    : remarks(remarks) {
+EpilogueAnalysis::EpilogueAnalysis(func::FuncOp function) {
   for (Operation &op : function.getOps())
     if (std::optional<Foldable> foldable = visit(&op))
       foldables[op.getResult(0)] = std::move(*foldable);
@@ -69,16 +67,18 @@ std::optional<Foldable> EpilogueAnalysis::visit(Operation *op) const {
     if (add.getIds() == matmul.getSort().getIds() &&
         hasExperts(matmul, getShape(add.getBias())[0]))
       return *input;
-    remarks.missed(op,
-                   "the bias and the matmul differ in their ids or experts");
+    markUnfused(op, "the bias and the matmul differ in their ids or experts");
     return std::nullopt;
   }
 
   auto view = cast<ViewOp>(op);
   std::optional<int64_t> first = matchColumns(view);
   if (!first ||
-      getShape(view).drop_back() != getShape(view.getSource()).drop_back())
+      getShape(view).drop_back() != getShape(view.getSource()).drop_back()) {
+    if (!matchSlot(view).source)
+      markUnfused(op, "an epilogue follows only a view of adjacent columns");
     return std::nullopt;
+  }
   Foldable columns = *input;
   for (Accumulator &accumulator : columns.accumulators)
     accumulator.column += *first;
@@ -88,7 +88,7 @@ std::optional<Foldable> EpilogueAnalysis::visit(Operation *op) const {
 std::optional<Foldable>
 EpilogueAnalysis::visitElementwise(Operation *op) const {
   auto miss = [&](StringRef why) {
-    remarks.missed(op, why);
+    markUnfused(op, why);
     return std::nullopt;
   };
   Foldable result;
@@ -119,13 +119,10 @@ EpilogueAnalysis::visitElementwise(Operation *op) const {
   for (Value value : others) {
     std::optional<Extra> extra =
         matchExtra(value, matmul, getShape(op->getResult(0)).back());
-    // The residual after attention, in a captured graph, is no near miss.
-    if (!extra && matmul.isDense() && isa<AddOp>(op))
-      return std::nullopt;
     if (!extra)
       return miss("an epilogue reads only one number for each token, slot, "
                   "expert or column");
-    if (extra->kind == ExtraKind::Expert)
+    if (extra->kind == ExtraKind::Expert && isa<AddOp, SubOp>(op))
       zeros.push_back(value);
   }
   result.keepsZero = givesZero(

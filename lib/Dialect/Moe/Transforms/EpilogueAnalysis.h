@@ -26,7 +26,7 @@ struct Foldable {
 
 class EpilogueAnalysis {
 public:
-  EpilogueAnalysis(mlir::func::FuncOp function, const Remarks &remarks);
+  explicit EpilogueAnalysis(mlir::func::FuncOp function);
 
   /// Null if no epilogue could compute `value`.
   const Foldable *lookup(mlir::Value value) const;
@@ -39,7 +39,6 @@ private:
   std::optional<Foldable> visit(mlir::Operation *op) const;
   std::optional<Foldable> visitElementwise(mlir::Operation *op) const;
 
-  const Remarks &remarks;
   llvm::DenseMap<mlir::Value, Foldable> foldables;
 };
 

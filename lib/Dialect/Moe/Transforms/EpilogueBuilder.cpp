@@ -55,18 +55,21 @@ EpilogueBuilder::EpilogueBuilder(ArrayRef<Operation *> ops,
 
   // Weighting before the FFN. An earlier epilogue that can apply the factor
   // does so with no change in rounding, so it comes first.
-  auto mul = input.getDefiningOp<MulOp>();
-  if (!mul || matmul.isDense() || analysis.lookup(input))
+  auto mul = getProducer<MulOp>(input);
+  if (!mul || matmul.isDense() || analysis.lookup(mul))
     return;
+  int64_t depth = matmul.getDepth();
+  Shape perSlot{kTokens, matmul.getSort().getNumSlots(), 1};
+  auto inInputShape = [&](unsigned side) {
+    return reshapeBroadcast(getShape(mul->getOperand(side)), getShape(mul),
+                            getShape(input));
+  };
   for (unsigned side : {0, 1}) {
-    ArrayRef<int64_t> rows = getShape(mul->getOperand(side));
-    Value factor = mul->getOperand(1 - side);
-    if (rows.size() == 3 && rows[0] == kTokens &&
-        (rows[1] == 1 || rows[1] == getShape(mul)[1]) &&
-        rows[2] == matmul.getDepth() &&
-        broadcastsAs(factor, {kTokens, matmul.getSort().getNumSlots(), 1})) {
-      input = mul->getOperand(side);
-      inputFactor = factor;
+    std::optional<Shape> rows = inInputShape(side);
+    if (rows && rows->front() == kTokens && rows->back() == depth &&
+        inInputShape(1 - side) == perSlot) {
+      input = reshape(outside, mul->getOperand(side), *rows);
+      inputFactor = reshape(outside, mul->getOperand(1 - side), perSlot);
       return;
     }
   }

@@ -19,18 +19,9 @@ constexpr size_t kMaxFactors = 8;
 
 namespace {
 
-/// Slots `[first, end)` of the `slots` in `source`, added from left to right.
-struct SlotSum {
-  Value source;
-  int64_t slots = 0;
-  int64_t first = 0;
-  int64_t end = 0;
-};
-
 class SumFuser {
 public:
-  SumFuser(bool reassociate, Remarks remarks)
-      : reassociate(reassociate), remarks(remarks) {}
+  explicit SumFuser(bool reassociate) : reassociate(reassociate) {}
 
   /// Fuses `add` if it completes a sum in order. Call it on each add in turn.
   void extendSum(AddOp add);
@@ -42,35 +33,17 @@ private:
   void explainStrides(ViewOp view);
 
   bool reassociate;
-  Remarks remarks;
-  DenseMap<Value, SlotSum> partialSums;
-  /// Sources that have had their remark.
+  /// For a sum of slots in order from the first, the last of them.
+  DenseMap<Value, SlotView> partialSums;
+  /// Sources whose sum has been given its reason.
   DenseSet<Value> explained;
 };
 
 } // namespace
 
-/// The slot that `value` is a view of, or an empty sum.
-static SlotSum matchSlot(Value value) {
-  auto view = value.getDefiningOp<ViewOp>();
-  if (!view || getShape(view).size() != 2 || !hasTokens(view.getType()) ||
-      !hasTokens(view.getSource().getType()))
-    return {};
-  int64_t rowBytes = getShape(view)[1] * kElementBytes;
-  int64_t tokenBytes =
-      getStaticElements(view.getSource().getType()) * kElementBytes;
-  auto offset = static_cast<int64_t>(view.getOffset());
-  if (view.getStrides()[0] != tokenBytes || tokenBytes % rowBytes != 0 ||
-      offset % rowBytes != 0 ||
-      (rowBytes != kElementBytes && view.getStrides()[1] != kElementBytes))
-    return {};
-  return {stripReshapes(view.getSource()), tokenBytes / rowBytes,
-          offset / rowBytes, offset / rowBytes + 1};
-}
-
 static Value createCombine(OpBuilder &builder, Operation *sum,
-                           const SlotSum &slot) {
-  int64_t width = getShape(sum->getResult(0))[1];
+                           const SlotView &slot) {
+  int64_t width = getStaticElements(getTensorType(sum->getResult(0)));
   Value source = reshape(builder, slot.source, {kTokens, slot.slots, width});
   return CombineOp::create(builder, sum->getLoc(), source, ValueRange());
 }
@@ -83,24 +56,24 @@ void SumFuser::extendSum(AddOp add) {
   for (unsigned side : {0, 1}) {
     Value earlier = add->getOperand(side);
     bool isPartial = partialSums.contains(earlier);
-    SlotSum sum = isPartial ? partialSums.at(earlier) : matchSlot(earlier);
-    SlotSum next = matchSlot(add->getOperand(1 - side));
-    if (!sum.source || sum.first != 0 || next.source != sum.source ||
-        next.first != sum.end)
+    SlotView last = isPartial ? partialSums.at(earlier) : matchSlot(earlier);
+    SlotView next = matchSlot(add->getOperand(1 - side));
+    if (!last.source || (!isPartial && last.index != 0) ||
+        next.source != last.source || next.index != last.index + 1)
       continue;
     if (isPartial && !earlier.hasOneUse()) {
-      if (explained.insert(sum.source).second)
-        remarks.missed(earlier.getDefiningOp(),
-                       llvm::formatv("the sum of the first {0} of {1} slots "
-                                     "has another user",
-                                     sum.end, sum.slots));
+      if (explained.insert(last.source).second)
+        markUnfused(earlier.getDefiningOp(),
+                    llvm::formatv("the sum of the first {0} of {1} slots "
+                                  "has another user",
+                                  next.index, next.slots));
       return;
     }
     OpBuilder builder(add);
-    if (++sum.end == sum.slots)
-      add.replaceAllUsesWith(createCombine(builder, add, sum));
+    if (next.index + 1 == next.slots)
+      add.replaceAllUsesWith(createCombine(builder, add, next));
     else
-      partialSums[add] = sum;
+      partialSums[add] = next;
     return;
   }
 }
@@ -111,7 +84,7 @@ void SumFuser::explainStrides(ViewOp view) {
       !explained.insert(view.getSource()).second)
     return;
   SmallVector<int64_t> dense = getDenseStrides(shape);
-  remarks.missed(
+  markUnfused(
       view,
       llvm::formatv("a slot has {0} elements, strides [{1}, 4] and an "
                     "offset that is a multiple of {2}, but this view has "
@@ -121,16 +94,16 @@ void SumFuser::explainStrides(ViewOp view) {
 }
 
 bool SumFuser::coversEachSlotOnce(AddOp root, ArrayRef<Value> views) {
-  SlotSum any = matchSlot(views.front());
+  SlotView any = matchSlot(views.front());
   auto miss = [&](int64_t slot, StringRef fault) {
     if (explained.insert(any.source).second)
-      remarks.missed(root, llvm::formatv("slot {0} of {1} is {2}", slot,
-                                         any.slots, fault));
+      markUnfused(root, llvm::formatv("slot {0} of {1} is {2}", slot, any.slots,
+                                      fault));
     return false;
   };
   DenseSet<int64_t> seen;
   for (Value view : views)
-    if (int64_t slot = matchSlot(view).first; !seen.insert(slot).second)
+    if (int64_t slot = matchSlot(view).index; !seen.insert(slot).second)
       return miss(slot, "added twice");
   for (int64_t slot = 0; slot < any.slots; ++slot)
     if (!seen.contains(slot))
@@ -147,7 +120,7 @@ void SumFuser::visitTree(AddOp root) {
     Operation *op = value.getDefiningOp();
     if (addsEqualShapes(op) && value.hasOneUse()) {
       pending.append({op->getOperand(1), op->getOperand(0)});
-    } else if (SlotSum slot = matchSlot(value); slot.slots > 1) {
+    } else if (SlotView slot = matchSlot(value); slot.slots > 1) {
       slotsBySource[slot.source].push_back(value);
     } else {
       if (auto view = dyn_cast_if_present<ViewOp>(op); view && !slot.source)
@@ -164,9 +137,9 @@ void SumFuser::visitTree(AddOp root) {
     else if (reassociate)
       combines.push_back(createCombine(builder, root, matchSlot(views[0])));
     else
-      remarks.missed(root, "the slots are not added from left to right, before "
-                           "all else; reassociate=true allows the change in "
-                           "rounding");
+      markUnfused(root, "the slots are not added from left to right, before "
+                        "all else; reassociate=true allows the change in "
+                        "rounding");
   }
   if (combines.empty())
     return;
@@ -197,6 +170,24 @@ static void fuseSingleSlot(Operation &op) {
   }
 }
 
+/// Slots are also summed as the rows of their transpose.
+static void fuseTransposedSum(SumRowsOp sum) {
+  auto view = getProducer<ViewOp>(sum.getInput());
+  if (!view || !hasTokens(view.getType()) ||
+      !hasSameElements(view, view.getSource()))
+    return;
+  int64_t slots = getShape(sum.getInput()).back();
+  int64_t rowBytes = getStaticElements(sum.getType()) * kElementBytes;
+  if (getShape(view).size() != 3 || getShape(view).back() != slots ||
+      !llvm::equal(
+          view.getStrides(),
+          ArrayRef<int64_t>{slots * rowBytes, kElementBytes, rowBytes}))
+    return;
+  OpBuilder builder(sum);
+  Value combine = createCombine(builder, sum, {view.getSource(), slots});
+  sum.replaceAllUsesWith(reshape(builder, combine, getShape(sum)));
+}
+
 /// Whether `factor` is a scale for each expert that the matmul which made
 /// `rows` can look up itself.
 static bool belongsInEpilogue(Value rows, Value factor) {
@@ -205,7 +196,7 @@ static bool belongsInEpilogue(Value rows, Value factor) {
          matchExpertTable(factor, producer->getOperands().back());
 }
 
-static void absorbFactors(CombineOp combine, const Remarks &remarks) {
+static void absorbFactors(CombineOp combine) {
   OpBuilder builder(combine);
   int64_t slots = combine.getNumSlots();
   Value source = combine.getSource();
@@ -216,7 +207,7 @@ static void absorbFactors(CombineOp combine, const Remarks &remarks) {
         factors.size() >= kMaxFactors)
       break;
     if (!source.hasOneUse()) {
-      remarks.missed(mul, "the weighted slots have a user besides their sum");
+      markUnfused(mul, "the weighted slots have a user besides their sum");
       break;
     }
     factors.insert(factors.begin(), reshape(builder, factor, {kTokens, slots}));
@@ -233,12 +224,14 @@ struct FuseCombine : impl::FuseCombinePassBase<FuseCombine> {
   // Dead ops would look like users, so each step ends by erasing them.
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    SumFuser sums(reassociate, Remarks(remarks));
+    SumFuser sums(reassociate);
     eraseDeadOps(function);
 
     for (Operation &op : function.getOps()) {
       if (addsEqualShapes(&op))
         sums.extendSum(cast<AddOp>(op));
+      else if (auto sum = dyn_cast<SumRowsOp>(op))
+        fuseTransposedSum(sum);
       else
         fuseSingleSlot(op);
     }
@@ -253,7 +246,7 @@ struct FuseCombine : impl::FuseCombinePassBase<FuseCombine> {
     eraseDeadOps(function);
 
     for (CombineOp combine : collect<CombineOp>(function))
-      absorbFactors(combine, Remarks(remarks));
+      absorbFactors(combine);
     eraseDeadOps(function);
   }
 };

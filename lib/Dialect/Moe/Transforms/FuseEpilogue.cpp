@@ -21,8 +21,7 @@ namespace {
 
 class EpilogueFuser {
 public:
-  EpilogueFuser(func::FuncOp function, Remarks remarks)
-      : remarks(remarks), analysis(function, this->remarks) {
+  explicit EpilogueFuser(func::FuncOp function) : analysis(function) {
     for (Operation &op : function.getOps()) {
       positions[&op] = order.size();
       order.push_back(&op);
@@ -33,23 +32,14 @@ public:
 
 private:
   SmallVector<Operation *> collectOps(Operation *root);
-  void explain(Operation *op, const Twine &why);
 
-  Remarks remarks;
   EpilogueAnalysis analysis;
   SmallVector<Operation *> order;
   // The block's own order would be computed anew as ops are inserted.
   DenseMap<Operation *, size_t> positions;
-  /// Matmuls that have had their remark.
-  DenseSet<Operation *> explained;
 };
 
 } // namespace
-
-void EpilogueFuser::explain(Operation *op, const Twine &why) {
-  if (explained.insert(analysis.lookup(op->getResult(0))->getMatmul()).second)
-    remarks.missed(op, why);
-}
 
 /// Whether `op` works on one number for each token, as a shared expert's gate
 /// does. An epilogue can do that on the way.
@@ -79,8 +69,9 @@ SmallVector<Operation *> EpilogueFuser::collectOps(Operation *root) {
     if (!isPrivate || ops.size() == kMaxEpilogueOps) {
       if (!isNeeded)
         continue;
-      explain(op, isPrivate ? "the epilogue would be too long"
-                            : "this value has a user outside the epilogue");
+      markUnfused(root, isPrivate ? "the epilogue would be too long"
+                                  : "a value between the matmul and this op "
+                                    "has a user outside the epilogue");
       return {};
     }
     ops.insert(op);
@@ -112,8 +103,9 @@ void EpilogueFuser::run() {
     SortOp sort = foldable->getMatmul().getSort();
     if (sort && !foldable->keepsZero &&
         !areIdsValid(sort.getIds(), static_cast<int64_t>(sort.getExperts()))) {
-      explain(root, "an id may be invalid, and this op would not keep its row "
-                    "zero");
+      markUnfused(root,
+                  "an id may be invalid, and this op would not keep its row "
+                  "zero");
       continue;
     }
     SmallVector<Operation *> ops = collectOps(root);
@@ -127,11 +119,9 @@ void EpilogueFuser::run() {
 
 namespace {
 struct FuseEpilogue : impl::FuseEpiloguePassBase<FuseEpilogue> {
-  using Base::Base;
-
   void runOnOperation() override {
     eraseDeadOps(getOperation());
-    EpilogueFuser(getOperation(), Remarks(remarks)).run();
+    EpilogueFuser(getOperation()).run();
     eraseDeadOps(getOperation());
   }
 };

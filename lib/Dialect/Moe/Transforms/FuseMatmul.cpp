@@ -2,8 +2,6 @@
 
 #include "Graph.h"
 
-#include "llvm/ADT/SmallVectorExtras.h"
-
 using namespace mlir;
 
 namespace moe {
@@ -52,8 +50,6 @@ static DenseSet<Value> findRoutingValues(func::FuncOp function) {
 namespace {
 
 struct FuseMatmul : impl::FuseMatmulPassBase<FuseMatmul> {
-  using Base::Base;
-
   void runOnOperation() override {
     for (Block &block : getOperation())
       fuseBlock(block);
@@ -63,12 +59,9 @@ struct FuseMatmul : impl::FuseMatmulPassBase<FuseMatmul> {
     DenseMap<std::pair<Value, int64_t>, Value> sorts;
     for (auto product :
          llvm::make_early_inc_range(block.getOps<MulMatIdOp>())) {
-      if (!product.getWeight().getDefiningOp<WeightOp>()) {
-        Remarks(remarks).missed(product, "the matrices are not a moe.weight");
-        continue;
-      }
       if (!hasTokens(product.getType())) {
-        Remarks(remarks).missed(product, "the token count is not dynamic");
+        markUnfused(product,
+                    "its token count is fixed, and is not the function's T");
         continue;
       }
       int64_t experts = getShape(product.getWeight())[0];
@@ -87,15 +80,20 @@ struct FuseMatmul : impl::FuseMatmulPassBase<FuseMatmul> {
 struct FuseShared : impl::FuseSharedPassBase<FuseShared> {
   void runOnOperation() override {
     DenseSet<Value> routing = findRoutingValues(getOperation());
-    auto isShared = [&](MulMatOp product) {
+    for (MulMatOp product : collect<MulMatOp>(getOperation())) {
       ArrayRef<int64_t> shape = getShape(product);
-      return shape.size() == 2 && shape[0] == kTokens && shape[1] > 1 &&
-             product.getWeight().getDefiningOp<WeightOp>() &&
-             !routing.contains(product);
-    };
-    for (MulMatOp product :
-         llvm::filter_to_vector(collect<MulMatOp>(getOperation()), isShared))
-      replaceWithGroupedMatmul(product, /*groups=*/Value());
+      if (routing.contains(product))
+        markUnfused(
+            product,
+            "a router's product stays in f32, so only moe.route could take it");
+      else if (shape.size() != 2 || shape[0] != kTokens)
+        markUnfused(product, "a dense matmul takes one row for each token");
+      else if (shape[1] == 1)
+        markUnfused(product, "a product with one row, such as a shared "
+                             "expert's gate, stays in f32");
+      else
+        replaceWithGroupedMatmul(product, /*groups=*/Value());
+    }
   }
 };
 

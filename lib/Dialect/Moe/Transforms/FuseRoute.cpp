@@ -98,7 +98,7 @@ static Result<Value> matchNormalization(Value weights, SumRowsOp sum,
 }
 
 /// Follows the weights through their normalisation and scale.
-static Value matchTail(Value weights, RouteSpec &spec, const Remarks &remarks) {
+static Value matchTail(Value weights, RouteSpec &spec) {
   SmallVector<Operation *> consumers = getConsumers(weights);
   auto *sum = llvm::find_if(consumers, llvm::IsaPred<SumRowsOp>);
   if (sum != consumers.end()) {
@@ -107,7 +107,7 @@ static Value matchTail(Value weights, RouteSpec &spec, const Remarks &remarks) {
     if (normalized)
       weights = *normalized;
     else
-      remarks.missed(*sum, normalized.error().message);
+      markUnfused(*sum, normalized.error().message);
   }
   auto scale = getSoleConsumer<ScaleOp>(weights);
   if (!scale || !scale.getBias().isZero())
@@ -116,7 +116,7 @@ static Value matchTail(Value weights, RouteSpec &spec, const Remarks &remarks) {
   return scale;
 }
 
-static void fuseRoute(GetRowsOp gather, const Remarks &remarks) {
+static void fuseRoute(GetRowsOp gather) {
   ArrayRef<int64_t> table = getShape(gather.getSource());
   if (table.size() != 3 || table[0] != kTokens || table[2] != 1 ||
       !gather.getType().getElementType().isF32() ||
@@ -130,17 +130,17 @@ static void fuseRoute(GetRowsOp gather, const Remarks &remarks) {
   if (!comesFromArgsort(ids))
     spec.givenIds = ids;
   else if (Status matched = matchSelection(ids, scores, spec); !matched)
-    return remarks.missed(gather, matched.error().message);
+    return markUnfused(gather, matched.error().message);
 
   Value weights = isGated ? gather.getResult() : matchLateGating(gather, spec);
   if (!weights) {
     if (!spec.givenIds)
-      remarks.missed(gather, "the scores must come from softmax, sigmoid or "
-                             "sqrt(softplus), or go only into a softmax or "
-                             "sigmoid");
+      markUnfused(gather, "the scores must come from softmax, sigmoid or "
+                          "sqrt(softplus), or go only into a softmax or "
+                          "sigmoid");
     return;
   }
-  weights = matchTail(weights, spec, remarks);
+  weights = matchTail(weights, spec);
 
   // Other users of the ids may come before the gather.
   Value chosen = stripReshapes(ids);
@@ -157,33 +157,33 @@ static void fuseRoute(GetRowsOp gather, const Remarks &remarks) {
 }
 
 /// Whether the router alone needs what `producer` makes.
-static bool isPrivate(Operation *producer, const Remarks &remarks) {
+static bool isPrivate(Operation *producer) {
   if (getConsumers(producer->getResult(0)).size() == 1)
     return true;
-  remarks.missed(producer, "the logits have a user besides the router");
+  markUnfused(producer, "the logits have a user besides the router");
   return false;
 }
 
-static void absorbBias(RouteOp route, const Remarks &remarks) {
+static void absorbBias(RouteOp route) {
   auto add = getProducer<AddOp>(route.getInput());
   if (!add || route.getLogitBias())
     return;
   int64_t experts = route.getNumExperts();
   auto [logits, bias] = matchBroadcast(add, {experts});
-  if (!bias || !isPrivate(add, remarks))
+  if (!bias || !isPrivate(add))
     return;
   OpBuilder builder(route);
   route.getInputMutable().set(reshape(builder, logits, {kTokens, experts}));
   route.getLogitBiasMutable().assign(reshape(builder, bias, {experts}));
 }
 
-static void absorbProduct(RouteOp route, const Remarks &remarks) {
+static void absorbProduct(RouteOp route) {
   auto product = getProducer<MulMatOp>(route.getInput());
-  if (!product || !product.getWeight().getDefiningOp<WeightOp>())
+  if (!product)
     return;
   ArrayRef<int64_t> matrix = getShape(product.getWeight());
   if (matrix.size() != 2 || !isRowPerToken(product.getInput(), matrix[1]) ||
-      !isPrivate(product, remarks))
+      !isPrivate(product))
     return;
   OpBuilder builder(route);
   route.getInputMutable().set(
@@ -193,19 +193,17 @@ static void absorbProduct(RouteOp route, const Remarks &remarks) {
 
 namespace {
 struct FuseRoute : impl::FuseRoutePassBase<FuseRoute> {
-  using Base::Base;
-
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     eraseDeadOps(function);
     for (GetRowsOp gather : collect<GetRowsOp>(function))
-      fuseRoute(gather, Remarks(remarks));
+      fuseRoute(gather);
     // Each step's dead ops would look like users to the next.
     for (auto *absorb : {absorbBias, absorbProduct}) {
       eraseDeadOps(function);
       for (RouteOp route : collect<RouteOp>(function))
         if (!route.getRouter())
-          absorb(route, Remarks(remarks));
+          absorb(route);
     }
     eraseDeadOps(function);
   }

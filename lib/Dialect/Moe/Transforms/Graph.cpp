@@ -13,17 +13,9 @@ void eraseDeadOps(func::FuncOp function) {
         op.erase();
 }
 
-void Remarks::missed(Operation *op, const Twine &why) const {
-  // A remark on the op itself would print it, in time linear in its function.
-  if (enabled)
-    emitRemark(op->getLoc(), "not fused: " + why);
-}
-
-SmallVector<int64_t> getDenseStrides(ArrayRef<int64_t> shape) {
-  SmallVector<int64_t> strides(shape.size(), kElementBytes);
-  for (size_t i = shape.size() - 1; i > 0; --i)
-    strides[i - 1] = strides[i] * shape[i];
-  return strides;
+void markUnfused(Operation *op, const Twine &why) {
+  if (!op->hasAttr(kUnfusedAttr))
+    op->setAttr(kUnfusedAttr, StringAttr::get(op->getContext(), why));
 }
 
 Value stripReshapes(Value value) {
@@ -72,6 +64,35 @@ std::optional<int64_t> matchColumns(ViewOp view) {
   return first;
 }
 
+SlotView matchSlot(Value value) {
+  auto view = value.getDefiningOp<ViewOp>();
+  if (!view || getShape(view).size() != 2 || !hasTokens(view.getType()) ||
+      !hasTokens(view.getSource().getType()))
+    return {};
+  int64_t rowBytes = getShape(view)[1] * kElementBytes;
+  int64_t tokenBytes =
+      getStaticElements(view.getSource().getType()) * kElementBytes;
+  auto offset = static_cast<int64_t>(view.getOffset());
+  if (view.getStrides()[0] != tokenBytes || tokenBytes % rowBytes != 0 ||
+      offset % rowBytes != 0 ||
+      (rowBytes != kElementBytes && view.getStrides()[1] != kElementBytes))
+    return {};
+  return {stripReshapes(view.getSource()), tokenBytes / rowBytes,
+          offset / rowBytes};
+}
+
+bool hasSameElements(Value a, Value b) {
+  return hasTokens(getTensorType(a)) == hasTokens(getTensorType(b)) &&
+         getStaticElements(getTensorType(a)) ==
+             getStaticElements(getTensorType(b));
+}
+
+bool isRowPerToken(Value value, int64_t width) {
+  RankedTensorType type = getTensorType(value);
+  return hasTokens(type) && type.getShape().back() == width &&
+         getStaticElements(type) == width;
+}
+
 bool broadcastsAs(Value value, ArrayRef<int64_t> shape) {
   auto isUnit = [](int64_t size) { return size == 1; };
   return getShape(value).drop_while(isUnit) == shape.drop_while(isUnit);
@@ -114,11 +135,13 @@ bool givesZero(Operation *op, function_ref<bool(Value)> isZero) {
       .Case<AbsOp, CeilOp, GeluOp, GeluErfOp, ReluOp, SiluOp, SqrOp, SqrtOp,
             TanhOp, AddOp, SubOp>([&](auto) { return all; })
       .Case([&](MulOp) { return llvm::any_of(op->getOperands(), isZero); })
+      .Case([&](DivOp divide) { return isZero(divide.getLhs()); })
       .Case([&](ScaleOp scale) { return all && scale.getBias().isZero(); })
       .Case([&](ClampOp clamp) {
         return all && clamp.getMin().convertToFloat() <= 0 &&
                clamp.getMax().convertToFloat() >= 0;
       })
+      .Case([&](FillOp fill) { return all && fill.getValue().isZero(); })
       .Case([&](GluOp glu) { return isZero(glu.getGate()); })
       .Default(false);
 }

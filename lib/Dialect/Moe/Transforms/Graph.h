@@ -3,13 +3,11 @@
 #ifndef MOE_LIB_DIALECT_MOE_TRANSFORMS_GRAPH_H
 #define MOE_LIB_DIALECT_MOE_TRANSFORMS_GRAPH_H
 
+#include "Shapes.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Dialect/Moe/Transforms/Passes.h"
 
 namespace moe {
-
-/// The size of an f32 or an i32, which are all that a view can address.
-inline constexpr int64_t kElementBytes = 4;
 
 /// The function's ops of one kind, in order. The caller may add to the function
 /// as it goes through them.
@@ -21,18 +19,9 @@ llvm::SmallVector<Op> collect(mlir::func::FuncOp function) {
 /// Passes leave what they replace in place, and sweep it up with this.
 void eraseDeadOps(mlir::func::FuncOp function);
 
-/// Says why `op` does not fuse.
-class Remarks {
-public:
-  explicit Remarks(bool enabled) : enabled(enabled) {}
-  void missed(mlir::Operation *op, const llvm::Twine &why) const;
-
-private:
-  bool enabled;
-};
-
-/// The byte strides of a dense tensor.
-llvm::SmallVector<int64_t> getDenseStrides(llvm::ArrayRef<int64_t> shape);
+/// Notes why `op` does not fuse, for `--moe-report-unfused`. The first reason
+/// stands, and it goes with the op if a later pass fuses that after all.
+void markUnfused(mlir::Operation *op, const llvm::Twine &why);
 
 /// The value that `value` is a reshape of, or `value`.
 mlir::Value stripReshapes(mlir::Value value);
@@ -53,6 +42,22 @@ mlir::Value viewColumns(mlir::OpBuilder &builder, mlir::Value value,
 /// The first column, if `view` takes the same columns of each row.
 std::optional<int64_t> matchColumns(ViewOp view);
 
+/// Slot `index` of the `slots` rows that each token has in `source`.
+struct SlotView {
+  mlir::Value source;
+  int64_t slots = 0;
+  int64_t index = 0;
+};
+
+/// The slot that `value` is a view of; else one with no source.
+SlotView matchSlot(mlir::Value value);
+
+/// Whether one could be a reshape of the other.
+bool hasSameElements(mlir::Value a, mlir::Value b);
+
+/// Whether `value` is rows of `width` elements, one for each token.
+bool isRowPerToken(mlir::Value value, int64_t width);
+
 /// Whether `value` broadcasts as a tensor of `shape` does.
 bool broadcastsAs(mlir::Value value, llvm::ArrayRef<int64_t> shape);
 
@@ -68,7 +73,7 @@ mlir::Value matchExpertTable(mlir::Value value, mlir::Value ids);
 /// Whether every id is sure to be in `[0, experts)`.
 bool areIdsValid(mlir::Value ids, int64_t experts);
 
-/// Whether an elementwise op gives zero, given which operands are zero.
+/// Whether an elementwise op leaves a slot empty, given which operands do.
 bool givesZero(mlir::Operation *op,
                llvm::function_ref<bool(mlir::Value)> isZero);
 

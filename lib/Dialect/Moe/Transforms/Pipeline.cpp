@@ -8,28 +8,46 @@ using namespace mlir;
 
 namespace moe {
 
+static SmallVector<std::string> listSwitchedOff(const FusionOptions &options) {
+  SmallVector<std::string> names;
+  for (auto [name, isOn] : {std::pair("route", options.route),
+                            {"matmul", options.matmul},
+                            {"epilogue", options.epilogue},
+                            {"shared", options.shared},
+                            {"combine", options.combine},
+                            {"addends", options.addends}})
+    if (!isOn)
+      names.push_back(name);
+  return names;
+}
+
 void buildFusePipeline(OpPassManager &pm, const FusionOptions &options) {
   OpPassManager &function = pm.nest<func::FuncOp>();
+  if (options.route || options.matmul || options.shared || options.combine)
+    function.addPass(createLiftTokensPass());
   // The matchers compare values, so equal ones must be the same.
   function.addPass(createSimplifyPass());
   function.addPass(createCSEPass());
   if (options.route)
-    function.addPass(createFuseRoutePass({options.remarks}));
+    function.addPass(createFuseRoutePass());
   if (options.matmul && options.epilogue)
     function.addPass(createDropRescalePass());
   // Before the epilogues, which would otherwise take the routing weights.
   if (options.combine)
-    function.addPass(
-        createFuseCombinePass({options.reassociate, options.remarks}));
-  if (options.addends)
-    function.addPass(createFuseAddendsPass());
+    function.addPass(createFuseCombinePass({options.reassociate}));
   if (options.matmul)
-    function.addPass(createFuseMatmulPass({options.remarks}));
+    function.addPass(createFuseMatmulPass());
   if (options.shared)
     function.addPass(createFuseSharedPass());
   if (options.epilogue)
-    function.addPass(createFuseEpiloguePass({options.remarks}));
+    function.addPass(createFuseEpiloguePass());
   function.addPass(createSimplifyPass());
+  // After the epilogues, which have the first choice of an addition.
+  if (options.addends)
+    function.addPass(createFuseAddendsPass());
+  function.addPass(
+      createReportUnfusedPass({options.remarks, listSwitchedOff(options)}));
+  function.addPass(createMaskEmptySlotsPass());
 }
 
 namespace {
@@ -50,7 +68,7 @@ struct FuseFlags : PassPipelineOptions<FuseFlags> {
   Option<bool> addends = flag("addends", "Fold later additions into the sums");
   Option<bool> reassociate =
       flag("reassociate", "Also fuse sums in another order", false);
-  Option<bool> remarks = flag("remarks", "Say why a near miss does not fuse");
+  Option<bool> remarks = flag("remarks", "Say why anything does not fuse");
 };
 
 } // namespace

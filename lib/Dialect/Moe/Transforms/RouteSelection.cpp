@@ -12,12 +12,6 @@ bool comesFromArgsort(Value ids) {
   return getProducer<ArgsortOp>(ids) != nullptr;
 }
 
-bool isRowPerToken(Value value, int64_t width) {
-  RankedTensorType type = getTensorType(value);
-  return hasTokens(type) && type.getShape().back() == width &&
-         getStaticElements(type) == width;
-}
-
 /// The keys, if each row of `ids` holds the best of a row of them; else null.
 static Value matchTopK(Value ids) {
   Value sorted = stripReshapes(ids);

@@ -11,9 +11,6 @@ namespace moe {
 /// Whether `ids` is an argsort, or any view of one.
 bool comesFromArgsort(mlir::Value ids);
 
-/// Whether `value` is rows of `width` elements, one for each token.
-bool isRowPerToken(mlir::Value value, int64_t width);
-
 /// Checks that `ids` are the best experts by `scores` or by the logits,
 /// `spec.input`, and fills in the part of `spec` that says how.
 Status matchSelection(mlir::Value ids, mlir::Value scores, RouteSpec &spec);

@@ -1,6 +1,6 @@
 // Gives each change of layout one spelling, so that the fusions match fewer.
 
-#include "Graph.h"
+#include "SinkReshapes.h"
 
 using namespace mlir;
 
@@ -13,17 +13,13 @@ namespace moe {
 static bool keepsElements(Operation *op) {
   if (!isa<ReshapeOp, ContOp, RepeatOp, ViewOp>(op))
     return false;
-  RankedTensorType source = getTensorType(op->getOperand(0));
-  RankedTensorType result = getTensorType(op->getResult(0));
-  if (hasTokens(source) != hasTokens(result) ||
-      getStaticElements(source) != getStaticElements(result))
+  if (!hasSameElements(op->getOperand(0), op->getResult(0)))
     return false;
   auto view = dyn_cast<ViewOp>(op);
   if (!view)
     return true;
-  for (auto [size, stride, dense] :
-       llvm::zip(result.getShape(), view.getStrides(),
-                 getDenseStrides(result.getShape())))
+  for (auto [size, stride, dense] : llvm::zip(getShape(view), view.getStrides(),
+                                              getDenseStrides(getShape(view))))
     if (size != 1 && stride != dense)
       return false;
   return true;
@@ -50,16 +46,29 @@ static void dropRepeats(Operation *op) {
   }
 }
 
+/// A product reads a matrix of 16-bit floats as it is.
+static void dropWidening(OpOperand &matrix) {
+  auto widened = matrix.get().getDefiningOp<CastOp>();
+  if (widened && isa<BlockArgument>(widened.getSource()))
+    matrix.set(widened.getSource());
+}
+
 namespace {
 struct Simplify : impl::SimplifyPassBase<Simplify> {
   void runOnOperation() override {
+    ReshapeSinker sinker;
     for (Operation &op : getOperation().getOps()) {
-      if (keepsElements(&op))
+      if (keepsElements(&op)) {
         foldIntoReshape(&op);
-      else if (auto view = dyn_cast<ViewOp>(op))
+        continue;
+      }
+      if (auto view = dyn_cast<ViewOp>(op))
         view.getSourceMutable().set(stripReshapes(view.getSource()));
       else if (isa<AddOp, SubOp, MulOp, DivOp>(op))
         dropRepeats(&op);
+      else if (isa<MulMatOp, MulMatIdOp>(op))
+        dropWidening(op.getOpOperand(0));
+      sinker.visit(&op);
     }
     eraseDeadOps(getOperation());
   }

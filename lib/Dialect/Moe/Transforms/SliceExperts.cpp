@@ -60,6 +60,8 @@ Value Slicer::sliceTensor(OpBuilder &builder, Value tensor,
         builder.getI64IntegerAttr(weight.getSourceShape()[0]));
   }
   SmallVector<int64_t> shape{end - begin, getStaticElements(type) / experts};
+  if (type.getRank() == 3 && type.getDimSize(0) == experts)
+    shape = {end - begin, type.getDimSize(1), type.getDimSize(2)};
   SmallVector<int64_t> strides = getDenseStrides(shape);
   return ViewOp::create(builder, location, tensor, shape, begin * strides[0],
                         strides);
@@ -91,6 +93,7 @@ static bool isLinear(Operation *op, function_ref<bool(Value)> isPart) {
       .Case<AddOp, SubOp>([&](auto) { return parts == 2; })
       .Case<MulOp, MulMatOp>([&](auto) { return parts == 1; })
       .Case([&](DivOp divide) { return !isPart(divide.getRhs()); })
+      .Case([&](GetRowsOp lookup) { return !isPart(lookup.getIds()); })
       .Case([](ScaleOp scale) { return scale.getBias().isZero(); })
       .Default(false);
 }
@@ -124,13 +127,19 @@ std::optional<Share> Slicer::visitMatmul(GroupedMatmulOp matmul) {
 }
 
 std::optional<Share> Slicer::visitCombine(CombineOp combine) {
-  if (isWhole(combine.getSource()) ||
-      !llvm::all_of(combine.getFactors(), [&](Value v) { return isWhole(v); }))
+  auto isPart = [&](Value value) { return !isWhole(value); };
+  if (llvm::any_of(combine.getFactors(), isPart))
     return std::nullopt;
-  if (begin != 0)
-    combine.getAddendsMutable().assign(
-        llvm::filter_to_vector(SmallVector<Value>(combine.getAddends()),
-                               [&](Value addend) { return !isWhole(addend); }));
+  if (begin == 0)
+    return Share{};
+  SmallVector<Value> parts =
+      llvm::filter_to_vector(SmallVector<Value>(combine.getAddends()), isPart);
+  if (isWhole(combine.getSource())) {
+    combine.getFactorsMutable().clear();
+    combine.getSourceMutable().set(parts.front());
+    parts.erase(parts.begin());
+  }
+  combine.getAddendsMutable().assign(parts);
   return Share{};
 }
 
@@ -142,6 +151,8 @@ std::optional<Share> Slicer::visitRows(Operation *op) {
     if (!share.ids || shares.at(operand).ids != share.ids ||
         operand.getType() != op->getResult(0).getType())
       return std::nullopt;
+  if (auto divide = dyn_cast<DivOp>(op); divide && isPart(divide.getRhs()))
+    return std::nullopt;
   auto norm = dyn_cast<RmsNormOp>(op);
   if ((norm && !norm.getEpsilon().isZero()) || givesZero(op, isPart))
     return share;
@@ -187,6 +198,15 @@ LogicalResult Slicer::slice(func::FuncOp function) {
         return sort.getExperts() == static_cast<uint64_t>(end - begin);
       }))
     return success();
+
+  for (GroupedMatmulOp matmul : function.getOps<GroupedMatmulOp>())
+    for (Value weight : matmul.getWeights())
+      if (!matmul.isDense() && isa<BlockArgument>(weight) &&
+          !getTensorType(weight).getElementType().isF32())
+        return emitError(matmul.getLoc(),
+                         "cannot slice experts that are an argument of ")
+               << getTensorType(weight).getElementType()
+               << "; make them f32 or a moe.weight";
 
   for (Operation &op : function.getOps()) {
     auto matmul = dyn_cast<GroupedMatmulOp>(op);

@@ -22,7 +22,7 @@ struct FusionOptions {
   bool addends = true;
   /// Also fuses sums whose order differs, which changes their rounding.
   bool reassociate = false;
-  /// Emits a remark for each near miss.
+  /// Emits a remark for whatever does not fuse.
   bool remarks = false;
 };
 
