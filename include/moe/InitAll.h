@@ -9,10 +9,12 @@
 #include "moe/Dialect/Moe/Transforms/Passes.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
+#include "moe/Driver/Pipelines.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -24,7 +26,8 @@ inline void registerAllDialects(mlir::DialectRegistry &registry) {
   registry.insert<mlir::func::FuncDialect>();
   registry.insert<mlir::arith::ArithDialect, mlir::LLVM::LLVMDialect,
                   mlir::math::MathDialect, mlir::NVVM::NVVMDialect,
-                  mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
+                  mlir::ROCDL::ROCDLDialect, mlir::scf::SCFDialect,
+                  mlir::vector::VectorDialect>();
   registry.insert<MoeDialect, plan::PlanDialect, kern::KernDialect>();
 }
 
@@ -32,11 +35,13 @@ inline void registerAllPasses() {
   mlir::registerTransformsPasses();
   registerMoePasses();
   plan::registerPlanPasses();
-  registerMoeToPlanPass();
+  registerSchedulePasses();
+  registerConvertMoeToPlanPass();
   registerKernToCPUPass();
   registerKernToNVVMPass();
   registerKernToROCDLPass();
   registerMergeLaunchesPass();
+  registerCompilePipelines();
 }
 
 } // namespace moe

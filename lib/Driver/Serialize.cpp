@@ -2,7 +2,7 @@
 
 #include "Serialize.h"
 
-#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/Dialect/Kern/Kernel.h"
 #include "moe/Dialect/Plan/PlanOps.h"
 
 using namespace mlir;
@@ -57,11 +57,7 @@ public:
     kernel.shared_bytes = facts.sharedBytes;
     kernel.persistent = facts.persistent;
     kernel.awaits_predecessor = target.has(Target::DependentLaunch) &&
-                                function
-                                    .walk([](kern::AwaitPredecessorOp) {
-                                      return WalkResult::interrupt();
-                                    })
-                                    .wasInterrupted();
+                                kern::awaitsPredecessor(function);
   }
 
   void add(ProgramOp op) {
@@ -165,9 +161,10 @@ private:
 
 } // namespace
 
-void serializePlan(ModuleOp module, ModuleOp kernels, const Target &target,
+void serializePlan(ModuleOp module, const Target &target,
                    schema::ExecutableT &executable) {
   Serializer serializer(executable);
+  auto kernels = module.lookupSymbol<ModuleOp>(kernelsModuleName);
   for (func::FuncOp kernel : kernels.getOps<func::FuncOp>())
     serializer.add(kernel, target);
   for (ProgramOp program : module.getOps<ProgramOp>())

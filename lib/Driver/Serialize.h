@@ -11,8 +11,8 @@
 namespace moe {
 
 /// Fills in the kernels, programs and layers of a verified plan.
-void serializePlan(mlir::ModuleOp module, mlir::ModuleOp kernels,
-                   const Target &target, schema::ExecutableT &executable);
+void serializePlan(mlir::ModuleOp module, const Target &target,
+                   schema::ExecutableT &executable);
 
 } // namespace moe
 

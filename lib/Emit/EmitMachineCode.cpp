@@ -1,5 +1,7 @@
 #include "moe/Emit/MachineCode.h"
 
+#include "moe/Emit/KernelCode.h"
+
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -15,6 +17,13 @@
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
+
+void moe::registerTranslations(DialectRegistry &registry) {
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+  registerROCDLDialectTranslation(registry);
+}
 
 static void initializeBackEnds() {
 #define MOE_INITIALIZE(Name)                                                   \
@@ -95,10 +104,6 @@ FailureOr<std::string> moe::emitMachineCode(ModuleOp kernels,
       triple, machine.cpu, machine.features, options, llvm::Reloc::PIC_,
       std::nullopt, llvm::CodeGenOptLevel::Aggressive));
 
-  registerBuiltinDialectTranslation(*kernels.getContext());
-  registerLLVMDialectTranslation(*kernels.getContext());
-  registerNVVMDialectTranslation(*kernels.getContext());
-  registerROCDLDialectTranslation(*kernels.getContext());
   llvm::LLVMContext context;
   context.setDiagnosticHandler(std::make_unique<Reporter>(kernels.getContext()),
                                /*RespectFilters=*/true);

@@ -61,6 +61,15 @@ static bool takesRouting(func::FuncOp function) {
 static Status applyOptions(ModuleOp module, const std::string &path,
                            const ImportOptions &options) {
   SmallVector<func::FuncOp> functions(module.getOps<func::FuncOp>());
+  bool isPlan = llvm::any_of(module.getOps(), [](Operation &op) {
+    return op.getName().getDialectNamespace() == "plan";
+  });
+  if (isPlan && options.allowsPlans)
+    return options.layer || options.externalRouting
+               ? makeError("'", path,
+                           "' is already a plan, so it is too late for --layer "
+                           "and --routing; leave them out")
+               : Status();
   if (functions.empty())
     return makeError("'", path, "' holds no function");
   std::vector<int64_t> layers;

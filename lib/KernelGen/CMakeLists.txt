@@ -1,18 +1,41 @@
 moe_add_mlir_library(MoeKernelGen
-  Arithmetic.cpp
-  Builder.cpp
-  Cpu/ByteDot.cpp
+  Atoms/ByteDot.cpp
+  Atoms/MatrixAtom.cpp
+  Builder/Arithmetic.cpp
+  Builder/Builder.cpp
+  Builder/Launch.cpp
+  Builder/Scalar.cpp
+  Builder/Value.cpp
+  Builder/Vectors.cpp
+  Builder/Warp.cpp
   Cpu/FloatMatmul.cpp
   Cpu/InstructionSet.cpp
   Cpu/IntegerMatmul.cpp
-  Cpu/RoundedRows.cpp
   Cpu/RowTiles.cpp
-  Cpu/StripLayout.cpp
   Cpu/StripProduct.cpp
-  Cpu/Vectors.cpp
-  CurrentTarget.cpp
-  Decode.cpp
-  Scalar.cpp
-  Value.cpp
-  LINK MoeDialect MoeFormat MoeKernDialect MoeTarget)
-add_subdirectory(Gpu)
+  Encodings/Decode.cpp
+  Encodings/Fragment.cpp
+  Encodings/PackWeights.cpp
+  Encodings/PackedLayout.cpp
+  Encodings/RoundedRows.cpp
+  Encodings/RowScale.cpp
+  Encodings/Rows.cpp
+  Encodings/StripLayout.cpp
+  Gpu/GemmJobs.cpp
+  Gpu/Hopper/Consumer.cpp
+  Gpu/Hopper/Gemm.cpp
+  Gpu/Hopper/Handover.cpp
+  Gpu/Hopper/Jobs.cpp
+  Gpu/Hopper/Pipeline.cpp
+  Gpu/Hopper/Producer.cpp
+  Gpu/Matmul.cpp
+  Gpu/Matvec/Matvec.cpp
+  Gpu/Matvec/WarpMatvec.cpp
+  Gpu/Multistage/MultistageGemm.cpp
+  Gpu/Multistage/TokenRing.cpp
+  Gpu/Routing/ChooseExperts.cpp
+  Gpu/Routing/ExactProduct.cpp
+  Gpu/Routing/ExactProductInParts.cpp
+  Gpu/Routing/Sort.cpp
+  Gpu/Rows.cpp
+  LINK MoeDialect MoeFormat MoeKernDialect MoePlanDialect MoeTarget)

@@ -18,6 +18,8 @@ class PluginFlags {
 public:
   explicit PluginFlags(llvm::cl::OptionCategory &category);
 
+  const llvm::cl::Option &getPassFlags() const { return passFlags; }
+
   /// Loads the plug-ins, and runs the passes that --before-fusion names.
   Status runBeforeFusion(mlir::ModuleOp module) const;
 

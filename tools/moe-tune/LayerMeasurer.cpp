@@ -1,6 +1,7 @@
 #include "LayerMeasurer.h"
 
 #include "Workload.h"
+#include "moe/Driver/ArtifactWriter.h"
 #include "moe/Driver/Progress.h"
 #include "moe/Import/Import.h"
 #include "moe/Tuning/Table.h"
@@ -22,10 +23,14 @@ LayerMeasurer::compile(const Schedule &schedule) const {
           error.message = diagnostic.str();
       });
   CompileOptions scheduled = options;
-  scheduled.schedule = schedule;
-  if (failed(lowerToPlan(**module, scheduled)))
+  scheduled.schedules.matvecTokens = schedule.matvecTokens;
+  scheduled.schedules.matvecWarps = schedule.matvecWarps;
+  scheduled.schedules.tileHeight = schedule.tileHeight;
+  ArtifactWriter writer(**module);
+  if (failed(moe::compile(**module, Stage::Emitted, scheduled)) ||
+      failed(writer.add(**module)))
     return error;
-  auto file = emitArtifact(**module, scheduled);
+  auto file = writer.seal();
   if (failed(file))
     return error;
   return std::move(*file);

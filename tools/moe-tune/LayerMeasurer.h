@@ -1,7 +1,7 @@
 #ifndef MOE_TOOLS_TUNE_LAYERMEASURER_H
 #define MOE_TOOLS_TUNE_LAYERMEASURER_H
 
-#include "moe/Driver/Driver.h"
+#include "moe/Driver/Pipelines.h"
 #include "moe/Tuning/Search.h"
 
 namespace moe::tuning {

@@ -2,11 +2,11 @@
 
 #include "LayerMeasurer.h"
 #include "LlvmTool.h"
-#include "moe/Conversion/MoeToPlan/TuningKey.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Driver/Progress.h"
 #include "moe/Import/Import.h"
 #include "moe/Runtime/GpuTarget.h"
+#include "moe/Schedule/TuningKey.h"
 #include "moe/Support/OutputFiles.h"
 
 #include "llvm/Support/CommandLine.h"
@@ -132,7 +132,8 @@ static Status run(const Options &options) {
   for (const auto &[key, layer] : *layers) {
     llvm::errs() << "layer " << layer << ": " << toString(key) << '\n';
     LayerMeasurer measurer(options.model, layer,
-                           {.target = *target, .maxTokens = options.maxTokens});
+                           {.target = std::string((*target)->name),
+                            .schedules = {.maxTokens = options.maxTokens}});
     Result<Outcome> outcome = search(measurer, *tokens);
     MOE_TRY(outcome);
     report(*outcome);

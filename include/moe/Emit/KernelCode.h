@@ -3,6 +3,7 @@
 #ifndef MOE_EMIT_KERNELCODE_H
 #define MOE_EMIT_KERNELCODE_H
 
+#include "moe/Dialect/Plan/PlanOps.h"
 #include "moe/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -10,7 +11,7 @@
 namespace moe {
 
 struct KernelCode {
-  enum class Kind : uint8_t { SharedObject, Cubin, Ptx, CodeObject };
+  using Kind = plan::CodeKind;
 
   Kind kind;
   std::string bytes;
@@ -30,6 +31,9 @@ mlir::FailureOr<KernelCode> emitNvidiaCode(mlir::ModuleOp kernels,
 /// Takes the result of `--kern-to-rocdl`.
 mlir::FailureOr<KernelCode> emitAmdCode(mlir::ModuleOp kernels,
                                         const Target &target);
+
+/// What the context needs for any of them.
+void registerTranslations(mlir::DialectRegistry &registry);
 
 } // namespace moe
 

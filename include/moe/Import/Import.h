@@ -20,6 +20,8 @@ struct ImportOptions {
   bool externalRouting = false;
   /// Of a .ggml.json file, only the expert blocks.
   bool blocks = false;
+  /// IR may be in the `plan` dialect, if the context has that.
+  bool allowsPlans = false;
 };
 
 /// One function for each layer, spelled as llama.cpp spells the block.

@@ -1,9 +1,11 @@
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
+#include "VectorOps.h"
 #include "moe/Conversion/Passes.h"
-#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/Dialect/Kern/Kernel.h"
+#include "moe/Dialect/Moe/MoeOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -67,13 +69,21 @@ static LogicalResult expandFunctions(ModuleOp kernels) {
 
 namespace {
 
-class KernToCPU : public impl::KernToCPUPassBase<KernToCPU> {
+struct KernToCPU : impl::KernToCPUPassBase<KernToCPU> {
+  using Base::Base;
+
   void runOnOperation() override {
-    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
-      if (kern::isKernel(function))
+    ModuleOp kernels = getOperation();
+    const Target *found =
+        findLoweringTarget(kernels, Target::Family::CPU, target);
+    if (!found)
+      return signalPassFailure();
+    lowerMemoryOps(kernels);
+    for (func::FuncOp function : kernels.getOps<func::FuncOp>())
+      if (kern::isKernel(function) && !function.isExternal())
         adoptRuntimeSignature(function);
-    if (failed(expandFunctions(getOperation())) ||
-        failed(lowerKernelsToLLVM(getOperation())))
+    if (failed(lowerCpuVectorOps(kernels, *found)) ||
+        failed(expandFunctions(kernels)) || failed(lowerKernelsToLLVM(kernels)))
       signalPassFailure();
   }
 };

@@ -1,4 +1,6 @@
 moe_add_mlir_library(MoeKernToLLVM
   GpuLowering.cpp
   LowerKernels.cpp
+  MemoryOps.cpp
+  ReplaceOps.cpp
   LINK MoeKernelGen)

@@ -1,8 +1,6 @@
 #include "moe/Conversion/KernToLLVM/GpuLowering.h"
 
-#include "moe/Dialect/Kern/KernOps.h"
-#include "moe/KernelGen/CurrentTarget.h"
-
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -17,23 +15,6 @@ using gen::builder;
 using gen::Val;
 
 static constexpr StringLiteral sharedMemoryName = "shared_memory";
-
-Value callIntrinsic(Type result, StringRef name, ArrayRef<Val> operands) {
-  return LLVM::CallIntrinsicOp::create(builder(), result,
-                                       builder().getStringAttr(name),
-                                       gen::valuesOf(operands))
-      .getResult(0);
-}
-
-Value assembly(Type result, ValueRange operands, StringRef text,
-               StringRef constraints) {
-  return LLVM::InlineAsmOp::create(
-             builder(), result, operands, text, constraints,
-             /*has_side_effects=*/true, /*is_align_stack=*/false,
-             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-             /*operand_attrs=*/nullptr)
-      .getRes();
-}
 
 /// There is no device library to call, so these become upstream's polynomials.
 static LogicalResult approximateMath(ModuleOp kernels) {
@@ -110,25 +91,21 @@ static bool canRun(Operation *op, const Target &target) {
   }
   if (auto match = dyn_cast<kern::MatchingLanesOp>(op))
     return match.getType().isInteger(target.warpSize);
+  if (auto pin = dyn_cast<kern::PinOp>(op))
+    return !isa<VectorType>(pin.getType());
   if (isa<kern::CopyAsyncOp, kern::CommitCopiesOp, kern::AwaitCopiesOp>(op))
     return target.has(Target::AsyncCopy);
-  return !isa<kern::WarpgroupMmaOp>(op) || target.has(Target::Warpgroups);
-}
-
-static WalkResult replace(Operation *op, const GpuSpelling &spelling) {
-  if (!canRun(op, gen::target()))
-    return op->emitOpError()
-           << "does not exist in this form on " << gen::target().name;
-  builder().setInsertionPoint(op);
-  if (std::optional<Values> results = lower(op, spelling)) {
-    op->replaceAllUsesWith(*results);
-    op->erase();
-  }
-  return WalkResult::advance();
+  return !op->hasTrait<kern::NeedsWarpgroups>() ||
+         target.has(Target::Warpgroups);
 }
 
 static LogicalResult checkFits(func::FuncOp kernel, const Target &target) {
-  int bytes = kern::getLaunchFacts(kernel).sharedBytes;
+  kern::LaunchFacts facts = kern::getLaunchFacts(kernel);
+  if (facts.clusterBlocks > 1 && !target.has(Target::Warpgroups))
+    return emitError(kernel.getLoc())
+           << "kernel " << kernel.getName() << " needs clusters, which "
+           << target.name << " lacks";
+  int bytes = facts.sharedBytes;
   if (bytes <= target.sharedBytesPerBlock)
     return success();
   return emitError(kernel.getLoc())
@@ -137,44 +114,31 @@ static LogicalResult checkFits(func::FuncOp kernel, const Target &target) {
          << target.sharedBytesPerBlock;
 }
 
-static const Target *findTargetOf(Target::Family family, StringRef name,
-                                  Location location) {
-  SmallVector<StringRef> names;
-  for (const Target &target : allTargets()) {
-    if (target.family != family)
-      continue;
-    if (name == StringRef(target.name))
-      return &target;
-    names.push_back(target.name);
-  }
-  emitError(location) << "this pass has no target '" << name
-                      << "'; choose one of: " << llvm::join(names, ", ");
-  return nullptr;
-}
-
-LogicalResult spellForGpu(ModuleOp kernels, StringRef targetName,
+LogicalResult spellForGpu(ModuleOp kernels, const Target &target,
                           const GpuSpelling &spelling) {
-  const Target *target =
-      findTargetOf(spelling.family, targetName, kernels.getLoc());
-  if (!target || failed(approximateMath(kernels)))
+  if (failed(approximateMath(kernels)))
     return failure();
+  lowerMemoryOps(kernels);
 
   auto rewriter =
       ImplicitLocOpBuilder::atBlockBegin(kernels.getLoc(), kernels.getBody());
   gen::EmissionScope emission(rewriter);
-  gen::TargetScope scope(*target);
   LLVM::GlobalOp::create(rewriter, LLVM::LLVMArrayType::get(gen::i8(), 0),
                          /*isConstant=*/false, LLVM::Linkage::External,
                          sharedMemoryName, Attribute(), /*alignment=*/1024,
                          /*addrSpace=*/3);
-  WalkResult replaced = kernels.getBody()->walk(
-      [&](Operation *op) { return replace(op, spelling); });
-  if (replaced.wasInterrupted())
+  auto spell = [&](Operation *op) -> FailureOr<std::optional<Values>> {
+    if (!canRun(op, target))
+      return op->emitOpError()
+             << "does not exist in this form on " << target.name;
+    return lower(op, spelling);
+  };
+  if (failed(replaceOps(kernels, spell)))
     return failure();
   for (auto function : kernels.getOps<func::FuncOp>()) {
     if (!kern::isKernel(function))
       continue;
-    if (failed(checkFits(function, *target)))
+    if (failed(checkFits(function, target)))
       return failure();
     spelling.markAsKernel(function);
   }

@@ -31,10 +31,20 @@ static void lowerTables(ModuleOp kernels) {
           LLVM::LLVMArrayType::get(entries.getElementType(), entries.size()),
           /*isConstant=*/true, LLVM::Linkage::Private,
           "table" + std::to_string(globals.size()), entries, /*alignment=*/16,
-          table.getType().getAddressSpace());
+          cast<LLVM::LLVMPointerType>(table.getType()).getAddressSpace());
     }
     rewriter.setInsertionPoint(table);
     rewriter.replaceOpWithNewOp<LLVM::AddressOfOp>(table, global);
+  });
+}
+
+/// Late, since the back ends' own lowerings make more of them.
+static void lowerBitcasts(ModuleOp kernels) {
+  IRRewriter rewriter(kernels.getContext());
+  kernels.walk([&](moe::kern::BitcastOp op) {
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, op.getType(),
+                                                 op.getValue());
   });
 }
 
@@ -51,6 +61,7 @@ LogicalResult moe::lowerKernelsToLLVM(
     ModuleOp kernels,
     function_ref<void(LLVMTypeConverter &, RewritePatternSet &)> addPatterns) {
   lowerTables(kernels);
+  lowerBitcasts(kernels);
   if (failed(lowerLoops(kernels)))
     return failure();
 

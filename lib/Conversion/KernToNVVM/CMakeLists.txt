@@ -1,3 +1,5 @@
 moe_add_mlir_library(MoeKernToNVVM
   KernToNVVM.cpp
+  MatrixOps.cpp
+  WarpgroupOps.cpp
   LINK MoeKernelGen MoeKernToLLVM)

@@ -1,8 +1,8 @@
 // Lowers `kern` ops to ROCDL, and gives kernels AMD's address spaces and ABI.
 
 #include "Lowerings.h"
-#include "moe/Conversion/KernToLLVM/KernToLLVM.h"
 #include "moe/Conversion/Passes.h"
+#include "moe/Dialect/Moe/MoeOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -78,7 +78,7 @@ Values readRegister(Operation *) {
   return {Register::create(builder(), i32())};
 }
 
-std::optional<Values> lower(Operation *op) {
+std::optional<Values> lower(Operation *op, const Target &target) {
   if (isa<LLVM::AllocaOp>(op))
     moveInto(spaces::PRIVATE_ADDRESS, op->getResult(0));
   else if (isa<kern::TableOp>(op))
@@ -90,7 +90,7 @@ std::optional<Values> lower(Operation *op) {
       .Case<kern::BlockCountOp>(lowerBlockCount)
       .Case<kern::ThreadIdOp>(readRegister<ROCDL::ThreadIdXOp>)
       .Case<kern::PermuteBytesOp>(lowerPermute)
-      .Case<kern::MmaOp>(lowerAmdMma)
+      .Case([&](kern::MmaOp mma) { return lowerAmdMma(mma, target); })
       // A launch starts only when its predecessor has ended.
       .Case([](kern::AwaitPredecessorOp) { return Values(); })
       .Case([](kern::KeepOrderOp) {
@@ -100,7 +100,7 @@ std::optional<Values> lower(Operation *op) {
       .Case([](kern::PinOp pin) {
         return Values{assembly(pin.getType(), pin.getValue(), "", "=v,0")};
       })
-      .Default(lowerWaveOp);
+      .Default([&](Operation *) { return lowerWaveOp(op, target.warpSize); });
 }
 
 Val exp2(Val power) {
@@ -144,9 +144,11 @@ struct KernToROCDL : impl::KernToROCDLPassBase<KernToROCDL> {
 
   void runOnOperation() override {
     ModuleOp kernels = getOperation();
-    if (failed(
-            spellForGpu(kernels, target,
-                        {Target::Family::ROCDL, exp2, lower, markAsKernel})) ||
+    const Target *gpu =
+        findLoweringTarget(kernels, Target::Family::ROCDL, target);
+    auto lowerOp = [&](Operation *op) { return lower(op, *gpu); };
+    if (!gpu ||
+        failed(spellForGpu(kernels, *gpu, {exp2, lowerOp, markAsKernel})) ||
         failed(lowerKernelsToLLVM(kernels)))
       return signalPassFailure();
     setCodeObjectVersion(kernels);

@@ -4,14 +4,13 @@
 #define MOE_LIB_CONVERSION_KERNTOROCDL_LOWERINGS_H
 
 #include "moe/Conversion/KernToLLVM/GpuLowering.h"
-#include "moe/Dialect/Kern/KernOps.h"
 
 namespace moe {
 
 /// Shuffles, votes and barriers. Nothing for other ops.
-std::optional<Values> lowerWaveOp(mlir::Operation *op);
+std::optional<Values> lowerWaveOp(mlir::Operation *op, int waveSize);
 
-Values lowerAmdMma(kern::MmaOp op);
+Values lowerAmdMma(kern::MmaOp op, const Target &target);
 
 } // namespace moe
 

@@ -1,7 +1,6 @@
 // `kern.mma` holds the instruction's own registers, so only types change.
 
 #include "Lowerings.h"
-#include "moe/KernelGen/CurrentTarget.h"
 
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
@@ -43,14 +42,14 @@ static Value wmma(Value a, Value b, Value sums, bool isF16) {
                                                sums);
 }
 
-Values lowerAmdMma(kern::MmaOp op) {
+Values lowerAmdMma(kern::MmaOp op, const Target &target) {
   Value a = operandOf(op.getA(), op.getF16());
   Value b = operandOf(op.getB(), op.getF16());
   Value sums = gen::makeVector(gen::valsOf(op.getSums())).value();
   // Every AMD target has the dot instruction.
   if (op.getSums().size() == 1)
     return {dot(a, b, sums)};
-  Val product = gen::target().matrix == Target::Matrix::Mfma
+  Val product = target.matrix == Target::Matrix::Mfma
                     ? mfma(a, b, sums, op.getF16())
                     : wmma(a, b, sums, op.getF16());
   Values results;

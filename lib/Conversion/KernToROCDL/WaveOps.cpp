@@ -1,7 +1,6 @@
 // What the lanes of a wave do together, in waves of 32 and of 64.
 
 #include "Lowerings.h"
-#include "moe/KernelGen/CurrentTarget.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -46,21 +45,21 @@ Val swapRowsOfRdna(Val value) {
 }
 
 /// The value of lane `laneId() ^ distance`, or null if only LDS can fetch it.
-Val exchange(Val value, uint32_t distance) {
+Val exchange(Val value, uint32_t distance, int waveSize) {
   if (distance < 4)
     return moveInRow(value, xorInQuad(distance));
   if (distance == rowLanes / 2 - 1)
     return moveInRow(value, mirrorHalfRow);
   if (distance == rowLanes - 1)
     return moveInRow(value, mirrorRow);
-  bool isRdna = gen::target().warpSize == 32;
+  bool isRdna = waveSize == 32;
   if (isRdna && distance < rowLanes)
     return moveInRow(value, xorInRowOfRdna + distance);
   return isRdna && distance == rowLanes ? swapRowsOfRdna(value) : Val();
 }
 
 /// The constant in `laneId() ^ constant`. The thread's id is lowered already.
-std::optional<uint32_t> xorDistance(Value lane) {
+std::optional<uint32_t> xorDistance(Value lane, int waveSize) {
   auto flip = lane.getDefiningOp<arith::XOrIOp>();
   APInt distance;
   if (!flip || !matchPattern(flip.getRhs(), m_ConstantInt(&distance)))
@@ -68,8 +67,7 @@ std::optional<uint32_t> xorDistance(Value lane) {
   auto own = flip.getLhs().getDefiningOp<arith::RemUIOp>();
   APInt lanes;
   if (!own || !own.getLhs().getDefiningOp<ROCDL::ThreadIdXOp>() ||
-      !matchPattern(own.getRhs(), m_ConstantInt(&lanes)) ||
-      lanes != gen::target().warpSize)
+      !matchPattern(own.getRhs(), m_ConstantInt(&lanes)) || lanes != waveSize)
     return std::nullopt;
   return distance.getZExtValue();
 }
@@ -80,28 +78,29 @@ Val readLane(Val value, Val lane) {
       .getRes();
 }
 
-Val shuffle(Val bits, Value lane) {
+Val shuffle(Val bits, Value lane, int waveSize) {
   if (matchPattern(lane, m_Constant()))
     return readLane(bits, lane);
-  if (std::optional<uint32_t> distance = xorDistance(lane))
-    if (Val exchanged = exchange(bits, *distance))
+  if (std::optional<uint32_t> distance = xorDistance(lane, waveSize))
+    if (Val exchanged = exchange(bits, *distance, waveSize))
       return exchanged;
   Value address = (Val(lane) * 4).value();
   return ROCDL::DsBpermuteOp::create(builder(), i32(), address, bits.value())
       .getRes();
 }
 
-Values lowerShuffle(kern::ShuffleOp op) {
-  Val bits = shuffle(gen::bitcast(op.getValue(), i32()), op.getLane());
+Values lowerShuffle(kern::ShuffleOp op, int waveSize) {
+  Val bits =
+      shuffle(gen::bitcast(op.getValue(), i32()), op.getLane(), waveSize);
   return {gen::bitcast(bits, op.getType()).value()};
 }
 
-Values lowerMax(kern::WarpMaxOp op) {
+Values lowerMax(kern::WarpMaxOp op, int waveSize) {
   Val inRow = op.getValue();
   for (uint32_t distance : {1, 2, 7, 15})
-    inRow = gen::max(inRow, exchange(inRow, distance));
+    inRow = gen::max(inRow, exchange(inRow, distance, waveSize));
   Val largest = readLane(inRow, 0);
-  for (int lane = rowLanes; lane < gen::target().warpSize; lane += rowLanes)
+  for (int lane = rowLanes; lane < waveSize; lane += rowLanes)
     largest = gen::max(largest, readLane(inRow, lane));
   return {largest.value()};
 }
@@ -146,10 +145,10 @@ Values lowerWaveBarrier(kern::WarpBarrierOp) {
 
 } // namespace
 
-std::optional<Values> lowerWaveOp(Operation *op) {
+std::optional<Values> lowerWaveOp(Operation *op, int waveSize) {
   return TypeSwitch<Operation *, std::optional<Values>>(op)
-      .Case<kern::ShuffleOp>(lowerShuffle)
-      .Case<kern::WarpMaxOp>(lowerMax)
+      .Case([&](kern::ShuffleOp each) { return lowerShuffle(each, waveSize); })
+      .Case([&](kern::WarpMaxOp max) { return lowerMax(max, waveSize); })
       .Case<kern::MatchingLanesOp>(lowerMatch)
       .Case<kern::BarrierOp>(lowerBarrier)
       .Case<kern::WarpBarrierOp>(lowerWaveBarrier)

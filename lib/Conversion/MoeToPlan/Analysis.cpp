@@ -1,6 +1,5 @@
 #include "Analysis.h"
 
-#include "Strides.h"
 #include "moe/Dialect/Moe/MoeOps.h"
 #include "moe/Model/Model.h"
 #include "moe/Support/Checked.h"
@@ -111,40 +110,6 @@ LogicalResult checkCompilable(func::FuncOp function, int64_t maxTokens) {
   return success();
 }
 
-static bool isPerToken(Value value) {
-  auto type = dyn_cast<RankedTensorType>(value.getType());
-  return !type || hasTokens(type);
-}
-
-static bool mixesTokens(Operation *op) {
-  if (llvm::none_of(op->getOperands(), isPerToken))
-    return false;
-  if (!llvm::all_of(op->getResults(), isPerToken))
-    return true;
-  return TypeSwitch<Operation *, bool>(op)
-      .Case([](ViewOp view) {
-        return view.getStrides().front() !=
-               getDenseBytes(view.getSource().getType()).perToken;
-      })
-      .Case<MulMatOp, MulMatIdOp>(
-          [](auto product) { return isPerToken(product.getWeight()); })
-      .Case<GetRowsOp, SetRowsOp>([](Operation *lookup) {
-        Value table = lookup->getOperand(0);
-        return isPerToken(table) && getShape(table).size() == 2;
-      })
-      .Default(false);
-}
-
-Operation *findTokenMixer(func::FuncOp function) {
-  // Its ports have no tokens to mix.
-  if (getFixedTokens(function))
-    return nullptr;
-  for (Operation &op : function.front().without_terminator())
-    if (mixesTokens(&op))
-      return &op;
-  return nullptr;
-}
-
 Fingerprint takeFingerprint(func::FuncOp function) {
   Fingerprint fingerprint;
   OwningOpRef<func::FuncOp> copy = function.clone();
@@ -163,7 +128,12 @@ Fingerprint takeFingerprint(func::FuncOp function) {
     weight.setName(std::to_string(entry->second));
   });
   llvm::raw_string_ostream text(fingerprint.text);
-  copy->print(text, OpPrintingFlags().printGenericOpForm().useLocalScope());
+  // The defaults come from the command line.
+  copy->print(text, OpPrintingFlags()
+                        .printGenericOpForm()
+                        .useLocalScope()
+                        .skipRegions(false)
+                        .enableDebugInfo(false));
   return fingerprint;
 }
 

@@ -1,4 +1,4 @@
-// What `--moe-to-plan` must know of a function before it lowers it.
+// What the conversion must know of a function before it lowers it.
 
 #ifndef MOE_LIB_CONVERSION_MOETOPLAN_ANALYSIS_H
 #define MOE_LIB_CONVERSION_MOETOPLAN_ANALYSIS_H
@@ -10,9 +10,6 @@ namespace moe {
 /// Reports what no kernel can run, or would index beyond its integers.
 mlir::LogicalResult checkCompilable(mlir::func::FuncOp function,
                                     int64_t maxTokens);
-
-/// An op through which one token's result depends on other tokens, or null.
-mlir::Operation *findTokenMixer(mlir::func::FuncOp function);
 
 struct Fingerprint {
   /// Equal for functions that differ only in names that no port has.

@@ -2,13 +2,10 @@ moe_add_mlir_library(MoeToPlan
   Analysis.cpp
   Cpu/Lowering.cpp
   Cpu/Products.cpp
-  Gpu/CostModel.cpp
-  Gpu/Hopper.cpp
-  Gpu/HopperCostModel.cpp
   Gpu/Lowering.cpp
   Gpu/Matmul.cpp
-  Gpu/Portable.cpp
   Gpu/Routing.cpp
+  Gpu/Rows.cpp
   MergeLaunches.cpp
   MoeToPlan.cpp
   Plain/Plain.cpp
@@ -20,5 +17,4 @@ moe_add_mlir_library(MoeToPlan
   PlanBuilder.cpp
   ProgramBuilder.cpp
   Strides.cpp
-  TuningKey.cpp
-  LINK MoeDialect MoeGpuKernels MoeKernelGen MoePlanDialect MoeTarget MoeTuning)
+  LINK MoeDialect MoeKernelGen MoePlanDialect MoeSchedule)

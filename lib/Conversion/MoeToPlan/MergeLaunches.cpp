@@ -1,9 +1,9 @@
 // Merges the independent launches of a variant for a single token count.
 
 #include "moe/Conversion/Passes.h"
-#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Dialect/Plan/PlanOps.h"
-#include "moe/KernelGen/Gpu/Warp.h"
+#include "moe/KernelGen/Builder/Builder.h"
 #include "moe/Support/Grid.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -85,7 +85,7 @@ private:
   bool runsAlone(LaunchOp launch) const {
     func::FuncOp kernel = kernelOf(launch);
     return kern::getLaunchFacts(kernel).persistent ||
-           !kernel.getOps<LLVM::AllocaOp>().empty();
+           !kernel.getOps<kern::StackOp>().empty();
   }
 
   /// Puts each launch in the first wave after all that it depends on.
@@ -135,9 +135,9 @@ private:
       name += (launch == wave.front() ? "_" : "_and_") + stem.str();
       merged.insert(kernelOf(launch));
     }
+    // Left to itself, ptxas spills to fit more blocks than one token needs.
+    facts.residentBlocks = std::max(1, residentThreads / facts.threads);
     auto body = [&](ArrayRef<Val> pointers, Val tokens) {
-      // Left to itself, ptxas spills to fit more blocks than one token needs.
-      gen::setResidentBlocks(std::max(1, residentThreads / facts.threads));
       int64_t first = 0;
       for (LaunchOp launch : wave) {
         func::FuncOp kernel = kernelOf(launch);
@@ -154,9 +154,9 @@ private:
         first += blocks;
       }
     };
-    func::FuncOp kernel = gen::buildKernel(
-        wave.front()->getLoc(), name, operands, {.awaitsItself = true}, body);
-    kern::setLaunchFacts(kernel, facts);
+    func::FuncOp kernel =
+        gen::buildKernel(wave.front()->getLoc(), name, operands,
+                         {facts, /*awaitsItself=*/true}, body);
     symbols.insert(kernel);
     return kernel;
   }
@@ -192,21 +192,26 @@ private:
 };
 
 struct MergeLaunches : impl::MergeLaunchesPassBase<MergeLaunches> {
-  using Base::Base;
-
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (!module.lookupSymbol<ModuleOp>(plan::kernelsModuleName))
+    const Target *target = requireTarget(module);
+    if (!target)
+      return signalPassFailure();
+    if (!target->isGPU() ||
+        !module.lookupSymbol<ModuleOp>(plan::kernelsModuleName))
       return;
-    Merger merger(module, residentThreads);
+    Merger merger(module, target->matvecThreads());
     for (auto program : module.getOps<plan::ProgramOp>()) {
       if (program.getWorkspaceAttr()) {
         program.emitOpError("has its workspace; merge before --plan-workspace");
         return signalPassFailure();
       }
+      auto fixed =
+          program->getAttrOfType<IntegerAttr>(plan::fixedTokensAttrName);
       for (auto variant : program.getOps<plan::VariantOp>())
-        if (variant.getMinTokens() == variant.getMaxTokens() &&
-            variant.getMaxTokens() <= mostMergedTokens)
+        if (fixed ? fixed.getInt() <= mostMergedTokens
+                  : variant.getMinTokens() == variant.getMaxTokens() &&
+                        variant.getMaxTokens() <= mostMergedTokens)
           merger.mergeIn(variant);
     }
     merger.eraseUnusedKernels(module);

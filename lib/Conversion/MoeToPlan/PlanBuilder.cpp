@@ -1,28 +1,33 @@
-#include "moe/Conversion/MoeToPlan/PlanBuilder.h"
+#include "PlanBuilder.h"
 
 #include "Plain/Plain.h"
 #include "ProgramBuilder.h"
 #include "Strides.h"
-#include "moe/Conversion/MoeToPlan/TargetLowering.h"
+#include "TargetLowering.h"
+#include "moe/Support/Grid.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
 namespace moe {
 
 PlanBuilder::PlanBuilder(ProgramBuilder &program, plan::VariantOp variant,
-                         const TargetLowering &target)
+                         bool plainKernels)
     : program(program), builder(OpBuilder::atBlockEnd(variant.getBody())),
       location(variant.getLoc()), minTokens(variant.getMinTokens()),
       maxTokens(variant.getMaxTokens()) {
+  if (std::optional<int64_t> tokens = getFixedTokens(program.function))
+    minTokens = maxTokens = *tokens;
   bindPorts();
-  lowering = target.beginVariant(*this);
+  if (!plainKernels)
+    lowering = getTarget().isGPU() ? createGpuLowering(*this)
+                                   : createCpuLowering(*this);
 }
 
 PlanBuilder::~PlanBuilder() = default;
 
 const Target &PlanBuilder::getTarget() const { return program.target; }
-
-func::FuncOp PlanBuilder::getFunction() const { return program.function; }
 
 void PlanBuilder::bindPorts() {
   Block &body = program.function.front();
@@ -31,7 +36,8 @@ void PlanBuilder::bindPorts() {
   for (auto [result, port] :
        llvm::zip(body.getTerminator()->getOperands(), program.outputs)) {
     Value root = result;
-    while (isa_and_present<ReshapeOp, ContOp>(root.getDefiningOp()))
+    while (
+        isa_and_present<ReshapeOp, ContOp, TokenCastOp>(root.getDefiningOp()))
       root = root.getDefiningOp()->getOperand(0);
     ports.try_emplace(root, port);
   }
@@ -52,8 +58,7 @@ LogicalResult PlanBuilder::lowerFunction() {
   for (auto [result, port] :
        llvm::zip(body.getTerminator()->getOperands(), program.outputs)) {
     const Storage *storage = findStorage(result);
-    bool isInPlace =
-        storage && storage->layout.empty() && storage->memory == port;
+    bool isInPlace = storage && !storage->encoding && storage->memory == port;
     if (!isInPlace && denseCopies.lookup(result) != port)
       copyInto(result, port);
   }
@@ -63,6 +68,10 @@ LogicalResult PlanBuilder::lowerFunction() {
 LogicalResult PlanBuilder::lowerOp(Operation *op) {
   if ((lowering && lowering->lower(op)) || isa<WeightOp>(op))
     return success();
+  if (auto cast = dyn_cast<TokenCastOp>(op)) {
+    bind(cast, getDenseStorage(getDense(cast.getSource()), cast.getType()));
+    return success();
+  }
   if (!isa<ViewOp, ReshapeOp, ContOp>(op))
     return lowerToPlainKernels(*this, op);
 
@@ -110,7 +119,7 @@ void PlanBuilder::bind(Value result, Storage storage) {
 
 Storage PlanBuilder::getStrided(Value value) {
   const Storage *storage = findStorage(value);
-  if (storage && storage->layout.empty())
+  if (storage && !storage->encoding)
     return *storage;
   return getDenseStorage(getDense(value), getTensorType(value));
 }
@@ -119,7 +128,7 @@ Value PlanBuilder::getDense(Value value) {
   const Storage *storage = findStorage(value);
   if (!storage)
     return program.getWeight(value);
-  if (storage->layout.empty() && storage->offset == 0 &&
+  if (!storage->encoding && storage->offset == 0 &&
       isContiguous(*storage, getTensorType(value)))
     return storage->memory;
   if (Value copy = denseCopies.lookup(value))
@@ -132,18 +141,20 @@ Value PlanBuilder::getDense(Value value) {
 
 void PlanBuilder::copyInto(Value value, Value destination) {
   const Storage *storage = findStorage(value);
-  if (storage && !storage->layout.empty() && !denseCopies.contains(value))
+  if (storage && storage->encoding && !denseCopies.contains(value))
     lowering->materialize(value, destination);
   else
     launchCopy(*this, value, destination);
 }
 
 Value PlanBuilder::getPackedWeight(Value weight, const Twine &key,
-                                   function_ref<Packing()> describe) {
+                                   function_ref<gen::Packing()> describe) {
   return program.getWeight(weight, key, describe);
 }
 
 Value PlanBuilder::allocate(const Twine &name, plan::Affine bytes) {
+  if (std::optional<int64_t> tokens = getFixedTokens(program.function))
+    bytes = {.fixed = bytes.at(*tokens)};
   return plan::BufferOp::create(builder, location,
                                 builder.getType<plan::MemoryType>(), name.str(),
                                 builder.getAttr<plan::AffineAttr>(bytes),
@@ -165,25 +176,26 @@ Value PlanBuilder::getDestination(Value result) {
   return memory;
 }
 
-void PlanBuilder::launch(func::FuncOp kernel, plan::Grid grid,
-                         ArrayRef<Use> uses) {
+void PlanBuilder::launch(const gen::Launch &generated) {
+  plan::Grid grid = generated.grid;
+  // With static ports, the T that the caller gives must not matter.
+  if (std::optional<int64_t> tokens = getFixedTokens(program.function)) {
+    grid = plan::Grid::constant(countBlocks(
+        *tokens, grid.perToken, grid.divisor, grid.multiplier, grid.fixed));
+    func::FuncOp kernel = generated.kernel;
+    auto entry = OpBuilder::atBlockBegin(&kernel.front());
+    kernel.getArguments().back().replaceAllUsesWith(
+        arith::ConstantIntOp::create(entry, location, *tokens, 32));
+  }
   SmallVector<Value> arguments;
   SmallVector<int32_t> accesses;
-  for (Use use : uses) {
-    arguments.push_back(use.memory);
-    accesses.push_back(static_cast<int32_t>(use.access));
+  for (auto [buffer, access] : generated.operands) {
+    arguments.push_back(buffer);
+    accesses.push_back(static_cast<int32_t>(access));
   }
   lastLaunch = plan::LaunchOp::create(
-      builder, location, program.kernels.add(kernel),
+      builder, location, program.kernels.add(generated.kernel),
       builder.getAttr<plan::GridAttr>(grid), arguments, accesses, ValueRange{});
-}
-
-void PlanBuilder::launch(StringRef name, const gen::KernelOptions &options,
-                         plan::Grid grid, ArrayRef<Use> uses,
-                         gen::KernelBody body) {
-  launch(gen::buildKernel(location, name, static_cast<int>(uses.size()),
-                          options, body),
-         grid, uses);
 }
 
 } // namespace moe

@@ -76,7 +76,7 @@ plan::VariantOp ProgramBuilder::addVariant(int64_t minTokens,
 }
 
 Value ProgramBuilder::getWeight(Value weight, const Twine &key,
-                                function_ref<Packing()> describe) {
+                                function_ref<gen::Packing()> describe) {
   auto source = weight.getDefiningOp<WeightOp>();
   Value &memory = weights[{source->getPropertiesAsAttribute(), weight.getType(),
                            describe ? builder.getStringAttr(key) : nullptr}];
@@ -85,7 +85,7 @@ Value ProgramBuilder::getWeight(Value weight, const Twine &key,
 
   plan::PackingAttr attribute;
   if (describe) {
-    Packing packing = describe();
+    gen::Packing packing = describe();
     attribute = builder.getAttr<plan::PackingAttr>(
         kernels.add(packing.kernel),
         builder.getAttr<plan::GridAttr>(packing.grid), packing.slabs,

@@ -3,7 +3,7 @@
 #ifndef MOE_LIB_CONVERSION_MOETOPLAN_PROGRAMBUILDER_H
 #define MOE_LIB_CONVERSION_MOETOPLAN_PROGRAMBUILDER_H
 
-#include "moe/Conversion/MoeToPlan/PlanBuilder.h"
+#include "PlanBuilder.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -35,7 +35,7 @@ public:
   plan::VariantOp addVariant(int64_t minTokens, int64_t maxTokens);
   /// The program's weight for a `moe.weight`, packed if there is a `describe`.
   mlir::Value getWeight(mlir::Value weight, const llvm::Twine &key = "",
-                        llvm::function_ref<Packing()> describe = {});
+                        llvm::function_ref<gen::Packing()> describe = {});
 
   mlir::func::FuncOp function;
   const Target &target;

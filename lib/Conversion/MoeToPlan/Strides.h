@@ -3,7 +3,7 @@
 #ifndef MOE_LIB_CONVERSION_MOETOPLAN_STRIDES_H
 #define MOE_LIB_CONVERSION_MOETOPLAN_STRIDES_H
 
-#include "moe/Conversion/MoeToPlan/PlanBuilder.h"
+#include "PlanBuilder.h"
 
 namespace moe {
 

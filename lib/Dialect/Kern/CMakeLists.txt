@@ -1,1 +1,1 @@
-moe_add_mlir_library(MoeKernDialect KernOps.cpp)
+moe_add_mlir_library(MoeKernDialect Kernel.cpp KernOps.cpp)

@@ -1,6 +1,9 @@
 #include "moe/Dialect/Kern/KernOps.h"
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -16,44 +19,78 @@ static void printLaneMask(OpAsmPrinter &printer, Operation *, Type mask) {
 }
 
 #include "moe/Dialect/Kern/KernDialect.cpp.inc"
+#include "moe/Dialect/Kern/KernEnums.cpp.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "moe/Dialect/Kern/KernTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "moe/Dialect/Kern/KernOps.cpp.inc"
 
 namespace moe::kern {
 
-static constexpr StringLiteral threadsName = "kern.threads";
-static constexpr StringLiteral sharedBytesName = "kern.shared_bytes";
-static constexpr StringLiteral persistentName = "kern.persistent";
-
 void KernDialect::initialize() {
+  addTypes<PointerType>();
   addOperations<
 #define GET_OP_LIST
 #include "moe/Dialect/Kern/KernOps.cpp.inc"
       >();
 }
 
-bool isKernel(func::FuncOp function) { return function->hasAttr(threadsName); }
-
-LaunchFacts getLaunchFacts(Operation *kernel) {
-  LaunchFacts facts;
-  if (auto threads = kernel->getAttrOfType<IntegerAttr>(threadsName))
-    facts.threads = static_cast<int>(threads.getInt());
-  if (auto bytes = kernel->getAttrOfType<IntegerAttr>(sharedBytesName))
-    facts.sharedBytes = static_cast<int>(bytes.getInt());
-  facts.persistent = kernel->hasAttr(persistentName);
-  return facts;
+static LogicalResult verifyAlignment(Operation *op, uint32_t alignment) {
+  if (llvm::isPowerOf2_32(alignment))
+    return success();
+  return op->emitOpError()
+         << "expects a power of two as its alignment, but has " << alignment;
 }
 
-void setLaunchFacts(Operation *kernel, const LaunchFacts &facts) {
-  Builder builder(kernel);
-  kernel->setAttr(threadsName, builder.getI32IntegerAttr(facts.threads));
-  if (facts.sharedBytes)
-    kernel->setAttr(sharedBytesName,
-                    builder.getI32IntegerAttr(facts.sharedBytes));
-  if (facts.persistent)
-    kernel->setAttr(persistentName, builder.getUnitAttr());
+static LogicalResult verifyOrdering(Operation *op, Ordering ordering,
+                                    Ordering synchronizing, Type data) {
+  if (ordering == Ordering::Plain || ordering == Ordering::Volatile ||
+      (ordering == synchronizing && data.isInteger(32)))
+    return success();
+  return op->emitOpError() << "may be plain, volatile or, for an i32, "
+                           << stringifyOrdering(synchronizing);
 }
+
+LogicalResult LoadOp::verify() {
+  return success(succeeded(verifyAlignment(*this, getAlignment())) &&
+                 succeeded(verifyOrdering(*this, getOrdering(),
+                                          Ordering::Acquire, getType())));
+}
+
+LogicalResult StoreOp::verify() {
+  return success(
+      succeeded(verifyAlignment(*this, getAlignment())) &&
+      succeeded(verifyOrdering(*this, getOrdering(), Ordering::Release,
+                               getValue().getType())));
+}
+
+LogicalResult StackOp::verify() {
+  return getAlignment() ? verifyAlignment(*this, getAlignment()) : success();
+}
+
+static int64_t lanesOf(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.getNumElements() : 1;
+}
+
+static int64_t bitsOf(Type type) {
+  return lanesOf(type) * getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+}
+
+/// The result has the operand's bits, with `lanesInOne` of its lanes in each.
+static LogicalResult verifyRegrouping(Operation *op, int lanesInOne = 0) {
+  Type from = op->getOperand(0).getType();
+  Type to = op->getResult(0).getType();
+  if (bitsOf(from) == bitsOf(to) &&
+      (!lanesInOne || lanesOf(from) == lanesInOne * lanesOf(to)))
+    return success();
+  return op->emitOpError() << "cannot make " << to << " of " << from;
+}
+
+LogicalResult BitcastOp::verify() { return verifyRegrouping(*this); }
+LogicalResult DotPairsOp::verify() { return verifyRegrouping(*this, 2); }
+LogicalResult DotQuadsOp::verify() { return verifyRegrouping(*this, 4); }
 
 static LogicalResult verifyCount(Operation *op, StringRef what, size_t actual,
                                  size_t expected) {

@@ -1,11 +1,12 @@
 moe_add_mlir_library(MoeDialect
   IR/Builders.cpp
+  IR/Decisions.cpp
   IR/Dialect.cpp
   IR/Types.cpp
   IR/Verify.cpp
   IR/VerifyFused.cpp
   IR/VerifyPrimitives.cpp
-  LINK MoeFormat)
+  LINK MoeFormat MoeTarget)
 
 moe_add_mlir_library(MoeTransforms
   Transforms/Decompose.cpp

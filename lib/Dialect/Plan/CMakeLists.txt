@@ -7,8 +7,9 @@ moe_add_mlir_library(MoePlanTransforms
   ExportLifetimes.cpp
   Layout.cpp
   PlanWorkspace.cpp
+  VerifyOverlap.cpp
   VerifyPlan.cpp
-  LINK MoePlanDialect)
+  LINK MoeDialect MoeKernDialect MoePlanDialect)
 target_link_libraries(MoePlanTransforms PRIVATE nlohmann_json::nlohmann_json)
 # Without exceptions nlohmann's functions abort, and the linker may give those
 # copies to the code that catches its errors.

@@ -1,4 +1,5 @@
 #include "Layout.h"
+#include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
 
@@ -65,10 +66,12 @@ public:
   using Base::Base;
 
   void runOnOperation() override {
-    if (alignment < 16 || !llvm::isPowerOf2_64(alignment)) {
+    const moe::Target *target = moe::lookUpTarget(getOperation());
+    offsetAlignment = alignment ? alignment : target ? target->alignment : 256;
+    if (offsetAlignment < 16 || !llvm::isPowerOf2_64(offsetAlignment)) {
       emitError(getOperation().getLoc())
           << "the alignment must be a power of two and at least 16, but is "
-          << alignment.getValue();
+          << offsetAlignment;
       return signalPassFailure();
     }
     for (ProgramOp program : getOperation().getOps<ProgramOp>())
@@ -86,7 +89,8 @@ private:
                         std::min(variant.getMaxTokens(), chunkTokens)};
       if (tokens.min > tokens.max)
         break;
-      std::optional<Layout> layout = layOut(entry.lifetimes, tokens, alignment);
+      std::optional<Layout> layout =
+          layOut(entry.lifetimes, tokens, offsetAlignment);
       if (!layout)
         return std::nullopt;
       program.peakBytes = std::max(program.peakBytes, layout->bytesAtMax);
@@ -156,6 +160,8 @@ private:
     program.setWorkspaceAttr(AffineAttr::get(context, findBound(*chosen)));
     return success();
   }
+
+  int64_t offsetAlignment = 0;
 };
 
 } // namespace

@@ -1,6 +1,8 @@
 // Replays each variant and tracks whose bytes the workspace holds. It knows
 // nothing of the planner, and computes no lifetimes.
 
+#include "VerifyOverlap.h"
+#include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
 
@@ -162,18 +164,22 @@ public:
   using Base::Base;
 
   void runOnOperation() override {
-    if (alignment < 1) {
+    if (alignment < 0) {
       emitError(getOperation().getLoc(), "the alignment must be positive");
       return signalPassFailure();
     }
+    const moe::Target *target = moe::lookUpTarget(getOperation());
+    int64_t bytes = alignment ? alignment : target ? target->alignment : 16;
     for (ProgramOp program : getOperation().getOps<ProgramOp>())
-      if (failed(verify(program)))
+      if (failed(verify(program, bytes)))
         return signalPassFailure();
+    if (failed(verifyOverlap(getOperation())))
+      return signalPassFailure();
     markAllAnalysesPreserved();
   }
 
 private:
-  LogicalResult verify(ProgramOp program) {
+  static LogicalResult verify(ProgramOp program, int64_t alignment) {
     AffineAttr bound = program.getWorkspaceAttr();
     if (!bound)
       return program.emitOpError(

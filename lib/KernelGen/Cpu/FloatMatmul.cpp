@@ -1,9 +1,9 @@
 // A block decodes a few weight rows into a panel that stays in the first-level
 // cache, and multiplies all of its rows of that expert by the panel.
 
-#include "Vectors.h"
+#include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Cpu/Matmul.h"
-#include "moe/KernelGen/Decode.h"
+#include "moe/KernelGen/Encodings/Decode.h"
 
 #include <numeric>
 

@@ -2,7 +2,7 @@
 // be rounded for the next product at once.
 
 #include "StripProduct.h"
-#include "Vectors.h"
+#include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Cpu/Matmul.h"
 
 #include <numeric>

@@ -4,7 +4,7 @@
 
 #include "StripProduct.h"
 
-#include "Vectors.h"
+#include "moe/KernelGen/Builder/Vectors.h"
 
 using namespace mlir;
 

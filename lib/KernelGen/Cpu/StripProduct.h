@@ -3,7 +3,7 @@
 #ifndef MOE_LIB_KERNELGEN_CPU_STRIPPRODUCT_H
 #define MOE_LIB_KERNELGEN_CPU_STRIPPRODUCT_H
 
-#include "moe/KernelGen/Cpu/StripLayout.h"
+#include "moe/KernelGen/Encodings/StripLayout.h"
 
 namespace moe::gen {
 

@@ -1,7 +1,7 @@
 #include "GemmJobs.h"
 
-#include "moe/KernelGen/Gpu/RowScale.h"
-#include "moe/KernelGen/Gpu/Warp.h"
+#include "moe/KernelGen/Builder/Warp.h"
+#include "moe/KernelGen/Encodings/RowScale.h"
 
 using namespace mlir;
 
@@ -50,7 +50,7 @@ Val GemmRows::pairOf(Val row) const {
 }
 
 Val GemmRows::inputRowOf(Val row) const {
-  if (inputIsSorted)
+  if (matmul.input.has(RowTraits::Sorted))
     return row;
   Val pair = pairOf(row);
   return matmul.sharesInput() ? pair / matmul.slots() : pair;
@@ -114,9 +114,9 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
     Val row = job.firstRow + min(ownToken + tokenAt(index), job.rows - 1);
     ResultRow token{matmul.loadPairExtras(
         launch, matmul.hasPairExtras() ? pairOf(row) : Val())};
-    if (atom.isF16)
+    if (matmul.input.has(RowTraits::RowScaled))
       token.root =
-          loadAt(f32(), launch.read(matmul.inputRoots), inputRowOf(row));
+          loadAt(f32(), launch.read(matmul.input.roots), inputRowOf(row));
     return token;
   };
   auto storeToken = [&](int index, const ResultRow &token) {

@@ -7,9 +7,6 @@
 
 namespace moe::gen {
 
-/// An expert's rows are shared among its tiles in multiples of this.
-constexpr int tileHeightStep = 16;
-
 /// Some sorted rows of one expert, by one group of its weights' rows.
 struct GemmJob {
   Val expert, firstRow, rows, group;
@@ -44,7 +41,6 @@ struct GemmRows {
   Launch &launch;
   const Matmul &matmul;
   const SortedPairs &sorted;
-  bool inputIsSorted;
 
   /// The (token, slot) pair of a sorted row.
   Val pairOf(Val row) const;

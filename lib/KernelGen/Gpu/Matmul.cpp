@@ -1,29 +1,13 @@
-// What the matvec and the GEMM share: weight layouts and the epilogue.
+// What the matvec and the GEMM share: the epilogue.
 
 #include "moe/KernelGen/Gpu/Matmul.h"
 
-#include "moe/KernelGen/Gpu/Fragment.h"
-#include "moe/KernelGen/Scalar.h"
+#include "moe/KernelGen/Builder/Scalar.h"
+#include "moe/KernelGen/Encodings/Fragment.h"
 
 using namespace mlir;
 
 namespace moe::gen {
-
-SmallVector<PackedMatrix, 2> packedMatrices(GroupedMatmulOp op,
-                                            ColumnOrder resultOrder) {
-  SmallVector<const Format *, 2> formats;
-  for (Value weight : op.getWeights())
-    formats.push_back(getFormat(weight.getType()));
-  // A warp of the GEMM has two tiles: one of each matrix, or two of the one.
-  int tilesPerWarp = formats.size() == 1 ? 2 : 1;
-  SmallVector<PackedMatrix, 2> matrices;
-  for (const Format *format : formats)
-    matrices.push_back({TileLayout(*format, TileLayout::depthFor(formats),
-                                   MatrixAtom::forFormats(formats)),
-                        op.getNumColumns(), op.getDepth(), tilesPerWarp,
-                        resultOrder});
-  return matrices;
-}
 
 static bool dependsOnPair(ExtraKind kind) {
   return kind == ExtraKind::Slot || kind == ExtraKind::Token;
@@ -67,7 +51,7 @@ Vals Matmul::loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer,
 Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
   Vals roots;
   for (auto [matrix, weight] : llvm::zip(matrices, weights))
-    if (matrix.tile.atom.isF16)
+    if (matrix.tile.scalesRows())
       roots.push_back(load(f32(), launch.read(weight) +
                                       matrix.rootOffset(expert, position)));
   return roots;

@@ -1,7 +1,7 @@
 #include "moe/KernelGen/Gpu/Rows.h"
 
-#include "moe/KernelGen/Gpu/PackedLayout.h"
-#include "moe/KernelGen/Gpu/Warp.h"
+#include "moe/KernelGen/Builder/Warp.h"
+#include "moe/KernelGen/Encodings/RowScale.h"
 
 #include <numeric>
 
@@ -12,41 +12,15 @@ namespace moe::gen {
 static constexpr int blockThreads = 256;
 static constexpr int64_t slotsInFlight = 8;
 
-Type Rows::element() const {
-  if (precision == Precision::F32)
-    return f32();
-  return precision == Precision::F16 ? f16() : bf16();
-}
-
-Val Rows::rowAt(Val base, Val row, int64_t width) const {
-  int64_t stride = isPadded ? paddedWidth(width) : width;
-  return base + wide(row) * (stride * byteSize(element()));
-}
-
-Val loadPadded(Type element, Val row, Val first, int lanes, int64_t width) {
-  // Loading from a clamped column needs no branch, so loads stay in flight.
-  auto loadOrZero = [&](Val column, int count) {
-    Val inside = column < width;
-    Val address = row + select(inside, column, 0) * byteSize(element);
-    return select(inside, loadAligned(vectorOf(count, element), address), 0);
-  };
-  if (width % lanes == 0)
-    return loadOrZero(first, lanes);
-  Vals values;
-  for (int lane = 0; lane < lanes; ++lane)
-    values.push_back(loadOrZero(first + lane, 1));
-  return makeVector(values);
-}
-
 /// Runs `body(row, column)` for each run of `lanes` columns of each row.
 static Launch
-forEachRun(Location location, StringRef name, int64_t rowsPerToken,
-           int64_t width, int lanes,
+forEachRun(Location location, StringRef name, int residentBlocks,
+           int64_t rowsPerToken, int64_t width, int lanes,
            function_ref<void(Launch &, Val row, Val column)> body) {
   int64_t runs = width / lanes;
   return {location,
           name,
-          {.threads = blockThreads},
+          {{.threads = blockThreads, .residentBlocks = residentBlocks}},
           {rowsPerToken * runs, blockThreads},
           [&](Launch &launch, Val tokens) {
             Val run = wide(blockId()) * blockThreads + threadId();
@@ -57,8 +31,11 @@ forEachRun(Location location, StringRef name, int64_t rowsPerToken,
           }};
 }
 
-Launch stageOperand(Location location, const Rows &source, Buffer staged,
-                    int64_t rowsPerToken, int64_t width, ColumnOrder order) {
+static Launch roundRows(Location location, const Rows &source,
+                        const Rows &staged, int64_t rowsPerToken,
+                        int64_t width) {
+  ColumnOrder order = staged.has(RowTraits::Permuted) ? ColumnOrder::Permuted
+                                                      : ColumnOrder::Natural;
   constexpr int lanes = 8;
   int64_t padded = paddedWidth(width);
   auto stageRun = [&](Launch &launch, Val row, Val position) {
@@ -67,23 +44,68 @@ Launch stageOperand(Location location, const Rows &source, Buffer staged,
     for (int i = 0; i < lanes; i += 2) {
       Val column = columnAt(order, position + i);
       Val pair = loadPadded(source.element(), values, column, 2, width);
-      pairs.push_back(bitcast(convert(pair, bf16()), i32()));
+      pairs.push_back(bitcast(convert(pair, staged.element()), i32()));
     }
     storeAligned(makeVector(pairs),
-                 launch.write(staged) + (row * padded + position) * 2);
+                 launch.write(staged.buffer) + (row * padded + position) * 2);
   };
-  return forEachRun(location, "stage_operand", rowsPerToken, padded, lanes,
-                    stageRun);
+  return forEachRun(location, "stage_operand", /*residentBlocks=*/0,
+                    rowsPerToken, padded, lanes, stageRun);
+}
+
+/// A warp takes a row.
+static Launch scaleRows(Warp warp, Location location, const Rows &source,
+                        const Rows &staged, int64_t rowsPerToken,
+                        int64_t width) {
+  constexpr int rowsPerBlock = 4;
+  constexpr int lanes = 8;
+  int64_t padded = paddedWidth(width);
+  auto stageRow = [&](Launch &launch, Val row) {
+    Val values = source.rowAt(launch.read(source.buffer), row, width);
+    auto loadRun = [&](Val column) {
+      return convert(loadPadded(source.element(), values, column, lanes,
+                                source.storedWidth(width)),
+                     f32());
+    };
+    Val first = warp.lane() * lanes;
+    int stride = warp.size * lanes;
+    Vals largest =
+        forRange(first, padded, stride, {0}, [&](Val column, const Vals &last) {
+          return Vals{max(last[0], largestMagnitude(loadRun(column)))};
+        });
+    Val root = rootFor(warpMax(largest[0]));
+    ifThen(warp.lane() == 0,
+           [&] { storeAt(root, launch.write(staged.roots), row); });
+    forRange(first, padded, stride, [&](Val column) {
+      storeAligned(convert(loadRun(column) * shrinkFor(root), staged.element()),
+                   launch.write(staged.buffer) +
+                       (wide(row) * padded + column) * 2);
+    });
+  };
+  return {location,
+          "stage_scaled",
+          {{.threads = rowsPerBlock * warp.size}},
+          {rowsPerToken, rowsPerBlock},
+          [&](Launch &launch, Val tokens) {
+            Val row = blockId() * rowsPerBlock + warp.id();
+            ifThen(row < tokens * rowsPerToken, [&] { stageRow(launch, row); });
+          }};
+}
+
+Launch stageRows(const Target &target, Location location, const Rows &source,
+                 const Rows &staged, int64_t rowsPerToken, int64_t width) {
+  if (staged.has(RowTraits::RowScaled))
+    return scaleRows({target.warpSize}, location, source, staged, rowsPerToken,
+                     width);
+  return roundRows(location, source, staged, rowsPerToken, width);
 }
 
 Launch sumRows(Location location, const WeightedSum &sum) {
   // A thread's widest load is 16 bytes.
-  int lanes = std::gcd(sum.source.precision == Precision::F32 ? 4 : 8,
-                       static_cast<int>(sum.width % 8));
+  int lanes =
+      std::gcd(sum.source.encoding ? 8 : 4, static_cast<int>(sum.width % 8));
 
   auto sumRun = [&](Launch &launch, Val row, Val column) {
-    // Left to itself, ptxas saves registers by waiting for each load in turn.
-    setResidentBlocks(3);
     auto addressOf = [&](const Rows &rows, Val base, Val stored) {
       return rows.rowAt(base, stored, sum.width) +
              column * byteSize(rows.element());
@@ -122,8 +144,10 @@ Launch sumRows(Location location, const WeightedSum &sum) {
     storeAligned(convert(total, sum.result.element()),
                  addressOf(sum.result, launch.write(sum.result.buffer), row));
   };
-  return forEachRun(location, "sum_rows", sum.resultsPerToken, sum.width, lanes,
-                    sumRun);
+  // Left to itself, ptxas saves registers by waiting for each load in turn.
+  constexpr int residentBlocks = 3;
+  return forEachRun(location, "sum_rows", residentBlocks, sum.resultsPerToken,
+                    sum.width, lanes, sumRun);
 }
 
 } // namespace moe::gen

@@ -30,10 +30,12 @@ def Moe_Dialect : Dialect {
     | `moe.name` | a port or an op | Its name |
     | `moe.unfused` | an op | Why a fusion left it, until that is reported |
   }];
+  let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
+  let extraClassDeclaration = "private: void addDecisions();";
 }
 
 def Moe_QuantType : TypeDef<Moe_Dialect, "Quant"> {

@@ -10,8 +10,8 @@ def PlanWorkspacePass : Pass<"plan-workspace", "::mlir::ModuleOp"> {
     affine in the token count.
   }];
   let options = [
-    Option<"alignment", "alignment", "int64_t", "256",
-           "Of every offset, in bytes: a power of two, at least 16">,
+    Option<"alignment", "alignment", "int64_t", "0",
+           "Of every offset, in bytes (default: the target's, else 256)">,
     Option<"limit", "limit", "int64_t", "INT64_MAX",
            "Shorten the chunks until the workspace fits in this many bytes">,
   ];
@@ -21,11 +21,13 @@ def VerifyPlanPass : Pass<"plan-verify", "::mlir::ModuleOp"> {
   let summary = "Prove a planned workspace safe by replaying its launches";
   let description = [{
     Shares no code with the planner. Every read must find the bytes that its
-    buffer's writer left, at every token count.
+    buffer's writer left, at every token count. A kernel may start while the one
+    before it runs, so its body is read too: before `kern.await_predecessor` it
+    may write no operand, and read only what that launch cannot write.
   }];
   let options = [
-    Option<"alignment", "alignment", "int64_t", "16",
-           "That every offset must have, in bytes">,
+    Option<"alignment", "alignment", "int64_t", "0",
+           "That every offset must have (default: the target's, else 16)">,
   ];
 }
 

@@ -82,4 +82,12 @@ def Plan_Access : I32Enum<"Access", "how a launch uses an operand", [
   let cppNamespace = "::moe::plan";
 }
 
+def Plan_CodeKind : I32EnumAttr<"CodeKind", "a format of machine code", [
+    I32EnumAttrCase<"SharedObject", 0, "shared_object">,
+    I32EnumAttrCase<"Cubin", 1, "cubin">,
+    I32EnumAttrCase<"Ptx", 2, "ptx">,
+    I32EnumAttrCase<"CodeObject", 3, "code_object">]> {
+  let cppNamespace = "::moe::plan";
+}
+
 #endif // MOE_DIALECT_PLAN_PLANDIALECT_TD

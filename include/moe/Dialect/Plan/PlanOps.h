@@ -28,6 +28,8 @@ inline constexpr llvm::StringLiteral idsFormatName = "i32";
 /// On a program whose tokens depend on each other, so that it cannot run in
 /// chunks. Its value names an op that mixes them.
 inline constexpr llvm::StringLiteral mixesTokensAttrName = "mixes_tokens";
+/// On a program whose launches run this many tokens, whatever the caller's T.
+inline constexpr llvm::StringLiteral fixedTokensAttrName = "fixed_tokens";
 /// On a program whose variants the planner has cut short of the longest batch.
 inline constexpr llvm::StringLiteral chunkedAttrName = "chunked";
 

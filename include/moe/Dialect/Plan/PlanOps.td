@@ -179,4 +179,21 @@ def Plan_LayerOp : Plan_Op<"layer", [HasParent<"::mlir::ModuleOp">,
   let assemblyFormat = "$index `runs` $program `with` $tensors attr-dict";
 }
 
+def Plan_CodeOp : Plan_Op<"code", [HasParent<"::mlir::ModuleOp">]> {
+  let summary = "the machine code of all kernels";
+  let description = [{
+    `features` are the extensions that CPU code needs, and `ptx` is what a cubin
+    was assembled from.
+
+    ```mlir
+    plan.code shared_object features ["avx2"] ptx "" bytes "\7FELF..."
+    ```
+  }];
+  let arguments = (ins Plan_CodeKind:$kind, StrArrayAttr:$features, StrAttr:$ptx,
+                       StrAttr:$bytes);
+  let assemblyFormat = [{
+    $kind `features` $features `ptx` $ptx `bytes` $bytes attr-dict
+  }];
+}
+
 #endif // MOE_DIALECT_PLAN_PLANOPS_TD

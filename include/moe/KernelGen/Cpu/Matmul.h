@@ -5,8 +5,8 @@
 #ifndef MOE_KERNELGEN_CPU_MATMUL_H
 #define MOE_KERNELGEN_CPU_MATMUL_H
 
-#include "moe/KernelGen/Cpu/RoundedRows.h"
 #include "moe/KernelGen/Cpu/RowTiles.h"
+#include "moe/KernelGen/Encodings/RoundedRows.h"
 
 namespace moe::gen {
 

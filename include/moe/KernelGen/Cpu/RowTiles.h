@@ -4,7 +4,7 @@
 #define MOE_KERNELGEN_CPU_ROWTILES_H
 
 #include "moe/Dialect/Plan/Sizes.h"
-#include "moe/KernelGen/Builder.h"
+#include "moe/KernelGen/Builder/Builder.h"
 
 namespace moe::gen {
 

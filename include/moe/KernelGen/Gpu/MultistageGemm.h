@@ -1,4 +1,4 @@
-// The grouped GEMM of every GPU that lacks Hopper's warpgroup instructions.
+// The grouped GEMM that every GPU has.
 
 #ifndef MOE_KERNELGEN_GPU_MULTISTAGEGEMM_H
 #define MOE_KERNELGEN_GPU_MULTISTAGEGEMM_H
@@ -7,14 +7,19 @@
 
 namespace moe::gen {
 
-/// The nearest to `wanted` that registers and shared memory allow.
-int multistageTileHeight(llvm::ArrayRef<PackedMatrix> matrices, int wanted);
+constexpr int fewestStages = 2;
 
-/// For many tokens. The input is padded rows of the atom's type, in sorted
-/// order if `inputIsSorted`. The result is padded bf16 rows in sorted order.
-/// A dense matmul takes only `tileHeight` from `sorted`.
-Launch multistageGemm(const Matmul &matmul, const SortedPairs &sorted,
-                      bool inputIsSorted);
+/// Whether an estimate of its registers, and its shared memory, fit the target.
+bool fits(const Target &target, const PackedMatrices &matrices,
+          MultistageGemmAttr schedule);
+/// The blocks that a multiprocessor can hold, or zero.
+int countResidentBlocks(const Target &target, const PackedMatrices &matrices,
+                        MultistageGemmAttr schedule);
+
+/// The input is padded rows of the atom's type, and the result padded bf16
+/// rows. A dense matmul has no `sorted` tables.
+Launch multistageGemm(const Matmul &matmul, MultistageGemmAttr schedule,
+                      const SortedPairs &sorted);
 
 } // namespace moe::gen
 

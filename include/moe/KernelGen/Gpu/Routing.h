@@ -4,7 +4,9 @@
 #define MOE_KERNELGEN_GPU_ROUTING_H
 
 #include "moe/Dialect/Moe/MoeOps.h"
-#include "moe/KernelGen/Gpu/Rows.h"
+#include "moe/Format/Format.h"
+#include "moe/KernelGen/Builder/Warp.h"
+#include "moe/KernelGen/Encodings/Rows.h"
 
 namespace moe::gen {
 
@@ -18,9 +20,13 @@ struct ExactProduct {
   Buffer result;
 };
 
-/// `typicalTokens` only chooses how the work is split.
-Launch multiplyExactly(mlir::Location location, const ExactProduct &product,
-                       int64_t typicalTokens);
+Launch multiplyByFma(Warp warp, mlir::Location location,
+                     const ExactProduct &product, FmaProductAttr schedule);
+/// A warp has a square of this many rows by tokens, and a block one or four.
+constexpr int bf16x3Side = 32;
+Launch multiplyAsBf16x3(const Target &target, mlir::Location location,
+                        const ExactProduct &product,
+                        Bf16x3ProductAttr schedule);
 
 /// A `moe.route` after the product with its router. What it lacks is null.
 struct Router {
@@ -31,10 +37,10 @@ struct Router {
 
 /// A warp routes `token`, and stores its k ids and weights at these addresses.
 /// `weights` may be null.
-void routeToken(Launch &launch, const Router &router, Val token, Val ids,
-                Val weights);
+void routeToken(Warp warp, Launch &launch, const Router &router, Val token,
+                Val ids, Val weights);
 
-Launch chooseExperts(const Router &router);
+Launch chooseExperts(Warp warp, const Router &router);
 
 /// What `moe.sort_tables` describes, and the work list of the grouped GEMM.
 struct SortedPairs {
@@ -63,8 +69,9 @@ plan::Affine tileTableSize(SortOp sort, int tileHeight);
 
 /// A stable counting sort in one launch. Null tables are left out. If the
 /// previous launch does not write the ids, it counts them while that one runs.
-Launch sortPairs(SortOp sort, Buffer ids, const SortedPairs &sorted,
-                 int64_t maxTokens, bool idsAreSettled);
+Launch sortPairs(const Target &target, SortOp sort, Buffer ids,
+                 const SortedPairs &sorted, int64_t maxTokens,
+                 bool idsAreSettled);
 
 } // namespace moe::gen
 

@@ -1,9 +1,9 @@
 // The CPU runs every product by a model weight in one of its two schedules. The
 // other plain kernels are already threaded loops over rows.
 
-#include "../Plain/Plain.h"
+#include "../TargetLowering.h"
 #include "Products.h"
-#include "moe/Conversion/MoeToPlan/TargetLowering.h"
+#include "moe/Schedule/Graph.h"
 
 using namespace mlir;
 using namespace moe::gen;
@@ -12,22 +12,26 @@ namespace moe {
 
 namespace {
 
-class CpuVariant : public VariantLowering {
+class CpuLowering : public TargetLowering {
 public:
-  explicit CpuVariant(PlanBuilder &builder)
+  explicit CpuLowering(PlanBuilder &builder)
       : builder(builder), isa(getInstructionSet(builder.getTarget())) {}
 
   bool lower(Operation *op) override {
+    auto multiply = [&](PlanBuilder &, Value weight, Value input,
+                        const Placed &result) {
+      launchFloatMatMul(builder, getKernel(op), weight, input, result);
+    };
     if (auto route = dyn_cast<RouteOp>(op))
-      lowerPlain(builder, route, launchFloatMatMul);
+      lowerPlain(builder, route, multiply);
     else if (auto sort = dyn_cast<SortOp>(op))
       lowerSort(sort);
     else if (auto grouped = dyn_cast<GroupedMatmulOp>(op))
       lowerGroupedMatmul(grouped);
     else if (auto dense = dyn_cast<MulMatOp>(op);
-             dense && dense.getWeight().getDefiningOp<WeightOp>())
-      launchFloatMatMul(builder, dense.getWeight(), dense.getInput(),
-                        placeResult(builder, dense));
+             dense && takesSchedule(op, builder.getTarget()))
+      multiply(builder, dense.getWeight(), dense.getInput(),
+               placeResult(builder, dense));
     else
       return false;
     return true;
@@ -41,30 +45,19 @@ private:
 
   void lowerSort(SortOp op) {
     sorts[op] = launchSerialSort(builder, op);
-    builder.bindPrivate(op, "order", sorts[op].order);
+    builder.bind(op, {sorts[op].order});
   }
 
-  /// How the op wants its input, if it multiplies integers.
-  std::optional<RoundedRows> findInputLayout(GroupedMatmulOp op) const {
-    SmallVector<ByteDot, 2> readers;
-    for (Value weight : op.getWeights()) {
-      const Format &format = *getFormat(weight.getType());
-      if (!StripLayout::supports(isa, format))
-        return std::nullopt;
-      readers.emplace_back(isa, format);
-    }
-    return RoundedRows(readers);
+  CpuProductAttr getKernel(Operation *op) const {
+    return cast<CpuProductAttr>(builder.getRange(op).getKernel());
   }
 
-  /// Set if nothing needs the result in f32.
-  std::optional<RoundedRows> findResultLayout(GroupedMatmulOp op) const {
-    if (!op->hasOneUse())
-      return std::nullopt;
-    OpOperand &use = *op->use_begin();
-    auto user = dyn_cast<GroupedMatmulOp>(use.getOwner());
-    if (!user || &use != &user.getInputMutable())
-      return std::nullopt;
-    return findInputLayout(user);
+  /// Beside their codes, blocks hold the sums that `reader`'s formats need.
+  RoundedRows describeBlocks(GroupedMatmulOp reader) const {
+    SmallVector<ByteDot, 2> dots;
+    for (Value weight : reader.getWeights())
+      dots.emplace_back(isa, *getFormat(weight.getType()));
+    return RoundedRows(dots);
   }
 
   RoundedMemory getRounded(Value value, const RoundedRows &layout) {
@@ -76,14 +69,18 @@ private:
   }
 
   void lowerGroupedMatmul(GroupedMatmulOp op) {
-    GroupedLaunch launch{.op = op, .sorted = sorts.lookup(op.getSort())};
-    if (std::optional<RoundedRows> input = findInputLayout(op)) {
-      launch.input = getRounded(op.getInput(), *input);
-      if (std::optional<RoundedRows> result = findResultLayout(op)) {
-        launch.result = allocateRounded(builder, op, *result);
-        rounded.push_back({op, *launch.result});
-        builder.bindPrivate(op, "rounded", launch.result->memory);
-      }
+    RangeAttr range = builder.getRange(op);
+    GroupedLaunch launch{.op = op,
+                         .kernel = getKernel(op),
+                         .sorted = sorts.lookup(op.getSort())};
+    if (range.getInput().has(RowTraits::BlockScaled))
+      launch.input = getRounded(op.getInput(), describeBlocks(op));
+    if (range.getOutput().has(RowTraits::BlockScaled)) {
+      launch.result = allocateRounded(
+          builder, op,
+          describeBlocks(cast<GroupedMatmulOp>(*op->user_begin())));
+      rounded.push_back({op, *launch.result});
+      builder.bindEncoded(op, range.getOutput(), launch.result->memory);
     }
     launchGroupedMatmul(builder, launch);
   }
@@ -94,17 +91,10 @@ private:
   SmallVector<Rounded, 4> rounded;
 };
 
-class CpuLowering : public TargetLowering {
-  std::unique_ptr<VariantLowering>
-  beginVariant(PlanBuilder &builder) const override {
-    return std::make_unique<CpuVariant>(builder);
-  }
-};
-
 } // namespace
 
-std::unique_ptr<TargetLowering> createCpuLowering() {
-  return std::make_unique<CpuLowering>();
+std::unique_ptr<TargetLowering> createCpuLowering(PlanBuilder &builder) {
+  return std::make_unique<CpuLowering>(builder);
 }
 
 } // namespace moe

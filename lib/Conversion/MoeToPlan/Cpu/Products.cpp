@@ -7,23 +7,10 @@ using namespace moe::gen;
 
 namespace moe {
 
-/// The weights that a block reads at one token: some microseconds of work.
-static constexpr int64_t blockWeightBytes = 96 << 10;
 /// The grid grows by its size at one token for each this many.
 static constexpr int64_t tokensPerGrid = 32;
 /// The activations that a block rounds.
 static constexpr int64_t roundingBlockElements = 16384;
-
-/// The number of blocks for the weights of `experts` experts.
-static int64_t countBlocks(const CpuMatmul &matmul, int64_t partColumns,
-                           int64_t experts) {
-  int64_t partBytes = 1;
-  for (const CpuMatmul::Weight &weight : matmul.weights)
-    partBytes += partColumns * weight.format->rowBytes(matmul.depth);
-  int64_t parts = experts * llvm::divideCeilSigned(matmul.columns, partColumns);
-  return llvm::divideCeilSigned(
-      parts, std::max<int64_t>(1, blockWeightBytes / partBytes));
-}
 
 static int64_t getRowsPerExpert(Value weight) {
   ArrayRef<int64_t> shape = getShape(weight);
@@ -46,45 +33,46 @@ RoundedMemory launchRounding(PlanBuilder &builder, Value value,
   RoundedMemory rounded = allocateRounded(builder, value, layout);
   int64_t blocks = getStaticElements(getTensorType(value)) / roundedBlock;
   int64_t share = roundingBlockElements / roundedBlock;
-  builder.launch("round_rows", {}, {.perToken = blocks, .divisor = share},
-                 {reads(source), writes(rounded.memory)},
-                 [&](ArrayRef<Val> pointers, Val tokens) {
-                   Val first = wide(blockId()) * share;
-                   forRange(first, min(first + share, wide(tokens) * blocks), 1,
-                            [&](Val i) {
-                              layout.round(pointers[0] + i * (roundedBlock * 4),
-                                           pointers[1] + i * layout.blockBytes);
-                            });
-                 });
+  auto body = [&](Launch &launch, Val tokens) {
+    Val from = launch.read(source);
+    Val to = launch.write(rounded.memory);
+    Val first = wide(blockId()) * share;
+    forRange(first, min(first + share, wide(tokens) * blocks), 1, [&](Val i) {
+      layout.round(from + i * (roundedBlock * 4), to + i * layout.blockBytes);
+    });
+  };
+  builder.launch({builder.getLoc(),
+                  "round_rows",
+                  {},
+                  {.perToken = blocks, .divisor = share},
+                  body});
   return rounded;
 }
 
-void launchFloatMatMul(PlanBuilder &builder, Value weight, Value input,
-                       const Placed &result) {
+void launchFloatMatMul(PlanBuilder &builder, CpuProductAttr kernel,
+                       Value weight, Value input, const Placed &result) {
   CpuMatmul matmul{.isa = &getInstructionSet(builder.getTarget()),
                    .weights = {describeWeight(weight, 0)},
                    .depth = getShape(weight).back(),
                    .columns = result.type.getShape().back()};
   bool perToken = hasTokens(result.type);
   int64_t rows = getStaticElements(result.type) / matmul.columns;
-  int64_t blocks = countBlocks(matmul, floatPartColumns, 1);
+  int64_t blocks = kernel.getBlocks();
   plan::Grid grid =
       perToken ? plan::Grid{rows, tokensPerGrid, blocks}
                : plan::Grid::constant(
                      llvm::divideCeilSigned(rows, tokensPerGrid) * blocks);
-  SmallVector<Use> uses{reads(builder.getDense(input)),
-                        reads(builder.getDense(weight)),
-                        writes(result.storage.memory)};
-  builder.launch("mul_mat", {}, grid, uses,
-                 [&](ArrayRef<Val> pointers, Val tokens) {
-                   emitFloatMatmul(
-                       matmul,
-                       {.tiles = {.rows = wide(rows) * (perToken ? tokens : 1)},
-                        .input = pointers[0],
-                        .weights = pointers[1],
-                        .result = pointers[2]},
-                       [](const Vals &sums, Val, Val, Val) { return sums[0]; });
-                 });
+  Value inputMemory = builder.getDense(input);
+  Value weightMemory = builder.getDense(weight);
+  auto body = [&](Launch &launch, Val tokens) {
+    emitFloatMatmul(matmul,
+                    {.tiles = {.rows = wide(rows) * (perToken ? tokens : 1)},
+                     .input = launch.read(inputMemory),
+                     .weights = launch.read(weightMemory),
+                     .result = launch.write(result.storage.memory)},
+                    [](const Vals &sums, Val, Val, Val) { return sums[0]; });
+  };
+  builder.launch({builder.getLoc(), "mul_mat", {}, grid, body});
 }
 
 /// Packs each expert's rows from `firstRow` on, padded to `paddedRows`.
@@ -124,54 +112,54 @@ static Value getStrips(PlanBuilder &builder, Value weight,
   });
 }
 
-void launchGroupedMatmul(PlanBuilder &builder, const GroupedLaunch &launch) {
-  GroupedMatmulOp op = launch.op;
+void launchGroupedMatmul(PlanBuilder &builder, const GroupedLaunch &grouped) {
+  GroupedMatmulOp op = grouped.op;
   CpuMatmul matmul{.isa = &getInstructionSet(builder.getTarget()),
                    .depth = op.getDepth(),
                    .columns = op.getNumColumns()};
-  SmallVector<Use> uses{reads(launch.input ? launch.input->memory
-                                           : builder.getDense(op.getInput()))};
-  for (auto [weight, first] : llvm::zip(op.getWeights(), op.getRowOffsets())) {
+  Value input =
+      grouped.input ? grouped.input->memory : builder.getDense(op.getInput());
+  SmallVector<Value> weights;
+  for (auto [weight, first, layout] :
+       llvm::zip(op.getWeights(), op.getRowOffsets(), getLayouts(op))) {
     matmul.weights.push_back(describeWeight(weight, first));
-    uses.push_back(reads(launch.input
-                             ? getStrips(builder, weight, matmul.weights.back())
-                             : builder.getDense(weight)));
+    weights.push_back(isa<StripsAttr>(layout)
+                          ? getStrips(builder, weight, matmul.weights.back())
+                          : builder.getDense(weight));
   }
+  SmallVector<Value> extras;
   for (Value extra : op.getExtras())
-    uses.push_back(reads(builder.getDense(extra)));
-  int64_t slots = 1;
-  if (SortOp sort = op.getSort()) {
-    slots = sort.getNumSlots();
+    extras.push_back(builder.getDense(extra));
+  int64_t slots = op.isDense() ? 1 : op.getSort().getNumSlots();
+  if (!op.isDense())
     matmul.rowsPerInput = slots / getShape(op.getInput())[1];
-    uses.push_back(reads(launch.sorted.order));
-    uses.push_back(reads(launch.sorted.tiles));
-  }
-  uses.push_back(writes(launch.result ? launch.result->memory
-                                      : builder.getDestination(op)));
+  Value result =
+      grouped.result ? grouped.result->memory : builder.getDestination(op);
 
-  int64_t blocks = countBlocks(
-      matmul, launch.input ? integerPartColumns : floatPartColumns, slots);
-  builder.launch(
-      "grouped_matmul", {}, {1, tokensPerGrid, blocks}, uses,
-      [&](ArrayRef<Val> pointers, Val tokens) {
-        CpuMatmul::Operands operands{.tiles = {.rows = wide(tokens) * slots}};
-        operands.input = pointers.consume_front();
-        operands.result = pointers.consume_back();
-        if (!op.isDense()) {
-          operands.tiles.table = pointers.consume_back();
-          operands.tiles.order = pointers.consume_back();
-        }
-        operands.weights = pointers.take_front(matmul.weights.size());
-        ArrayRef<Val> extras = pointers.drop_front(matmul.weights.size());
-        auto finish = [&](const Vals &sums, Val expert, Val pair, Val column) {
-          return finishElement(op, sums, extras, expert, pair, column);
-        };
-        if (!launch.input)
-          return emitFloatMatmul(matmul, operands, finish);
-        emitIntegerMatmul(matmul, launch.input->layout,
-                          launch.result ? &launch.result->layout : nullptr,
-                          operands, finish);
-      });
+  auto body = [&](Launch &launch, Val tokens) {
+    auto read = [&](Value buffer) { return launch.read(buffer); };
+    CpuMatmul::Operands operands{.tiles = {.rows = wide(tokens) * slots},
+                                 .input = read(input)};
+    Vals weightPointers = llvm::map_to_vector<4>(weights, read);
+    Vals extraPointers = llvm::map_to_vector<4>(extras, read);
+    operands.weights = weightPointers;
+    operands.tiles.order = read(grouped.sorted.order);
+    operands.tiles.table = read(grouped.sorted.tiles);
+    operands.result = launch.write(result);
+    auto finish = [&](const Vals &sums, Val expert, Val pair, Val column) {
+      return finishElement(op, sums, extraPointers, expert, pair, column);
+    };
+    if (!grouped.input)
+      return emitFloatMatmul(matmul, operands, finish);
+    emitIntegerMatmul(matmul, grouped.input->layout,
+                      grouped.result ? &grouped.result->layout : nullptr,
+                      operands, finish);
+  };
+  builder.launch({builder.getLoc(),
+                  "grouped_matmul",
+                  {},
+                  {1, tokensPerGrid, grouped.kernel.getBlocks()},
+                  body});
 }
 
 } // namespace moe

@@ -4,7 +4,7 @@
 #define MOE_LIB_CONVERSION_MOETOPLAN_CPU_PRODUCTS_H
 
 #include "../Plain/Plain.h"
-#include "moe/KernelGen/Cpu/StripLayout.h"
+#include "moe/KernelGen/Encodings/StripLayout.h"
 
 namespace moe {
 
@@ -18,12 +18,14 @@ RoundedMemory allocateRounded(PlanBuilder &builder, mlir::Value value,
 RoundedMemory launchRounding(PlanBuilder &builder, mlir::Value value,
                              const gen::RoundedRows &layout);
 
-/// A `MatMulLauncher`. It rounds nothing, since its product may be a router's.
-void launchFloatMatMul(PlanBuilder &builder, mlir::Value weight,
-                       mlir::Value input, const Placed &result);
+/// It rounds nothing, since its product may be a router's.
+void launchFloatMatMul(PlanBuilder &builder, CpuProductAttr kernel,
+                       mlir::Value weight, mlir::Value input,
+                       const Placed &result);
 
 struct GroupedLaunch {
   GroupedMatmulOp op;
+  CpuProductAttr kernel;
   /// Null in the dense form.
   SortedTiles sorted;
   /// With it the product is of integers, and may round its result too.

@@ -2,89 +2,100 @@
 
 #include "Lowering.h"
 
+#include "moe/KernelGen/Gpu/MultistageGemm.h"
+#include "moe/KernelGen/Gpu/WarpgroupGemm.h"
+#include "moe/Schedule/Graph.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
-namespace moe::gpu {
+namespace moe {
 
-static constexpr int64_t mostSummedSlots = 64;
-
-Value Variant::packedWeight(GroupedMatmulOp op, unsigned index,
-                            const gen::PackedMatrix &matrix) {
-  Value weight = op.getWeights()[index];
-  int64_t firstRow = op.getRowOffsets()[index];
-  std::string key =
-      llvm::formatv("rows {0}+{1} depth {2} tiles {3} order {4}", firstRow,
-                    matrix.rows, matrix.tile.depth, matrix.tilesPerWarp,
-                    static_cast<int>(matrix.resultOrder));
-  if (matrix.tile.atom.isF16)
-    key += " scaled";
-  return plan.getPackedWeight(weight, key, [&] {
-    int64_t experts = op.isDense() ? 1 : getShape(weight).front();
-    int64_t rows =
-        getStaticElements(getTensorType(weight)) / matrix.columns / experts;
-    auto [kernel, grid] = gen::packWeights(op.getLoc(), matrix, rows, firstRow);
-    return Packing{kernel, grid, experts, matrix.expertBytes()};
-  });
-}
-
-gen::Matmul Variant::describe(GroupedMatmulOp op, gen::Rows input,
-                              gen::Rows result) {
-  gen::Matmul matmul{.op = op,
-                     .matrices = matricesOf(op),
+gen::Matmul GpuLowering::describe(GroupedMatmulOp op, gen::Rows input,
+                                  gen::Rows result) {
+  gen::Matmul matmul{.target = target,
+                     .op = op,
+                     .matrices = gen::packedMatrices(target, op),
                      .extras = dense(op.getExtras()),
                      .input = input,
                      .result = result};
-  for (auto [index, matrix] : llvm::enumerate(matmul.matrices))
-    matmul.weights.push_back(packedWeight(op, index, matrix));
+  for (auto [weight, firstRow, layout, matrix] :
+       llvm::zip(op.getWeights(), op.getRowOffsets(), getLayouts(op),
+                 matmul.matrices)) {
+    std::string key =
+        llvm::formatv("{0} of rows {1}+{2} in runs of {3}", layout, firstRow,
+                      matrix.rows, matrix.tilesPerWarp);
+    matmul.weights.push_back(plan.getPackedWeight(weight, key, [&] {
+      int64_t experts = op.isDense() ? 1 : getShape(weight).front();
+      int64_t rows =
+          getStaticElements(getTensorType(weight)) / matrix.columns / experts;
+      return gen::packWeights(op.getLoc(), matrix, experts, rows, firstRow);
+    }));
+  }
   return matmul;
 }
 
-void Variant::launchMatvec(GroupedMatmulOp op, gen::Rows result,
-                           std::optional<gen::SlotSum> slotSum) {
-  gen::Matmul matmul = describe(op, denseRows(op.getInput()), result);
-  gen::MatvecOptions options{.slotSum = std::move(slotSum),
-                             .typicalTokens = schedule.typicalTokens,
-                             .warps = schedule.matvecWarps};
+void GpuLowering::launchMatvec(GroupedMatmulOp op, gen::Rows result,
+                               gen::MatvecOperands operands) {
+  RangeAttr range = plan.getRange(op);
+  auto schedule = cast<MatvecAttr>(range.getKernel());
+  gen::Matmul matmul =
+      describe(op, encodedRows(op.getInput(), range.getInput()), result);
   if (!op.isDense()) {
-    options.ids = plan.getDense(op.getSort().getIds());
-    if (auto router = routers.find(options.ids); router != routers.end())
-      options.router = router->second;
+    operands.ids = plan.getDense(op.getSort().getIds());
+    if (schedule.getReroutes())
+      operands.router = routers.at(findRouter(op));
+    Value routing = operands.router ? operands.router->logits : operands.ids;
     // What the producer of the input read was written at least two launches
     // ago, in any order of the launches.
-    options.idsAreSettled =
-        idsBehind.lookup(matmul.input.buffer) == options.ids;
-    idsBehind[result.buffer] = options.ids;
+    operands.idsAreSettled =
+        routingBehind.lookup(matmul.input.buffer) == routing;
+    routingBehind[result.buffer] = routing;
   }
-  launch(gen::groupedMatvec(matmul, options));
+  plan.launch(gen::groupedMatvec(matmul, schedule, operands));
 }
 
-gen::SortedPairs Variant::rowsOfGemm(GroupedMatmulOp op) {
-  return op.isDense() ? gen::SortedPairs{.tileHeight = tileHeightOf(op)}
-                      : sortedBy(op.getSort());
+void GpuLowering::launchGemm(GroupedMatmulOp op) {
+  RangeAttr range = plan.getRange(op);
+  auto warpgroups = dyn_cast<WarpgroupGemmAttr>(range.getKernel());
+  // Hopper's sort follows the staging, and counts the ids while that runs. Only
+  // a variant for one token count has its launches reordered.
+  if (!warpgroups)
+    sortedFor(op, /*idsAreSettled=*/false);
+  else if (!op.isDense())
+    plan.getDense(op.getSort().getIds());
+  plan::LaunchOp beforeStaging = plan.getLastLaunch();
+  gen::Rows input = encodedRows(op.getInput(), range.getInput());
+  gen::SortedPairs sorted =
+      sortedFor(op, plan.getLastLaunch() != beforeStaging &&
+                        plan.getMinTokens() < plan.getMaxTokens());
+
+  bool isHidden = range.getOutput().has(RowTraits::Permuted);
+  gen::Rows result =
+      allocateRows(op, range.getOutput(), isHidden ? "hidden" : "products");
+  gen::Matmul matmul = describe(op, input, result);
+  if (warpgroups) {
+    int64_t bytes = gen::partialSumBytes(warpgroups);
+    Value partialSums =
+        bytes ? plan.allocate("partial_sums", {bytes, 0}) : Value();
+    plan.launch(gen::warpgroupGemm(matmul, warpgroups, sorted, partialSums));
+  } else {
+    plan.launch(gen::multistageGemm(
+        matmul, cast<MultistageGemmAttr>(range.getKernel()), sorted));
+  }
+  plan.bindEncoded(op, result.encoding, result.buffer);
+  positions[op] = sorted.position;
 }
 
-/// A GEMM's padded bf16 rows.
-Value Variant::allocateProducts(GroupedMatmulOp op, StringRef name) {
-  int64_t rows = op.isDense() ? 1 : op.getSort().getNumSlots();
-  return plan.allocate(name,
-                       {0, rows * gen::paddedWidth(op.getNumColumns()) * 2});
-}
-
-bool Variant::lowerOp(GroupedMatmulOp op) {
-  if (!schedule.takesMatvec) {
+void GpuLowering::lowerOp(GroupedMatmulOp op) {
+  auto matvec = dyn_cast<MatvecAttr>(plan.getRange(op).getKernel());
+  if (!matvec)
     launchGemm(op);
-    return true;
-  }
-  auto combine =
-      op->hasOneUse() ? dyn_cast<CombineOp>(*op->user_begin()) : CombineOp();
-  if (combine && combine.getSource() == op &&
-      combine.getNumSlots() <= mostSummedSlots)
-    plan.bindPrivate(op, deferredMatvec);
+  else if (matvec.getSumsSlots())
+    plan.bind(op, {}); // It runs with the combine.
   else
     launchMatvec(op, {plan.getDestination(op)});
-  return true;
 }
 
-} // namespace moe::gpu
+} // namespace moe

@@ -2,14 +2,14 @@
 
 #include "Lowering.h"
 
+#include "moe/KernelGen/Gpu/WarpgroupGemm.h"
+
 using namespace mlir;
 
-namespace moe::gpu {
+namespace moe {
 
-/// With more, the router's registers would slow a matvec that repeats it.
-static constexpr int64_t mostReroutedExperts = 1024;
-
-void Variant::multiplyExactly(Value weight, Value input, Value result) {
+void GpuLowering::multiplyExactly(Operation *op, Value weight, Value input,
+                                  Value result) {
   int64_t depth = getShape(weight).back();
   gen::ExactProduct product{getFormat(weight.getType()),
                             getStaticElements(getTensorType(weight)) / depth,
@@ -17,23 +17,24 @@ void Variant::multiplyExactly(Value weight, Value input, Value result) {
                             plan.getDense(weight),
                             denseRows(input),
                             result};
-  launch(gen::multiplyExactly(plan.getLoc(), product, schedule.typicalTokens));
+  Attribute kernel = plan.getRange(op).getKernel();
+  if (auto scalar = dyn_cast<FmaProductAttr>(kernel))
+    plan.launch(
+        gen::multiplyByFma({target.warpSize}, op->getLoc(), product, scalar));
+  else
+    plan.launch(gen::multiplyAsBf16x3(target, op->getLoc(), product,
+                                      cast<Bf16x3ProductAttr>(kernel)));
 }
 
-bool Variant::lowerOp(MulMatOp op) {
-  RankedTensorType input = op.getInput().getType();
-  if (!hasTokens(input) || hasTokens(op.getWeight().getType()) ||
-      getStaticElements(input) != input.getShape().back())
-    return false;
-  multiplyExactly(op.getWeight(), op.getInput(), plan.getDestination(op));
-  return true;
+void GpuLowering::lowerOp(MulMatOp op) {
+  multiplyExactly(op, op.getWeight(), op.getInput(), plan.getDestination(op));
 }
 
-bool Variant::lowerOp(RouteOp op) {
+void GpuLowering::lowerOp(RouteOp op) {
   Value logits;
   if (op.getRouter()) {
     logits = plan.allocate("logits", {0, 4 * op.getNumExperts()});
-    multiplyExactly(op.getRouter(), op.getInput(), logits);
+    multiplyExactly(op, op.getRouter(), op.getInput(), logits);
   } else {
     logits = plan.getDense(op.getInput());
   }
@@ -44,25 +45,36 @@ bool Variant::lowerOp(RouteOp op) {
                      denseOrNull(op.getGivenIds()),
                      plan.getDestination(op.getIds()),
                      plan.getDestination(op.getWeights())};
-  launch(gen::chooseExperts(router));
-  if (schedule.reroutes && op.getNumExperts() <= mostReroutedExperts)
-    routers[router.ids] = router;
-  return true;
+  plan.launch(gen::chooseExperts({target.warpSize}, router));
+  routers[op] = router;
 }
 
-/// The sort runs when a GEMM first needs it.
-bool Variant::lowerOp(SortOp) { return true; }
+/// What a GEMM needs of its sort, with no buffers yet.
+static gen::SortedPairs describeTables(Attribute kernel) {
+  if (auto gemm = dyn_cast<WarpgroupGemmAttr>(kernel))
+    return {.tileHeight = static_cast<int>(gemm.getTileHeight() *
+                                           gemm.getClusterBlocks()),
+            .flagCount = gen::countFlags(gemm)};
+  if (auto gemm = dyn_cast<MultistageGemmAttr>(kernel))
+    return {.tileHeight = static_cast<int>(gemm.getTileHeight())};
+  return {};
+}
 
-gen::SortedPairs Variant::sortedBy(SortOp sort) {
-  gen::SortedPairs sorted = sorts.lookup(sort);
-  if (sorted.order)
+gen::SortedPairs GpuLowering::sortedFor(GroupedMatmulOp op,
+                                        bool idsAreSettled) {
+  gen::SortedPairs sorted = describeTables(plan.getRange(op).getKernel());
+  SortOp sort = op.getSort();
+  if (!sort)
     return sorted;
-  sorted.tileHeight = std::numeric_limits<int>::max();
-  for (Operation *user : sort->getUsers())
-    if (auto matmul = dyn_cast<GroupedMatmulOp>(user)) {
-      sorted.tileHeight = std::min(sorted.tileHeight, tileHeightOf(matmul));
-      sorted.flagCount = std::max(sorted.flagCount, flagsOf(matmul));
-    }
+  if (auto known = sorts.find({sort, sorted.tileHeight}); known != sorts.end())
+    return known->second;
+  for (Operation *user : sort->getUsers()) {
+    if (!getSchedule(user))
+      continue;
+    gen::SortedPairs other = describeTables(plan.getRange(user).getKernel());
+    if (other.tileHeight == sorted.tileHeight)
+      sorted.flagCount = std::max(sorted.flagCount, other.flagCount);
+  }
   if (sorted.flagCount)
     sorted.flags = plan.allocate("flags", {4 * sorted.flagCount, 0});
   plan::Affine perPair{0, 4 * sort.getNumSlots()};
@@ -70,21 +82,18 @@ gen::SortedPairs Variant::sortedBy(SortOp sort) {
   sorted.position = plan.allocate("position", perPair);
   sorted.tiles =
       plan.allocate("tiles", gen::tileTableSize(sort, sorted.tileHeight));
-  launchSort(sort, sorted);
-  return sorts[sort] = sorted;
+  plan.launch(gen::sortPairs(target, sort, plan.getDense(sort.getIds()), sorted,
+                             plan.getMaxTokens(), idsAreSettled));
+  return sorts[{sort, sorted.tileHeight}] = sorted;
 }
 
-void Variant::launchSort(SortOp sort, const gen::SortedPairs &tables) {
-  Value ids = plan.getDense(sort.getIds());
-  launch(gen::sortPairs(sort, ids, tables, plan.getMaxTokens(),
-                        /*idsAreSettled=*/ids == settledIds));
+void GpuLowering::lowerOp(SortTablesOp op) {
+  gen::SortedPairs tables{plan.getDestination(op.getOrder()),
+                          plan.getDestination(op.getPosition()),
+                          plan.getDestination(op.getCounts())};
+  plan.launch(gen::sortPairs(target, op.getSort(),
+                             plan.getDense(op.getSort().getIds()), tables,
+                             plan.getMaxTokens(), /*idsAreSettled=*/false));
 }
 
-bool Variant::lowerOp(SortTablesOp op) {
-  launchSort(op.getSort(), {plan.getDestination(op.getOrder()),
-                            plan.getDestination(op.getPosition()),
-                            plan.getDestination(op.getCounts())});
-  return true;
-}
-
-} // namespace moe::gpu
+} // namespace moe

@@ -3,7 +3,7 @@
 #include "Plain.h"
 
 #include "../Strides.h"
-#include "moe/KernelGen/Scalar.h"
+#include "moe/KernelGen/Builder/Scalar.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

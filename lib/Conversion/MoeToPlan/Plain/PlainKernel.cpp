@@ -2,7 +2,7 @@
 
 #include "../Strides.h"
 #include "moe/Dialect/Moe/MoeOps.h"
-#include "moe/KernelGen/Decode.h"
+#include "moe/KernelGen/Encodings/Decode.h"
 
 using namespace mlir;
 using namespace moe::gen;
@@ -129,32 +129,33 @@ void PlainKernel::launch(ArrayRef<int64_t> domain, int64_t cost,
   if (perToken && count <= INT32_MAX && mostBlocks <= INT32_MAX / gpuThreads)
     grid = {.perToken = count, .divisor = perBlock};
 
-  SmallVector<Use> uses;
-  for (const auto &operand : operands)
-    uses.push_back({operand->access, operand->placed.storage.memory});
-  builder.launch(
-      name, {.threads = isGPU ? gpuThreads : 1}, grid, uses,
-      [&](ArrayRef<Val> pointers, Val tokens) {
-        for (auto [operand, pointer] : llvm::zip(operands, pointers)) {
-          operand->base = pointer;
-          operand->tokens = tokens;
-        }
-        auto runItem = [&](Val item) {
-          Vals index = unflatten(item, items);
-          if (!takesRows)
-            return body(index);
-          forRange(wide(domain.back()),
-                   [&](Val column) { body(extend(index, column)); });
-        };
-        Val total = wide(count) * (perToken ? tokens : 1);
-        Val block = wide(blockId());
-        Val blocks = wide(blockCount());
-        if (isGPU)
-          return forRange(block * gpuThreads + threadId(), total,
-                          blocks * gpuThreads, runItem);
-        Val share = ceilDiv(total, blocks);
-        forRange(block * share, min((block + 1) * share, total), 1, runItem);
-      });
+  auto emit = [&](Launch &launch, Val tokens) {
+    for (const auto &operand : operands) {
+      operand->base =
+          launch.use(operand->placed.storage.memory, operand->access);
+      operand->tokens = tokens;
+    }
+    auto runItem = [&](Val item) {
+      Vals index = unflatten(item, items);
+      if (!takesRows)
+        return body(index);
+      forRange(wide(domain.back()),
+               [&](Val column) { body(extend(index, column)); });
+    };
+    Val total = wide(count) * (perToken ? tokens : 1);
+    Val block = wide(blockId());
+    Val blocks = wide(blockCount());
+    if (isGPU)
+      return forRange(block * gpuThreads + threadId(), total,
+                      blocks * gpuThreads, runItem);
+    Val share = ceilDiv(total, blocks);
+    forRange(block * share, min((block + 1) * share, total), 1, runItem);
+  };
+  builder.launch({builder.getLoc(),
+                  name,
+                  {{.threads = isGPU ? gpuThreads : 1}},
+                  grid,
+                  emit});
 }
 
 } // namespace moe

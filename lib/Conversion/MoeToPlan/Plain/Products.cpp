@@ -2,7 +2,7 @@
 
 #include "Plain.h"
 
-#include "moe/KernelGen/Scalar.h"
+#include "moe/KernelGen/Builder/Scalar.h"
 
 #include <numeric>
 

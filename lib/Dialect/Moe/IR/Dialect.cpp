@@ -2,6 +2,8 @@
 
 #include "moe/Dialect/Moe/MoeOps.h"
 
+#include "Keyword.h"
+
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -76,18 +78,11 @@ static void printExtras(OpAsmPrinter &printer, GroupedMatmulOp op,
 #define GET_OP_CLASSES
 #include "moe/Dialect/Moe/MoeOps.cpp.inc"
 
-static ParseResult parseKeyword(AsmParser &parser, std::string &keyword) {
-  return parser.parseKeywordOrString(&keyword);
-}
-
-static void printKeyword(AsmPrinter &printer, StringRef keyword) {
-  printer.printKeywordOrString(keyword);
-}
-
 #define GET_TYPEDEF_CLASSES
 #include "moe/Dialect/Moe/MoeTypes.cpp.inc"
 
 void MoeDialect::initialize() {
+  addDecisions();
   addTypes<
 #define GET_TYPEDEF_LIST
 #include "moe/Dialect/Moe/MoeTypes.cpp.inc"

@@ -2,6 +2,7 @@
 
 #include "Verify.h"
 
+#include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Format/Format.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -94,6 +95,8 @@ static LogicalResult verifyStaticPorts(FunctionOpInterface function) {
 
 LogicalResult MoeDialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attribute) {
+  if (std::optional<LogicalResult> decision = verifyDecision(op, attribute))
+    return *decision;
   StringRef name = attribute.getName();
   if (name == kNameAttr || name == kArchitectureAttr || name == kUnfusedAttr)
     return verifyName(op, attribute);
@@ -109,9 +112,11 @@ LogicalResult MoeDialect::verifyOperationAttribute(Operation *op,
   if (name == "moe.in_place")
     return success();
   return op->emitError("unknown attribute ")
-         << name << "; the dialect has " << kArchitectureAttr << ", "
-         << kLayerAttr << ", " << kNameAttr << ", " << kTokensAttr << " and "
-         << kUnfusedAttr;
+         << name << "; the dialect has "
+         << llvm::join_items(", ", kArchitectureAttr, kLayerAttr, kLayoutsAttr,
+                             kMaxTokensAttr, kNameAttr, kScheduleAttr,
+                             kTargetAttr, kTokensAttr, kUnfusedAttr)
+         << " and " << kVariantEndsAttr;
 }
 
 static LogicalResult verifyPortAttribute(Operation *op,

@@ -1,0 +1,25 @@
+// What the CPU's schedules need beyond `Val`'s operators.
+
+#ifndef MOE_KERNELGEN_BUILDER_VECTORS_H
+#define MOE_KERNELGEN_BUILDER_VECTORS_H
+
+#include "moe/KernelGen/Builder/Value.h"
+
+namespace moe::gen {
+
+constexpr int cacheLineBytes = 64;
+
+/// Cuts a vector into vectors of `lanes`.
+Vals splitLanes(Val vector, int lanes);
+/// The reverse, for a number of parts that is a power of two.
+Val joinLanes(llvm::ArrayRef<Val> parts);
+/// Combines the two halves of a vector until `lanes` are left.
+Val foldLanes(Val vector, int lanes, Val (*combine)(Val, Val));
+
+enum class CacheLevel : uint8_t { First = 1, Second };
+/// The bytes need not exist.
+void prefetchBytes(Val address, int64_t bytes, CacheLevel level);
+
+} // namespace moe::gen
+
+#endif // MOE_KERNELGEN_BUILDER_VECTORS_H

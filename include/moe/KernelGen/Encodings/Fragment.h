@@ -1,0 +1,69 @@
+// Decodes packed weights, in registers, into the A operand of an atom.
+
+#ifndef MOE_KERNELGEN_ENCODINGS_FRAGMENT_H
+#define MOE_KERNELGEN_ENCODINGS_FRAGMENT_H
+
+#include "moe/KernelGen/Encodings/PackedLayout.h"
+
+#include <map>
+
+namespace moe::gen {
+
+/// One lane's part of a tile. Its values are emitted at their first use, so
+/// keep it within one block of code.
+class TileFragments {
+public:
+  /// See `TileLayout::loadWords` and `PackedMatrix::loadShrinks`.
+  TileFragments(const TileLayout &layout, llvm::ArrayRef<Val> words,
+                llvm::ArrayRef<Val> shrinks)
+      : layout(&layout), words(words), shrinks(shrinks) {}
+  /// For unscaled rows: loads the lane's records from the tile at `tile`.
+  TileFragments(const TileLayout &layout, Val tile)
+      : TileFragments(layout, layout.loadWords(tile), {}) {}
+
+  /// The pairs of the `step`th instruction, for `MatrixAtom::operand`.
+  Vals decode(int step);
+
+  /// No weight of the strand, nor any factor of one, exceeds this
+  /// `largestMagnitude`.
+  Val bound(int strand) const;
+
+  /// Undoes the constant that decoding to bf16 leaves in a sum of products.
+  static Val rescale(const TileLayout &layout, Val sum);
+
+private:
+  /// A weight is `(code - zero) * scale + offset`.
+  struct Affine {
+    Val scale;
+    Val offset;
+    Val zero;
+  };
+  /// Two codes, 16 bits apart and shifted left by `shift`.
+  struct CodePair {
+    Val bits;
+    int shift;
+  };
+
+  Val shrunk(int strand, Val value) const;
+  Val floatAt(int strand, int column) const;
+  Val floatPair(int strand, int column) const;
+  Val e2m1Pair(int strand, int column) const;
+  CodePair codePair(int strand, int column);
+  Val joinPlanes(int strand, int column, uint32_t lowestBits) const;
+  Val codeBytes(int strand, int column) const;
+  int zeroPoint() const;
+  int groupColumns() const;
+  Affine factors(int strand, int column, int scaleExponent,
+                 int offsetExponent) const;
+  Affine bf16Affine(int strand, int column) const;
+  Affine f16Affine(int strand, int column) const;
+  Val quantizedPair(int strand, int column);
+
+  const TileLayout *layout;
+  Vals words, shrinks;
+  std::map<std::pair<int, int>, Affine> affines;
+};
+
+} // namespace moe::gen
+
+#endif // MOE_KERNELGEN_ENCODINGS_FRAGMENT_H

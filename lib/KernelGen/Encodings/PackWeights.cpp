@@ -1,0 +1,125 @@
+// Repacks weights from the file's layout into tiles. A warp makes one tile,
+// or all those of its rows if it must find their scales.
+
+#include "moe/KernelGen/Encodings/Decode.h"
+#include "moe/KernelGen/Encodings/Fragment.h"
+#include "moe/KernelGen/Encodings/RowScale.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+
+/// Adds one of a lane's strands to its `words`. Padding is all zero bits,
+/// which every format decodes to zero.
+static void packStrand(const PackedMatrix &matrix, int strand, Val rowData,
+                       Val rowExists, Val firstColumn, Vals &words) {
+  const TileLayout &tile = matrix.tile;
+  const Format &format = *tile.format;
+  auto read = [&](const Field &field, int offset) {
+    // A strand's columns lie in one block, unless blocks are single floats.
+    Val column = format.isQuantized() ? firstColumn : firstColumn + offset;
+    Val index = format.isQuantized() ? column % format.blockSize + offset : 0;
+    Val exists = rowExists & (column < matrix.columns);
+    Val block = select(exists, column, 0) / format.blockSize;
+    Val bits =
+        emitBlockExpr(field.bits, rowData + block * format.blockBytes, index);
+    return select(exists, bits, 0);
+  };
+  auto put = [&](TileLayout::Place place, Val bits, int width) {
+    Val masked = bits & llvm::maskTrailingOnes<uint32_t>(width);
+    words[place.word] = words[place.word] | (masked << place.bit);
+  };
+
+  for (int column = 0; column < tile.columnsPerStrand(); ++column) {
+    Val code = read(format.element, column);
+    for (auto [width, codeShift, place] : tile.pieces(strand, column))
+      put(place, code >> codeShift, width);
+  }
+  for (const TileLayout::Factor &factor : tile.factors)
+    for (int column = 0; column < tile.columnsPerStrand();
+         column += tile.columnsPerStrand() / factor.count)
+      put(tile.place(factor, strand, column), read(*factor.field, column),
+          8 * factor.bytes);
+}
+
+static void storeRecords(const TileLayout &tile, ArrayRef<Val> words,
+                         Val destination) {
+  for (const TileLayout::Record &record : tile.records) {
+    Val value = makeVector(words.take_front(record.words()));
+    words = words.drop_front(record.words());
+    if (record.bytes < 4)
+      value = convert(value, integer(8 * record.bytes));
+    Val isWriter =
+        record.isShared ? tile.atom.depth.get() == 0 : constant(integer(1), 1);
+    ifThen(isWriter,
+           [&] { storeAligned(value, tile.addressOf(record, destination)); });
+  }
+}
+
+/// `bounds` has one for each of the lane's rows, over its own quarters.
+static void storeRoots(const PackedMatrix &matrix, ArrayRef<Val> bounds,
+                       Val packed, Val expert, Val rowTile) {
+  const MatrixAtom &atom = matrix.tile.atom;
+  for (int i = 0; i < atom.rowsPerLane(); ++i) {
+    Val bound = atom.depth.reduce(bounds[i], max);
+    Val position = matrix.resultPosition(rowTile, atom.ownRow(i));
+    ifThen(atom.depth.get() == 0, [&] {
+      store(rootFor(bound), packed + matrix.rootOffset(expert, position));
+    });
+  }
+}
+
+Packing packWeights(Location location, const PackedMatrix &matrix,
+                    int64_t experts, int64_t expertRows, int64_t firstRow) {
+  const TileLayout &tile = matrix.tile;
+  const MatrixAtom &atom = tile.atom;
+  int64_t blocksPerPanel = tile.scalesRows() ? 1 : matrix.depthSteps();
+  int64_t blocksPerExpert = matrix.panels() * blocksPerPanel;
+  auto body = [&](ArrayRef<Val> operands, Val) {
+    Val expert = blockId() / blocksPerExpert;
+    Val panel = blockId() % blocksPerExpert / blocksPerPanel;
+    Val rowTile = panel * tilesPerPanel + atom.warp().id();
+    auto packTile = [&](Val depthStep) {
+      Vals words(tile.words, constant(i32(), 0));
+      for (int strand = 0; strand < atom.strands(); ++strand) {
+        Val row =
+            matrix.sourceRow(rowTile, atom.ownRow(strand % atom.rowsPerLane()));
+        Val sourceRow =
+            wide(expert) * expertRows + firstRow + min(row, matrix.rows - 1);
+        Val rowData =
+            operands[0] + sourceRow * tile.format->rowBytes(matrix.columns);
+        Val firstColumn =
+            firstColumnOfStep(depthStep * tile.steps(),
+                              atom.ownQuarter(strand / atom.rowsPerLane()));
+        packStrand(matrix, strand, rowData, row < matrix.rows, firstColumn,
+                   words);
+      }
+      storeRecords(tile, words,
+                   operands[1] + matrix.tileOffset(expert, rowTile) +
+                       wide(depthStep) * matrix.panelStepBytes());
+      return words;
+    };
+    if (!tile.scalesRows()) {
+      packTile(blockId() % blocksPerPanel);
+      return;
+    }
+    Vals bounds(atom.rowsPerLane(), 0);
+    bounds =
+        forRange(0, matrix.depthSteps(), 1, bounds, [&](Val step, Vals last) {
+          TileFragments fragments(tile, packTile(step), {});
+          for (int strand = 0; strand < atom.strands(); ++strand) {
+            Val &bound = last[strand % atom.rowsPerLane()];
+            bound = max(bound, fragments.bound(strand));
+          }
+          return last;
+        });
+    storeRoots(matrix, bounds, operands[1], expert, rowTile);
+  };
+  return {buildKernel(location, "pack_weights", 2,
+                      {{.threads = tilesPerPanel * atom.warp().size}}, body),
+          {blocksPerExpert},
+          experts,
+          matrix.expertBytes()};
+}
+
+} // namespace moe::gen

@@ -1,0 +1,91 @@
+#include "Gemm.h"
+
+namespace moe::gen {
+
+using namespace hopper;
+
+/// Besides sums, a consumer holds two tiles, decoded steps and addresses.
+static bool fitsRegisters(const StageLayout &stage) {
+  constexpr int reserve = 40;
+  return stage.height + stage.matrix(0).tile.words +
+             stage.matrix(1).tile.words + reserve <=
+         stage.consumerRegisters();
+}
+
+bool fitsWarpgroups(const Target &target, const PackedMatrices &matrices,
+                    int64_t tileHeight) {
+  StageLayout stage{target, matrices, static_cast<int>(tileHeight)};
+  return stage.height == tileHeightStep ||
+         (fitsRegisters(stage) &&
+          stage.stages() >= (stage.height > 64 ? 3 : 2));
+}
+
+int64_t countWarpgroupJobs(GroupedMatmulOp op, const PackedMatrices &matrices,
+                           WarpgroupGemmAttr schedule, int64_t tokens) {
+  int64_t pairs = tokens * op.getSort().getNumSlots();
+  auto experts = static_cast<int64_t>(op.getSort().getExperts());
+  int64_t blocks = schedule.getClusterBlocks();
+  return std::min(pairs,
+                  experts + pairs / (schedule.getTileHeight() * blocks)) *
+         countPanelPairs(matrices) * blocks;
+}
+
+int64_t countFlags(WarpgroupGemmAttr schedule) {
+  return schedule.getSplitJobs() * consumerWarps;
+}
+
+int64_t partialSumBytes(WarpgroupGemmAttr schedule) {
+  return schedule.getSplitJobs() * schedule.getTileHeight() * 2 * panelRows * 4;
+}
+
+Launch warpgroupGemm(const Matmul &matmul, WarpgroupGemmAttr schedule,
+                     const SortedPairs &sorted, Buffer partialSums) {
+  auto clusterBlocks = static_cast<int>(schedule.getClusterBlocks());
+  StageLayout stage{matmul.target, matmul.matrices,
+                    static_cast<int>(schedule.getTileHeight())};
+  auto body = [&](Launch &launch, Val tokens) {
+    Val mailbox = sharedMemory(8);
+    if (clusterBlocks > 1)
+      ifThen(threadId() == 0, [&] { store(0, mailbox); });
+    Gemm gemm{{launch, matmul, sorted},
+              schedule,
+              partialSums,
+              stage,
+              tokens,
+              Ring(stage.stages(), stage.bytes(), consumerWarps, clusterBlocks),
+              sharedMemory(int64_t{stage.stages()} * Job::bytes),
+              mailbox};
+
+    awaitPredecessor();
+    Val warp = warpOf32.id();
+    ifElse(
+        warp < 4,
+        [&] {
+          giveUpRegisters(stage.producerRegisters());
+          produce(gemm);
+        },
+        [&] {
+          takeRegisters(stage.consumerRegisters());
+          consume(gemm, warp - 4);
+        });
+    // The other block may still write to this one's shared memory.
+    if (clusterBlocks > 1)
+      meetInCluster();
+  };
+  plan::Grid mostJobs = GemmJobs::most(
+      matmul, sorted.tileHeight,
+      countPanelPairs(matmul.matrices) * clusterBlocks * schedule.getSplitK());
+  // ptxas ignores setmaxnreg unless it knows the resident blocks.
+  kern::LaunchFacts facts{.threads =
+                              (1 + consumerWarpgroups) * warpgroupThreads,
+                          .persistent = true,
+                          .residentBlocks = 1,
+                          .clusterBlocks = clusterBlocks};
+  return {matmul.op.getLoc(),
+          "gemm",
+          {facts, /*awaitsItself=*/true},
+          mostJobs,
+          body};
+}
+
+} // namespace moe::gen

@@ -1,0 +1,170 @@
+// The parts of Hopper's grouped GEMM, which is persistent and warp-specialised.
+//
+// Weights are the 64-row side of wgmma, the only side that can come from
+// registers, where they are decoded. Tokens are its other side, whose width is
+// chosen for each job, so an expert with few rows costs few operations.
+
+#ifndef MOE_LIB_KERNELGEN_GPU_HOPPER_GEMM_H
+#define MOE_LIB_KERNELGEN_GPU_HOPPER_GEMM_H
+
+#include "../GemmJobs.h"
+#include "Pipeline.h"
+
+#include "moe/KernelGen/Gpu/WarpgroupGemm.h"
+
+namespace moe::gen::hopper {
+
+constexpr int consumerWarpgroups = 2;
+constexpr int consumerWarps = 4 * consumerWarpgroups;
+constexpr int producerBarrier = 1;
+
+/// A job's parts of the depth, and the handover at which it meets the others.
+struct Span {
+  explicit Span(Val bits) : bits(bits) {}
+  Span(Val firstPart, Val endPart, Val handover)
+      : bits(firstPart | (endPart << 4) | (handover << 8)) {}
+  Val firstPart() const { return bits & 15; }
+  Val endPart() const { return (bits >> 4) & 15; }
+  Val handover() const { return bits >> 8; }
+
+  Val bits;
+};
+
+/// Its group of weights is two panels: the same panel of two matrices, or
+/// neighbouring panels of one. A job without rows means "stop".
+struct Job : GemmJob {
+  Span span{0};
+
+  static constexpr int bytes = 16;
+  void storeTo(Val address) const {
+    Val shape = rows | (span.bits << 9);
+    storeAligned(makeVector({expert, firstRow, shape, group}), address);
+  }
+  /// One shuffle tells ptxas that all lanes branch alike. After two it doubts
+  /// that, and moves each of wgmma's descriptors to a uniform register anew.
+  static Job loadFrom(Val address) {
+    Val fields = loadAligned(vectorOf(4, i32()), address);
+    Val shape = shuffle(fields[2], 0);
+    return {{fields[0], fields[1], shape & 511, fields[3]}, Span(shape >> 9)};
+  }
+};
+
+inline int64_t countPanelPairs(llvm::ArrayRef<PackedMatrix> matrices) {
+  return (matrices.front().panels() * std::ssize(matrices) + 1) / 2;
+}
+
+/// A stage holds one depth step: the tokens' rows, then the two panels.
+struct StageLayout {
+  const Target &target;
+  llvm::ArrayRef<PackedMatrix> matrices;
+  int height;
+
+  int depth() const { return matrices.front().tile.depth; }
+  bool isGated() const { return matrices.size() == 2; }
+  /// The matrix of the first or the second panel.
+  const PackedMatrix &matrix(int side) const {
+    return side ? matrices.back() : matrices.front();
+  }
+  /// Rows are cut into slabs that are as deep as one swizzled row.
+  int slabBytes() const { return height * swizzleRowBytes; }
+  int64_t panelOffset(int side) const {
+    return int64_t{height} * depth() * 2 + side * matrix(0).panelStepBytes();
+  }
+  int bytes() const {
+    return static_cast<int>(llvm::alignTo(
+        panelOffset(1) + matrix(1).panelStepBytes(), swizzleAlignment));
+  }
+  /// A producer thread holds the index of each row that it copies from.
+  int producerRegisters() const {
+    return height * depth() > 192 * 64 ? 56 : 40;
+  }
+  int consumerRegisters() const {
+    return (504 - producerRegisters()) / consumerWarpgroups / 8 * 8;
+  }
+  int stages() const {
+    constexpr int bookkeeping = 2 * swizzleAlignment;
+    return std::min(mostWarpgroupStages,
+                    (target.sharedBytesPerBlock - bookkeeping) / bytes());
+  }
+};
+
+struct Gemm : GemmRows {
+  WarpgroupGemmAttr schedule;
+  Buffer partialSums;
+  StageLayout stage;
+  Val tokens;
+  Ring ring;
+  /// A `Job` for each stage, valid in the first stage of that job.
+  Val jobs;
+  /// Two words through which the producers learn their next job.
+  Val mailbox;
+
+  int clusterBlocks() const {
+    return static_cast<int>(schedule.getClusterBlocks());
+  }
+  bool splitsDepth() const { return schedule.getSplitK() > 1; }
+  Val stepOfPart(Val part) const {
+    return part * stage.matrix(0).depthSteps() / schedule.getSplitK();
+  }
+  Val firstStep(const Job &job) const {
+    return stepOfPart(splitsDepth() ? job.span.firstPart() : 0);
+  }
+  Val endStep(const Job &job) const {
+    return stepOfPart(splitsDepth() ? job.span.endPart() : 1);
+  }
+  Val jobIn(const Ring::Cursor &cursor) const {
+    return jobs + cursor.stage() * Job::bytes;
+  }
+};
+
+/// The launch's jobs, as one block of each cluster sees them. The last ones are
+/// split along the depth, so that all blocks finish at about the same time.
+class JobList {
+public:
+  explicit JobList(const Gemm &gemm);
+
+  Val size() const;
+  Job operator[](Val index) const;
+
+  /// The body calls its second argument shortly before it is done with the job.
+  using JobBody =
+      llvm::function_ref<void(const Job &, llvm::function_ref<void()>)>;
+  /// Jobs differ in width, so a block takes whichever is next. Every producer
+  /// thread must get here.
+  void takeInTurn(JobBody body) const;
+
+private:
+  const Gemm &gemm;
+  GemmJobs jobs;
+  Val wholeJobs, splitJobs;
+};
+
+/// One warp's link to the other parts of its job, if the job has any.
+class Handover {
+public:
+  Handover(const Gemm &gemm, Span span, Val warp);
+
+  /// Waits for the earlier parts' sums, which replace `own` or add to it.
+  Vals receive(const Vals &own, bool add) const;
+  /// Leaves the sums for the next part, or calls `finish` if they are whole.
+  void sendOrFinish(llvm::ArrayRef<Val> sums,
+                    llvm::function_ref<void()> finish) const;
+
+private:
+  Val address(size_t sum) const;
+
+  Span span;
+  int64_t parts;
+  Val memory;
+  /// A flag that holds how many parts the sums in memory cover.
+  Val progress;
+};
+
+/// One warpgroup takes the block's jobs in turn and copies their operands.
+void produce(const Gemm &gemm);
+/// The others multiply. `warp` counts from the first of their warps.
+void consume(const Gemm &gemm, Val warp);
+
+} // namespace moe::gen::hopper
+
+#endif // MOE_LIB_KERNELGEN_GPU_HOPPER_GEMM_H

@@ -1,0 +1,151 @@
+#include "Pipeline.h"
+
+using namespace mlir;
+
+namespace moe::gen::hopper {
+
+static void initBarrier(Val barrier, Val arrivals) {
+  kern::MbarrierInitOp::create(builder(), barrier.value(), arrivals.value());
+}
+
+static void waitForPhase(Val barrier, Val parity) {
+  kern::MbarrierWaitOp::create(builder(), barrier.value(), parity.value());
+}
+
+void fenceAsyncProxy() { kern::FenceAsyncOp::create(builder()); }
+
+Ring::Ring(int stages, int stageBytes, int consumerWarps, int clusterBlocks)
+    : stages(stages), stageBytes(stageBytes), clusterBlocks(clusterBlocks),
+      data(sharedMemory(int64_t{stages} * stageBytes, swizzleAlignment)),
+      barriers(sharedMemory(int64_t{stages} * 16)) {
+  ifThen(threadId() < stages, [&] {
+    initBarrier(fullBarrier(threadId()), warpgroupThreads + 1);
+    initBarrier(emptyBarrier(threadId()), consumerWarps * clusterBlocks);
+    fenceAsyncProxy();
+  });
+  if (clusterBlocks > 1)
+    meetInCluster();
+  else
+    barrier();
+}
+
+void Ring::Cursor::advance() const {
+  Val wraps = stage() == ring.stages - 1;
+  parity.set(parity.get() ^ convertUnsigned(wraps, i32()));
+  index.set(select(wraps, 0, stage() + 1));
+}
+
+void Ring::Cursor::waitUntilEmpty() const {
+  waitForPhase(ring.emptyBarrier(stage()), parity.get() ^ 1);
+}
+
+void Ring::Cursor::expectBulkBytes(Val bytes) const {
+  Value barrier = ring.fullBarrier(stage()).value();
+  kern::MbarrierExpectOp::create(builder(), barrier, bytes.value());
+}
+
+void Ring::Cursor::copyBulk(Val destination, Val source, int64_t bytes,
+                            bool evictFirst) const {
+  kern::CopyBulkOp::create(builder(), source.value(), destination.value(),
+                           ring.fullBarrier(stage()).value(), bytes,
+                           ring.clusterBlocks, evictFirst);
+}
+
+void Ring::Cursor::arriveAfterPieces() const {
+  kern::MbarrierArriveAfterCopiesOp::create(builder(),
+                                            ring.fullBarrier(stage()).value());
+}
+
+void Ring::Cursor::waitUntilFull() const {
+  waitForPhase(ring.fullBarrier(stage()), parity.get());
+}
+
+void Ring::release(Val stage) const {
+  ifThen(warpOf32.lane() < clusterBlocks, [&] {
+    Val empty = emptyBarrier(stage);
+    if (clusterBlocks > 1)
+      empty = inBlock(empty, warpOf32.lane());
+    kern::MbarrierArriveOp::create(builder(), empty.value());
+  });
+}
+
+void meet(int barrier, int threads) {
+  kern::NamedBarrierOp::create(builder(), barrier, threads);
+}
+
+void copyPiece(Val destination, Val source) {
+  kern::CopyAsyncOp::create(builder(), source.value(), destination.value());
+}
+
+Val rankInCluster() {
+  return kern::ClusterRankOp::create(builder()).getResult();
+}
+
+Val inBlock(Val address, Val rank) {
+  return kern::ClusterAddressOp::create(builder(), address.value(),
+                                        rank.value())
+      .getResult();
+}
+
+void meetInCluster() { kern::ClusterBarrierOp::create(builder()); }
+
+static Val loadWord(Val address, kern::Ordering ordering) {
+  return kern::LoadOp::create(builder(), i32(), address.value(), 4, ordering)
+      .getResult();
+}
+
+static void storeWord(Val value, Val address, kern::Ordering ordering) {
+  kern::StoreOp::create(builder(), value.value(), address.value(), 4, ordering);
+}
+
+Val loadVolatile(Val address) {
+  return loadWord(address, kern::Ordering::Volatile);
+}
+
+void storeVolatile(Val value, Val address) {
+  storeWord(value, address, kern::Ordering::Volatile);
+}
+
+Val loadAcquire(Val address) {
+  return loadWord(address, kern::Ordering::Acquire);
+}
+
+void storeRelease(Val value, Val address) {
+  storeWord(value, address, kern::Ordering::Release);
+}
+
+void giveUpRegisters(int keep) {
+  kern::SetRegistersOp::create(builder(), keep, /*more=*/false);
+}
+
+void takeRegisters(int count) {
+  kern::SetRegistersOp::create(builder(), count, /*more=*/true);
+}
+
+Val describeOperand(Val base, int offset) {
+  constexpr int leadingOffset = 1 << 16;
+  constexpr int rowRunStride = swizzleAlignment / 16;
+  constexpr int swizzle128 = 1 << 30;
+  Val address =
+      kern::SharedOffsetOp::create(builder(), base.value()).getResult();
+  Val low = (address & 0x3ffff) / 16 + (offset / 16 + leadingOffset);
+  return bitcast(makeVector({low, rowRunStride | swizzle128}), i64());
+}
+
+void fenceProducts() { kern::WarpgroupFenceOp::create(builder()); }
+
+Vals startProduct(ArrayRef<Val> a, Val b, ArrayRef<Val> sums) {
+  SmallVector<Value> addends = valuesOf(sums);
+  return valsOf(kern::WarpgroupMmaOp::create(builder(),
+                                             ValueRange(addends).getTypes(),
+                                             valuesOf(a), b.value(), addends)
+                    .getResults());
+}
+
+void commitProducts() { kern::WarpgroupCommitOp::create(builder()); }
+
+void waitForProducts(int groupsLeftRunning) {
+  kern::WarpgroupWaitOp::create(builder(), groupsLeftRunning);
+}
+
+} // namespace moe::gen::hopper

@@ -1,0 +1,236 @@
+// The grouped matvec. A block makes 16 results of one (token, slot) pair, or of
+// all the slots of a token when it also sums them. Its warps split the depth.
+
+#include "moe/KernelGen/Gpu/Matvec.h"
+
+#include "WarpMatvec.h"
+
+#include "moe/KernelGen/Encodings/RowScale.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+namespace {
+
+/// The slots that a block's warps work on at once.
+int64_t slotsAtOnce(const Target &target, int64_t slots) {
+  int mostWarps = 1024 / target.warpSize;
+  return llvm::divideCeilSigned(slots,
+                                llvm::divideCeilSigned(slots, mostWarps));
+}
+
+struct MatvecShape {
+  int64_t slots; ///< Of one block.
+  int64_t warpSlots;
+  int64_t slices;
+  int64_t tilesPerSlice;
+  int64_t batch;
+  int threads;
+
+  MatvecShape(const Matmul &matmul, MatvecAttr schedule)
+      : slots(schedule.getSumsSlots() ? matmul.slots() : 1),
+        warpSlots(slotsAtOnce(matmul.target, slots)),
+        slices(schedule.getSlices()),
+        tilesPerSlice(llvm::divideCeilSigned(
+            matmul.matrices.front().depthSteps(), slices)),
+        batch(schedule.getBatch()),
+        threads(matvecThreads(matmul.target, slots, slices)) {}
+};
+
+class MatvecKernel {
+public:
+  MatvecKernel(Launch &launch, const Matmul &matmul,
+               const MatvecOperands &operands, const MatvecShape &shape,
+               Val tokens)
+      : launch(launch), matmul(matmul), operands(operands), shape(shape),
+        matrix(matmul.matrices.front()),
+        partials(sharedMemory(shape.slots * shape.slices * tileRows * 4 *
+                              std::ssize(matmul.matrices))) {
+    if (matrix.tile.scalesRows())
+      inputRoots = sharedMemory(shape.slots * shape.slices * 4);
+    // Pairs vary fastest, so those that share an expert find it in the cache.
+    Val groups = tokens * (matmul.slots() / shape.slots);
+    firstPair = blockId() % groups * shape.slots;
+    rowTile = blockId() / groups;
+  }
+
+  void emit() {
+    if (operands.ids && !operands.idsAreSettled)
+      awaitOnce();
+    Val warp = matmul.warp().id();
+    if (operands.router)
+      reroute(warp);
+    for (int64_t first = 0; first < shape.slots; first += shape.warpSlots) {
+      // A spare warp repeats the last slot, and stores the same sums again.
+      Val slot = min(first + warp / shape.slices, shape.slots - 1);
+      multiply(slot, warp % shape.slices);
+    }
+    finish();
+  }
+
+private:
+  void awaitOnce() {
+    if (!std::exchange(hasAwaited, true))
+      awaitPredecessor();
+  }
+
+  void reroute(Val warp) {
+    routedIds = sharedMemory(4 * matmul.slots());
+    if (llvm::is_contained(matmul.extras, operands.router->weights))
+      routedWeights = sharedMemory(4 * matmul.slots());
+    ifThen(warp == 0, [&] {
+      routeToken(matmul.warp(), launch, *operands.router,
+                 firstPair / matmul.slots(), routedIds, routedWeights);
+    });
+    barrier();
+  }
+
+  /// The pair's expert, or 0 in place of an invalid id, and whether it is
+  /// valid.
+  std::pair<Val, Val> expertOf(Val pair) const {
+    Val id = 0;
+    if (operands.router)
+      id = loadAt(i32(), routedIds, pair % matmul.slots());
+    else if (operands.ids)
+      id = loadAt(i32(), launch.read(operands.ids), pair);
+    id = id - matmul.firstExpert();
+    Val valid = inRange(id, matmul.experts());
+    return {select(valid, id, 0), valid};
+  }
+
+  Val partial(Val slot, Val slice, size_t matrixIndex, Val row) const {
+    Val tile = (slot * shape.slices + slice) * matmul.matrices.size();
+    return partials + ((tile + matrixIndex) * tileRows + row) * 4;
+  }
+
+  void multiply(Val slot, Val slice) {
+    Val pair = firstPair + slot;
+    Val expert = expertOf(pair).first;
+    Val inputRow = matmul.sharesInput() ? pair / matmul.slots() : pair;
+    Val input = matmul.input.rowAt(launch.read(matmul.input.buffer), inputRow,
+                                   matrix.columns);
+    WarpMatvec product(launch, matmul,
+                       {expert, rowTile, slice * shape.tilesPerSlice,
+                        shape.tilesPerSlice, shape.batch});
+    awaitOnce();
+    Val root = product.multiply(input, [&](size_t m, Val row, Val sum) {
+      store(sum, partial(slot, slice, m, row));
+    });
+    if (matrix.tile.scalesRows())
+      ifThen(matmul.warp().lane() == 0,
+             [&] { storeAt(root, inputRoots, slot * shape.slices + slice); });
+  }
+
+  /// A thread finishes one row of one slot. Its loads go before the barrier.
+  void finish() {
+    Val row = threadId() % tileRows;
+    Val slot = min(threadId() / tileRows, shape.slots - 1);
+    Val pair = firstPair + slot;
+    auto [expert, valid] = expertOf(pair);
+    Val column = matrix.sourceRow(rowTile, row);
+    Val resultIndex = wide(firstPair / shape.slots) * matrix.rows +
+                      min(column, matrix.rows - 1);
+    Vals columnExtras = matmul.loadColumnExtras(launch, expert, column);
+    Vals weightRoots = matmul.loadWeightRoots(
+        launch, expert, matrix.resultPosition(rowTile, row));
+    Vals pairExtras =
+        routedWeights ? matmul.loadPairExtras(
+                            launch, pair, operands.router->weights,
+                            loadAt(f32(), routedWeights, pair % matmul.slots()))
+                      : matmul.loadPairExtras(launch, pair);
+    Vals factors = loadEach(operands.factors, pair);
+    Vals addends = loadEach(operands.addends, resultIndex);
+    barrier();
+
+    Vals sums;
+    for (size_t m = 0; m < matmul.matrices.size(); ++m) {
+      Val sum;
+      for (int slice = 0; slice < shape.slices; ++slice) {
+        Val term = load(f32(), partial(slot, slice, m, row));
+        if (matrix.tile.scalesRows())
+          term = restore(term,
+                         weightRoots[m] * loadAt(f32(), inputRoots,
+                                                 slot * shape.slices + slice));
+        sum = sum ? sum + term : term;
+      }
+      sums.push_back(sum);
+    }
+    Val value = matmul.finish(sums, columnExtras, pairExtras);
+    for (Val factor : factors)
+      value = value * factor;
+    value = sumSlots(select(valid, value, 0));
+    for (Val addend : addends)
+      value = value + addend;
+    ifThen((threadId() < tileRows) & (column < matrix.rows), [&] {
+      storeAt(convert(value, matmul.result.element()),
+              launch.write(matmul.result.buffer), resultIndex);
+    });
+  }
+
+  Vals loadEach(ArrayRef<Buffer> buffers, Val index) const {
+    Vals values;
+    for (Buffer buffer : buffers)
+      values.push_back(loadAt(f32(), launch.read(buffer), index));
+    return values;
+  }
+
+  /// Gives the first 16 threads their row's sum over the slots.
+  Val sumSlots(Val value) const {
+    if (shape.slots == 1)
+      return value;
+    Val terms = sharedMemory(int64_t{4} * shape.threads);
+    storeAt(value, terms, threadId());
+    barrier();
+    auto addOthers = [&] {
+      Val sum = value;
+      for (int slot = 1; slot < shape.slots; ++slot)
+        sum = sum + loadAt(f32(), terms, slot * tileRows + threadId());
+      return sum;
+    };
+    return valueIf(threadId() < tileRows, addOthers, 0);
+  }
+
+  Launch &launch;
+  const Matmul &matmul;
+  const MatvecOperands &operands;
+  const MatvecShape &shape;
+  const PackedMatrix &matrix;
+  Val partials, inputRoots, firstPair, rowTile;
+  Val routedIds, routedWeights;
+  bool hasAwaited = false;
+};
+
+} // namespace
+
+int matvecThreads(const Target &target, int64_t summedSlots, int64_t slices) {
+  return static_cast<int>(slotsAtOnce(target, summedSlots) * slices) *
+         target.warpSize;
+}
+
+int64_t mostMatvecSlices(const Target &target, const PackedMatrix &matrix,
+                         int64_t summedSlots) {
+  return std::clamp<int64_t>(target.matvecThreads() /
+                                 matvecThreads(target, summedSlots, 1),
+                             1, matrix.depthSteps());
+}
+
+Launch groupedMatvec(const Matmul &matmul, MatvecAttr schedule,
+                     const MatvecOperands &operands) {
+  MatvecShape shape(matmul, schedule);
+  kern::LaunchFacts facts{.threads = shape.threads};
+  // Before Hopper, ptxas spills to fit more blocks than are of use.
+  if (!matmul.target.has(Target::DependentLaunch))
+    facts.residentBlocks =
+        std::max(1, matmul.target.matvecThreads() / shape.threads);
+  plan::Grid grid{matmul.slots() / shape.slots *
+                  matmul.matrices.front().tilesPerColumn()};
+  return {matmul.op.getLoc(),
+          schedule.getSumsSlots() ? "matvec_sum" : "matvec",
+          {facts, /*awaitsItself=*/true},
+          grid,
+          [&](Launch &launch, Val tokens) {
+            MatvecKernel(launch, matmul, operands, shape, tokens).emit();
+          }};
+}
+
+} // namespace moe::gen

@@ -1,0 +1,265 @@
+// A block does one job. Its warps share the tokens, which pass through shared
+// memory. Each warp has two tiles of weights to itself, so those go straight to
+// registers, a depth step ahead, and no format needs more shared memory.
+
+#include "moe/KernelGen/Gpu/MultistageGemm.h"
+
+#include "../GemmJobs.h"
+#include "TokenRing.h"
+
+#include "moe/KernelGen/Builder/Warp.h"
+#include "moe/KernelGen/Encodings/Fragment.h"
+#include "moe/KernelGen/Encodings/RowScale.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+namespace {
+
+/// A second copy of larger tiles, such as those of f32, would leave no room.
+constexpr int mostWordsAhead = 48;
+/// CDNA has more, but only for sums.
+constexpr int mostRegisters = 256;
+/// For factors and addresses. Found by trial, as AMD's back end needs more.
+constexpr int nvidiaReserve = 56;
+constexpr int amdReserve = 72;
+/// What NVIDIA's driver takes from a multiprocessor for each block.
+constexpr int sharedOverhead = 1024;
+
+int rowsReadTogether(const MatrixAtom &atom) {
+  return atom.kind == MatrixAtom::Kind::Dot
+             ? 1
+             : RingShape::piecesInBanks / atom.row.stride;
+}
+
+struct GemmShape {
+  const Target &target;
+  ArrayRef<PackedMatrix> matrices;
+  RingShape ring;
+
+  GemmShape(const Target &target, ArrayRef<PackedMatrix> matrices,
+            MultistageGemmAttr schedule)
+      : target(target), matrices(matrices),
+        ring{.copiesAsync = target.has(Target::AsyncCopy),
+             .threads = target.has(Target::AsyncCopy) ? 128 : 256,
+             .depth = matrices.front().tile.depth,
+             .height = static_cast<int>(schedule.getTileHeight()),
+             .rowsReadTogether = rowsReadTogether(atom()),
+             .stages = static_cast<int>(schedule.getStages())} {}
+
+  int sharedBytes() const { return ring.stages * ring.stageBytes(); }
+  int residentBlocks() const {
+    const Target::Multiprocessor &unit = target.multiprocessor;
+    return std::min({std::max(1, unit.registers / ring.threads / registers()),
+                     unit.threads / ring.threads,
+                     unit.sharedBytes / (sharedBytes() + sharedOverhead)});
+  }
+  const MatrixAtom &atom() const { return matrices.front().tile.atom; }
+  /// The matrix of a warp's first or second tile.
+  const PackedMatrix &matrix(int side) const {
+    return side ? matrices.back() : matrices.front();
+  }
+  int sumsPerTile(int width) const {
+    return width / atom().columns * atom().sumsPerLane();
+  }
+  int words() const { return matrix(0).tile.words + matrix(1).tile.words; }
+  bool loadsAhead() const { return words() <= mostWordsAhead; }
+  int lookUpRegisters(int side) const {
+    const TileLayout &tile = matrix(side).tile;
+    return tile.format->codebook.empty() || tile.holdsE2M1() ? 0 : 10;
+  }
+  int registers() const {
+    // Four words are a piece: of both tiles, and of three runs of tokens.
+    int copies = atom().kind == MatrixAtom::Kind::Replicated ? 2 : 1;
+    int operands = 4 * (2 * copies * atom().strands() +
+                        3 * atom().quartersPerLane() * atom().columnsPerLane());
+    return 2 * sumsPerTile(ring.height) + (loadsAhead() ? 2 : 1) * words() +
+           operands + lookUpRegisters(0) + lookUpRegisters(1) +
+           ring.passes(ring.height) * (ring.copiesAsync ? 2 : 5) +
+           (target.family == Target::Family::NVVM ? nvidiaReserve : amdReserve);
+  }
+  int warps() const { return ring.threads / target.warpSize; }
+  int64_t groups() const {
+    return llvm::divideCeilSigned(matrix(0).tilesPerColumn(),
+                                  warps() * matrix(0).tilesPerWarp);
+  }
+  /// Each has a copy of the main loop, so that few rows cost few operations.
+  SmallVector<int> widths() const {
+    SmallVector<int> all;
+    for (int width = atom().columns; width < ring.height;
+         width += std::min(width, tileHeightStep))
+      all.push_back(width);
+    all.push_back(ring.height);
+    return all;
+  }
+};
+
+class GemmKernel {
+public:
+  GemmKernel(const GemmRows &rows, const GemmShape &shape, const GemmJob &job)
+      : rows(rows), shape(shape), atom(shape.atom()), job(job),
+        memory(sharedMemory(shape.sharedBytes(), 128)),
+        rowTile((job.group * shape.warps() + atom.warp().id()) *
+                shape.matrix(0).tilesPerWarp) {
+    for (int side : {0, 1}) {
+      const PackedMatrix &matrix = shape.matrix(side);
+      // A spare warp repeats the last tile, and its results are dropped.
+      Val own = min(rowTile + side * (matrix.tilesPerWarp - 1),
+                    matrix.tilesPerColumn() - 1);
+      Val weights = rows.launch.read(side ? rows.matmul.weights.back()
+                                          : rows.matmul.weights.front());
+      tiles[side] = weights + matrix.tileOffset(job.expert, own);
+      shrinks[side] = matrix.loadShrinks(weights, job.expert, own);
+    }
+  }
+
+  void emit() const {
+    atNarrowestWidth(job.rows, shape.widths(), [&](int width, int fullRows) {
+      rows.store(job, rowTile, multiply(width), fullRows);
+    });
+  }
+
+private:
+  /// Those of both tiles.
+  Vals loadWords(Val step) const {
+    Vals words;
+    for (int side : {0, 1}) {
+      const PackedMatrix &matrix = shape.matrix(side);
+      words.append(matrix.tile.loadWords(tiles[side] +
+                                         wide(step) * matrix.panelStepBytes()));
+    }
+    return words;
+  }
+
+  /// The pairs of B for each step of a piece of the tokens from `firstToken`
+  /// on.
+  SmallVector<Vals, 2> readTokens(const TokenRing &ring, Val step, int piece,
+                                  int firstToken) const {
+    SmallVector<Vals, 2> pairs(RingShape::stepsPerPiece);
+    for (int column = 0; column < atom.columnsPerLane(); ++column) {
+      Vals pieces;
+      for (int i = 0; i < atom.quartersPerLane(); ++i)
+        pieces.push_back(ring.read(step, firstToken, atom.ownColumn(column),
+                                   atom.ownQuarter(i), piece));
+      for (int word = 0; word < 2 * RingShape::stepsPerPiece; ++word)
+        for (Val words : pieces)
+          pairs[word / 2].push_back(words[word]);
+    }
+    return pairs;
+  }
+
+  void multiplyStage(const TokenRing &ring, Val step, ArrayRef<Val> words,
+                     MutableArrayRef<Val> sums) const {
+    size_t firstWords = shape.matrix(0).tile.words;
+    std::array<TileFragments, 2> weights = {
+        TileFragments(shape.matrix(0).tile, words.take_front(firstWords),
+                      shrinks[0]),
+        TileFragments(shape.matrix(1).tile, words.drop_front(firstWords),
+                      shrinks[1])};
+    int perTile = static_cast<int>(sums.size() / 2);
+    int runs = perTile / atom.sumsPerLane();
+    int reads = shape.ring.piecesPerQuarter() * runs;
+    auto read = [&](int index) {
+      return readTokens(ring, step, index / runs, index % runs * atom.columns);
+    };
+    std::array<Vals, size_t{2} * RingShape::stepsPerPiece> a;
+    auto ahead = read(0);
+    for (int index = 0; index < reads; ++index) {
+      auto pairs = ahead;
+      if (index + 1 < reads)
+        ahead = read(index + 1);
+      keepOrder();
+      int run = index % runs;
+      for (int i = 0; i < std::ssize(a); i += 2) {
+        Vals b = atom.operand(pairs[i / 2]);
+        for (int side : {0, 1}) {
+          if (run == 0)
+            a[i + side] = atom.operand(weights[side].decode(
+                index / runs * RingShape::stepsPerPiece + i / 2));
+          auto own = sums.slice(side * perTile + run * atom.sumsPerLane(),
+                                atom.sumsPerLane());
+          llvm::copy(atom.multiply(a[i + side], b, own), own.begin());
+        }
+      }
+      keepOrder();
+    }
+  }
+
+  TileSums multiply(int width) const {
+    const PackedMatrix &matrix = shape.matrix(0);
+    Vals firstWords = shape.loadsAhead() ? loadWords(0) : Vals();
+    // Rows past the job's repeat its last one.
+    TokenRing ring(
+        shape.ring, memory, rows.launch.read(rows.matmul.input.buffer),
+        matrix.columns, width, [&](Val row) {
+          return rows.inputRowOf(job.firstRow + min(row, job.rows - 1));
+        });
+    size_t count = shape.sumsPerTile(width);
+    // The loop carries the sums, and then any words that were loaded ahead.
+    Vals state(2 * count, constant(f32(), 0));
+    state.append(firstWords);
+    state = forRange(
+        0, matrix.depthSteps(), 1, state, [&](Val step, const Vals &last) {
+          Vals sums(ArrayRef(last).take_front(2 * count));
+          // Before the ring's barrier, or ptxas would delay these loads.
+          Vals loaded = loadWords(shape.loadsAhead()
+                                      ? min(step + 1, matrix.depthSteps() - 1)
+                                      : step);
+          ArrayRef<Val> words = shape.loadsAhead()
+                                    ? ArrayRef(last).drop_front(2 * count)
+                                    : ArrayRef(loaded);
+          ring.advance(step, [&] { multiplyStage(ring, step, words, sums); });
+          if (shape.loadsAhead())
+            sums.append(loaded);
+          return sums;
+        });
+    return {atom.collect(ArrayRef(state).slice(0, count)),
+            atom.collect(ArrayRef(state).slice(count, count))};
+  }
+
+  const GemmRows &rows;
+  const GemmShape &shape;
+  const MatrixAtom &atom;
+  GemmJob job;
+  Val memory, rowTile;
+  std::array<Val, 2> tiles;
+  std::array<Vals, 2> shrinks;
+};
+
+} // namespace
+
+bool fits(const Target &target, const PackedMatrices &matrices,
+          MultistageGemmAttr schedule) {
+  GemmShape shape(target, matrices, schedule);
+  // The lowest tile is used even if it spills.
+  return (shape.ring.height == tileHeightStep ||
+          shape.registers() <=
+              std::min(target.registersPerThread, mostRegisters)) &&
+         shape.sharedBytes() <= target.sharedBytesPerBlock &&
+         (shape.ring.copiesAsync || shape.ring.stages == fewestStages);
+}
+
+int countResidentBlocks(const Target &target, const PackedMatrices &matrices,
+                        MultistageGemmAttr schedule) {
+  return GemmShape(target, matrices, schedule).residentBlocks();
+}
+
+Launch multistageGemm(const Matmul &matmul, MultistageGemmAttr schedule,
+                      const SortedPairs &sorted) {
+  GemmShape shape(matmul.target, matmul.matrices, schedule);
+  auto body = [&](Launch &launch, Val tokens) {
+    GemmRows rows{launch, matmul, sorted};
+    GemmJobs jobs{launch.read(sorted.tiles), tokens, sorted.tileHeight,
+                  shape.groups()};
+    ifThen(blockId() < jobs.count(),
+           [&] { GemmKernel(rows, shape, jobs.at(blockId())).emit(); });
+  };
+  return {matmul.op.getLoc(),
+          "gemm",
+          {{.threads = shape.ring.threads,
+            .residentBlocks = std::max(1, shape.residentBlocks())}},
+          GemmJobs::most(matmul, sorted.tileHeight, shape.groups()),
+          body};
+}
+
+} // namespace moe::gen

@@ -1,0 +1,71 @@
+// The stages in shared memory through which a block's warps share its tokens.
+
+#ifndef MOE_LIB_KERNELGEN_GPU_MULTISTAGE_TOKENRING_H
+#define MOE_LIB_KERNELGEN_GPU_MULTISTAGE_TOKENRING_H
+
+#include "moe/KernelGen/Encodings/PackedLayout.h"
+
+namespace moe::gen {
+
+/// A stage holds one depth step of each token's row, in pieces of 16 bytes.
+struct RingShape {
+  static constexpr int pieceBytes = 16;
+  /// A piece is two steps of one quarter.
+  static constexpr int stepsPerPiece = 2;
+
+  /// The pieces that shared memory serves at once.
+  static constexpr int piecesInBanks = 8;
+
+  bool copiesAsync;
+  int threads;
+  int depth;
+  int height;
+  /// The rows that the lanes of so many pieces read from.
+  int rowsReadTogether;
+  int stages;
+
+  int rowBytes() const { return depth * 2; }
+  int piecesPerRow() const { return rowBytes() / pieceBytes; }
+  int piecesPerQuarter() const { return piecesPerRow() / quarters; }
+  int rowsPerPass() const { return threads / piecesPerRow(); }
+  /// The pieces that each thread copies for so many rows.
+  int passes(int rows) const {
+    return llvm::divideCeilSigned(rows, rowsPerPass());
+  }
+  int stageBytes() const { return passes(height) * threads * pieceBytes; }
+};
+
+/// Fills stages by asynchronous copies or, without those, through registers.
+class TokenRing {
+public:
+  /// Starts on the first steps of `rows` rows of `input`, a matrix of
+  /// `columns`. `inputRowOf` gives each one's place in it.
+  TokenRing(const RingShape &shape, Val memory, Val input, int64_t columns,
+            int rows, llvm::function_ref<Val(Val)> inputRowOf);
+
+  /// Every thread does this for each depth step in turn. `use` reads the step's
+  /// stage while the copies of a later one are under way.
+  void advance(Val step, llvm::function_ref<void()> use) const;
+
+  /// The four words of a piece of a quarter of the row `firstRow + row`.
+  /// `firstRow` is a multiple of `rowsReadTogether`.
+  Val read(Val step, int firstRow, Val row, Val quarter, int piece) const;
+
+private:
+  Val offsetOf(Val row, Val piece) const;
+  Val stageOf(Val step) const;
+  Val sourceOf(Val step, int pass) const;
+  Val destinationOf(Val step, int pass) const;
+  void startCopies(Val step) const;
+  Vals loadPieces(Val step) const;
+  void storePieces(Val step, llvm::ArrayRef<Val> pieces) const;
+
+  RingShape shape;
+  Val memory, input;
+  int64_t width;
+  Vals inputRows;
+};
+
+} // namespace moe::gen
+
+#endif // MOE_LIB_KERNELGEN_GPU_MULTISTAGE_TOKENRING_H

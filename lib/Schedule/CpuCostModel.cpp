@@ -1,0 +1,50 @@
+#include "CostModel.h"
+
+#include "moe/KernelGen/Cpu/Matmul.h"
+
+using namespace mlir;
+
+namespace moe {
+
+/// The weights that a block reads at one token: some microseconds of work.
+static constexpr int64_t blockWeightBytes = 96 << 10;
+
+/// A part is `partColumns` of the `columns` of one of `experts` results.
+static int64_t countBlocks(ValueRange weights, int64_t columns,
+                           int64_t partColumns, int64_t experts) {
+  int64_t partBytes = 1;
+  for (Value weight : weights)
+    partBytes += partColumns *
+                 getFormat(weight.getType())->rowBytes(getShape(weight).back());
+  int64_t parts = experts * llvm::divideCeilSigned(columns, partColumns);
+  return llvm::divideCeilSigned(
+      parts, std::max<int64_t>(1, blockWeightBytes / partBytes));
+}
+
+static int64_t countBlocks(Operation *op) {
+  auto matmul = dyn_cast<GroupedMatmulOp>(op);
+  if (!matmul)
+    return countBlocks(getMatrix(op), countRows(getMatrix(op)),
+                       gen::floatPartColumns, 1);
+  bool multipliesIntegers = isa<StripsAttr>(getLayouts(matmul)[0]);
+  return countBlocks(matmul.getWeights(), matmul.getNumColumns(),
+                     multipliesIntegers ? gen::integerPartColumns
+                                        : gen::floatPartColumns,
+                     matmul.isDense() ? 1 : matmul.getSort().getNumSlots());
+}
+
+namespace {
+
+class CpuCostModel : public CostModel {
+  Attribute chooseKernel(Operation *op, int64_t, int64_t) const override {
+    return CpuProductAttr::get(op->getContext(), countBlocks(op));
+  }
+};
+
+} // namespace
+
+std::unique_ptr<CostModel> createCpuCostModel() {
+  return std::make_unique<CpuCostModel>();
+}
+
+} // namespace moe

@@ -1,0 +1,179 @@
+// The encodings that a matmul may read and write, and the pass that picks them.
+
+#include "Ranges.h"
+#include "moe/Schedule/Checks.h"
+#include "moe/Schedule/Graph.h"
+#include "moe/Schedule/Passes.h"
+
+using namespace mlir;
+
+namespace moe {
+
+#define GEN_PASS_DEF_ASSIGNENCODINGSPASS
+#include "moe/Schedule/Passes.h.inc"
+
+namespace {
+
+using Encodings = SmallVector<RowsAttr, 2>;
+
+bool readsStrips(GroupedMatmulOp op) {
+  return isa<StripsAttr>(getLayouts(op)[0]);
+}
+
+/// What is legal for one op at one token count. Each list has the best first.
+class Choices {
+public:
+  Choices(GroupedMatmulOp op, const Target &target, int64_t tokens)
+      : op(op), target(target), tokens(tokens),
+        kernel(getSchedule(op).at(tokens).getKernel()), types(op) {}
+
+  Encodings inputs() {
+    if (!target.isGPU())
+      return {readsStrips(op) ? blocks() : plain()};
+    GroupedMatmulOp producer = findProducer(op);
+    RowsAttr given = producer && takesSchedule(producer, target)
+                         ? Choices(producer, target, tokens).outputs().front()
+                         : plain();
+    // No kernel undoes the permutation.
+    if (given.has(RowTraits::Permuted))
+      return isa<WarpgroupGemmAttr>(kernel) ? Encodings{given} : Encodings{};
+    if (isa<MatvecAttr>(kernel)) {
+      Value port = findNarrowPort(op.getInput());
+      return port ? Encodings{RowsAttr::get(
+                                  getTensorType(port).getElementType()),
+                              plain()}
+                  : Encodings{plain()};
+    }
+    Type operand = tiles().getOperand();
+    if (isa<WarpgroupGemmAttr>(kernel))
+      return {RowsAttr::get(operand, RowTraits::Padded | RowTraits::Permuted)};
+    // f16 lacks the range of f32.
+    RowTraits traits = operand.isF16()
+                           ? RowTraits::Padded | RowTraits::RowScaled
+                           : RowTraits::Padded;
+    Encodings legal;
+    if (given.has(RowTraits::Sorted))
+      legal.push_back(RowsAttr::get(operand, traits | RowTraits::Sorted));
+    legal.push_back(RowsAttr::get(operand, traits));
+    return legal;
+  }
+
+  Encodings outputs() {
+    if (!target.isGPU())
+      return readsStrips(op) && feedsOnlyStrips() ? Encodings{blocks(), plain()}
+                                                  : Encodings{plain()};
+    if (isa<MatvecAttr>(kernel))
+      return {plain()};
+    RowTraits traits = RowTraits::Padded;
+    if (!op.isDense())
+      traits |= RowTraits::Sorted;
+    if (tiles().getResults() == ColumnOrder::Permuted)
+      traits |= RowTraits::Permuted;
+    return {RowsAttr::get(types.getBF16Type(), traits)};
+  }
+
+  InFlightDiagnostic refuse() {
+    return op.emitOpError()
+           << "has " << kernel << " at " << tokens << " tokens, ";
+  }
+
+  LogicalResult checkReadable() {
+    if (!inputs().empty())
+      return success();
+    return refuse() << "but its input is permuted, which only "
+                       "#moe.warpgroup_gemm reads; give the producer a "
+                       "#moe.matvec there, or tiles with natural results";
+  }
+
+private:
+  RowsAttr plain() { return RowsAttr::get(types.getF32Type()); }
+  RowsAttr blocks() {
+    return RowsAttr::get(types.getI8Type(), RowTraits::BlockScaled);
+  }
+  TilesAttr tiles() { return cast<TilesAttr>(getLayouts(op)[0]); }
+
+  bool feedsOnlyStrips() {
+    if (!op->hasOneUse())
+      return false;
+    OpOperand &use = *op->use_begin();
+    auto user = dyn_cast<GroupedMatmulOp>(use.getOwner());
+    return user && &use == &user.getInputMutable() && readsStrips(user);
+  }
+
+  GroupedMatmulOp op;
+  const Target &target;
+  int64_t tokens;
+  Attribute kernel;
+  Builder types;
+};
+
+/// A range is cut where its producer's kernel changes what it should read.
+LogicalResult assignEncodings(GroupedMatmulOp op, const Target &target,
+                              ArrayRef<int64_t> variantEnds) {
+  SmallVector<RangeAttr> ranges;
+  for (RangeAttr range : getSchedule(op).getRanges()) {
+    SmallVector<RangeAttr> pieces;
+    for (; !variantEnds.empty() && variantEnds.front() <= range.getMaxTokens();
+         variantEnds.consume_front()) {
+      Choices choices(op, target, variantEnds.front());
+      if (failed(choices.checkReadable()))
+        return failure();
+      bool isGiven = range.getInput() != nullptr;
+      appendRange(pieces, variantEnds.front(), range.getKernel(),
+                  isGiven ? range.getInput() : choices.inputs().front(),
+                  isGiven ? range.getOutput() : choices.outputs().front());
+    }
+    ranges.append(pieces);
+  }
+  op->setAttr(kScheduleAttr, ScheduleAttr::get(op.getContext(), ranges));
+  return success();
+}
+
+struct AssignEncodings : impl::AssignEncodingsPassBase<AssignEncodings> {
+  void runOnOperation() override {
+    const Target *target = requireTarget(getOperation());
+    std::optional<int64_t> maxTokens =
+        target ? requireMaxTokens(getOperation()) : std::nullopt;
+    if (!maxTokens)
+      return signalPassFailure();
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      SmallVector<int64_t> ends = findVariantEnds(function, *maxTokens);
+      auto assign = [&](Operation *op) {
+        if (failed(checkSchedule(op, *target, *maxTokens)))
+          return failure();
+        auto matmul = dyn_cast<GroupedMatmulOp>(op);
+        return success(!matmul ||
+                       (succeeded(assignEncodings(matmul, *target, ends)) &&
+                        succeeded(checkEncodings(matmul, *target, ends))));
+      };
+      if (failed(forEachProduct(function, *target, assign)))
+        return signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+
+LogicalResult checkEncodings(GroupedMatmulOp op, const Target &target,
+                             ArrayRef<int64_t> variantEnds) {
+  for (int64_t tokens : variantEnds) {
+    RangeAttr range = getSchedule(op).at(tokens);
+    if (!range.getInput() || !range.getOutput())
+      return op.emitOpError("has no encodings; run --moe-assign-encodings");
+    Choices choices(op, target, tokens);
+    if (failed(choices.checkReadable()))
+      return failure();
+    for (auto [verb, own, legal] :
+         {std::tuple("reads", range.getInput(), choices.inputs()),
+          std::tuple("writes", range.getOutput(), choices.outputs())})
+      if (!llvm::is_contained(legal, own))
+        return choices.refuse()
+               << "and " << verb << " " << own << ", but on " << target.name
+               << " that must be one of: "
+               << SmallVector<Attribute>(legal.begin(), legal.end())
+               << "; or leave `reads` and `writes` out";
+  }
+  return success();
+}
+
+} // namespace moe

@@ -1,0 +1,118 @@
+// The layouts that a matmul's weights may have, and the pass that picks them.
+
+#include "moe/KernelGen/Encodings/PackedLayout.h"
+#include "moe/KernelGen/Encodings/StripLayout.h"
+#include "moe/Schedule/Checks.h"
+#include "moe/Schedule/Graph.h"
+#include "moe/Schedule/Passes.h"
+
+using namespace mlir;
+
+namespace moe {
+
+#define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
+#include "moe/Schedule/Passes.h.inc"
+
+using Formats = SmallVector<const Format *, 2>;
+
+static SmallVector<Attribute> listCpuLayouts(MLIRContext *context,
+                                             const Formats &formats,
+                                             const Target &target) {
+  const gen::InstructionSet &isa = gen::getInstructionSet(target);
+  SmallVector<Attribute> layouts;
+  if (llvm::all_of(formats, [&](const Format *format) {
+        return gen::StripLayout::supports(isa, *format);
+      }))
+    layouts.push_back(StripsAttr::get(context, isa.stripWidth));
+  layouts.push_back(FileLayoutAttr::get(context));
+  return layouts;
+}
+
+/// Every GPU can decode pairs of f16, and only some can decode pairs of bf16.
+static Type findOperandType(MLIRContext *context, const Formats &formats,
+                            const Target &target) {
+  bool needsNoDecoding = llvm::all_of(formats, [](const Format *format) {
+    return format->element.encoding == Encoding::BF16;
+  });
+  if (target.has(Target::Bf16Arithmetic) ||
+      (needsNoDecoding && target.multipliesBf16()))
+    return BFloat16Type::get(context);
+  return Float16Type::get(context);
+}
+
+static bool feedsOnlyMatmuls(GroupedMatmulOp op, const Target &target) {
+  return llvm::all_of(op->getUses(), [&](OpOperand &use) {
+    auto user = dyn_cast<GroupedMatmulOp>(use.getOwner());
+    return user && &use == &user.getInputMutable() && findProducer(user) &&
+           takesSchedule(user, target);
+  });
+}
+
+static SmallVector<Attribute> listGpuLayouts(GroupedMatmulOp op,
+                                             const Formats &formats,
+                                             const Target &target) {
+  SmallVector<int64_t> depths;
+  // Floats share no scale, and shallower tiles leave room for more stages.
+  if (llvm::none_of(formats, std::mem_fn(&Format::isQuantized)))
+    depths.push_back(gen::columnRun / 2);
+  depths.push_back(gen::columnRun);
+  SmallVector<ColumnOrder> orders;
+  if (target.has(Target::Warpgroups) && feedsOnlyMatmuls(op, target))
+    orders.push_back(ColumnOrder::Permuted);
+  orders.push_back(ColumnOrder::Natural);
+
+  Type operand = findOperandType(op.getContext(), formats, target);
+  SmallVector<Attribute> layouts;
+  for (int64_t depth : depths)
+    for (ColumnOrder order : orders)
+      layouts.push_back(TilesAttr::get(op.getContext(), operand, depth, order));
+  return layouts;
+}
+
+/// The best first. One kernel reads all of the op's weights, so they share one.
+static SmallVector<Attribute> listLayouts(GroupedMatmulOp op,
+                                          const Target &target) {
+  Formats formats;
+  for (Value weight : op.getWeights())
+    formats.push_back(getFormat(weight.getType()));
+  return target.isGPU() ? listGpuLayouts(op, formats, target)
+                        : listCpuLayouts(op.getContext(), formats, target);
+}
+
+LogicalResult checkLayouts(GroupedMatmulOp op, const Target &target) {
+  ArrayAttr layouts = getLayouts(op);
+  if (!layouts)
+    return op.emitOpError("has no layouts; run --moe-assign-layouts");
+  SmallVector<Attribute> legal = listLayouts(op, target);
+  if (llvm::all_equal(layouts) && llvm::is_contained(legal, layouts[0]))
+    return success();
+  return op.emitOpError() << "has the layouts " << layouts << ", but on "
+                          << target.name
+                          << " all must be the same one of: " << legal;
+}
+
+namespace {
+
+struct AssignLayouts : impl::AssignLayoutsPassBase<AssignLayouts> {
+  void runOnOperation() override {
+    const Target *target = requireTarget(getOperation());
+    if (!target)
+      return signalPassFailure();
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      eraseUnusedOps(function);
+      for (auto op : function.getOps<GroupedMatmulOp>())
+        if (takesSchedule(op, *target) && !getLayouts(op))
+          op->setAttr(kLayoutsAttr,
+                      ArrayAttr::get(&getContext(),
+                                     SmallVector<Attribute>(
+                                         op.getWeights().size(),
+                                         listLayouts(op, *target).front())));
+      if (failed(forEachProduct(function, *target,
+                                [](Operation *) { return success(); })))
+        return signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+} // namespace moe
