@@ -87,6 +87,24 @@ class Checkpoints(ExecutionTest):
         )
         compiled.check(self.routed_inputs(model, self.random_ids(model, 20)), [2])
 
+    @each(["e4m3_g128", "int4_g32_bf16"])
+    def test_scales_far_from_one(self, name):
+        """Up's are 2^70 times as large, and down's undo that."""
+        model = Checkpoint(BLOCK_FORMATS[name])
+        for part, exponent in (("up", 70), ("down", -70)):
+            for expert in range(model.experts):
+                leaf = "weight_scale_inv" if name.startswith("e4m3") else "scales"
+                key = f"{BLOCK}experts.{expert}.{part}_proj.{leaf}"
+                stored = model.tensors[key]
+                # F32 and BF16 both have their exponent just below the sign.
+                size = stored.array.itemsize
+                bits = stored.array.view(f"i{size}") + (exponent << (8 * size - 9))
+                model.tensors[key] = Stored(stored.dtype, bits.view(stored.array.dtype))
+        compiled = self.compile(
+            model.write(self.new_path("")), 6, *FEW_KERNELS, external=True
+        )
+        compiled.check(self.routed_inputs(model, self.random_ids(model, 6)), [2])
+
     def test_weights_that_load_in_several_pieces(self):
         """Gate and up take 35 MB each, and no piece ends where a row does."""
         model = gpt_oss(Floats("F32"), hidden=1056, width=928, experts=9, used=9)

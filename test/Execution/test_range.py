@@ -38,6 +38,16 @@ class Range(ExecutionTest):
         }
         self.check(replace(SMALL, weights=name), tensors)
 
+    @each({"huge first": 70, "tiny first": -100})
+    def test_scales_beyond_what_a_bf16_code_leaves(self, exponent):
+        """Down undoes the size of up, and expert 1 is ordinary."""
+        exponents = np.array([exponent, 0, exponent // 2, exponent])
+        tensors = {
+            UP: self.experts_of("mxfp4", 2.0**exponents),
+            DOWN: self.experts_of("mxfp4", 2.0**-exponents),
+        }
+        self.check(replace(SMALL, weights="mxfp4"), tensors)
+
     def test_small_terms_of_a_row_still_count(self):
         """Each hidden value meets a weight that undoes its size."""
         sizes = np.resize([1e-3, 1, 1e3], 128)

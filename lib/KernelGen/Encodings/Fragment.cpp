@@ -16,9 +16,6 @@
 namespace moe::gen {
 
 static constexpr int codeExponent = -133;
-/// A scale cannot make up all of 2^-133, so decoded weights keep this much of
-/// it. Scales up to 2^43 and products down to 2^-78 stay in range.
-static constexpr int weightExponent = -48;
 /// The bits of an E4M3 in a bf16 are the number times 2^-120.
 static constexpr int e4m3Exponent = -120;
 /// Those of an E2M1 are its doubled value times 2^-127.
@@ -38,7 +35,9 @@ static Val pairOf(Val value, mlir::Type element) {
   return convert(makeVector({value, value}), element);
 }
 
-Val TileFragments::rescale(const TileLayout &layout, Val sum) {
+Val TileFragments::rescale(const TileLayout &layout, Val sum, Val rowFactor) {
+  if (rowFactor)
+    return sum * rowFactor;
   bool isShifted = layout.format->isQuantized() && layout.atom.element.isBF16();
   return isShifted ? sum * std::ldexp(1.0, -weightExponent) : sum;
 }

@@ -9,10 +9,46 @@ using namespace mlir;
 
 namespace moe::gen {
 
+static constexpr int mantissaBits = 23;
+static constexpr int exponentBias = 127;
+/// Normalising gives a row's largest scale this exponent.
+static constexpr int normalExponent = 24;
+
+static Val powerOfTwo(Val exponent) {
+  return bitcast((exponent + exponentBias) << mantissaBits, f32());
+}
+
+/// The exponent by which to normalise the scales of the row at `rowData`.
+static Val findScaleShift(const PackedMatrix &matrix, Val rowData) {
+  const Format &format = *matrix.tile.format;
+  const Field &scale = format.scale.front();
+  const auto &lanes = matrix.tile.atom.depth;
+  Val largest = forRange(
+      lanes.get(), matrix.columns / format.blockSize, lanes.count, Vals{0},
+      [&](Val block, const Vals &last) {
+        Val bits =
+            emitBlockExpr(scale.bits, rowData + block * format.blockBytes, 0);
+        return Vals{max(last[0], largestMagnitude(makeVector(
+                                     {decodeField(scale.encoding, bits)})))};
+      })[0];
+  Val exponent = (lanes.reduce(largest, max) >> mantissaBits) - exponentBias;
+  // The shift and the factor that undoes it must both be normal numbers.
+  return min(max(normalExponent - exponent, -weightExponent - exponentBias),
+             exponentBias);
+}
+
+static Val shiftScale(Encoding encoding, Val bits, Val shift) {
+  Val shifted = bitcast(decodeField(encoding, bits) * powerOfTwo(shift), i32());
+  if (encoding == Encoding::HalfE8M0)
+    return (shifted >> mantissaBits) + 1;
+  return shifted >> (32 - 8 * encodedBytes(encoding));
+}
+
 /// Adds one of a lane's strands to its `words`. Padding is all zero bits,
-/// which every format decodes to zero.
+/// which every format decodes to zero. `scaleShift` may be null.
 static void packStrand(const PackedMatrix &matrix, int strand, Val rowData,
-                       Val rowExists, Val firstColumn, Vals &words) {
+                       Val rowExists, Val firstColumn, Val scaleShift,
+                       Vals &words) {
   const TileLayout &tile = matrix.tile;
   const Format &format = *tile.format;
   auto read = [&](const Field &field, int offset) {
@@ -37,9 +73,12 @@ static void packStrand(const PackedMatrix &matrix, int strand, Val rowData,
   }
   for (const TileLayout::Factor &factor : tile.factors)
     for (int column = 0; column < tile.columnsPerStrand();
-         column += tile.columnsPerStrand() / factor.count)
-      put(tile.place(factor, strand, column), read(*factor.field, column),
-          8 * factor.bytes);
+         column += tile.columnsPerStrand() / factor.count) {
+      Val bits = read(*factor.field, column);
+      if (scaleShift && factor.role == TileLayout::Factor::Scale)
+        bits = shiftScale(factor.field->encoding, bits, scaleShift);
+      put(tile.place(factor, strand, column), bits, 8 * factor.bytes);
+    }
 }
 
 static void storeRecords(const TileLayout &tile, ArrayRef<Val> words,
@@ -64,7 +103,7 @@ static void storeRoots(const PackedMatrix &matrix, ArrayRef<Val> bounds,
     Val bound = atom.depth.reduce(bounds[i], max);
     Val position = matrix.resultPosition(rowTile, atom.ownRow(i));
     ifThen(atom.depth.get() == 0, [&] {
-      store(rootFor(bound), packed + matrix.rootOffset(expert, position));
+      store(rootFor(bound), packed + matrix.rowFactorOffset(expert, position));
     });
   }
 }
@@ -73,34 +112,53 @@ Packing packWeights(Location location, const PackedMatrix &matrix,
                     int64_t experts, int64_t expertRows, int64_t firstRow) {
   const TileLayout &tile = matrix.tile;
   const MatrixAtom &atom = tile.atom;
-  int64_t blocksPerPanel = tile.scalesRows() ? 1 : matrix.depthSteps();
+  bool needsWholeRows = tile.scalesRows() || tile.normalizesScales();
+  int64_t blocksPerPanel = needsWholeRows ? 1 : matrix.depthSteps();
   int64_t blocksPerExpert = matrix.panels() * blocksPerPanel;
   auto body = [&](ArrayRef<Val> operands, Val) {
     Val expert = blockId() / blocksPerExpert;
     Val panel = blockId() % blocksPerExpert / blocksPerPanel;
     Val rowTile = panel * tilesPerPanel + atom.warp().id();
+    auto ownRow = [&](int index) {
+      return matrix.sourceRow(rowTile, atom.ownRow(index));
+    };
+    auto dataOf = [&](Val row) {
+      Val sourceRow =
+          wide(expert) * expertRows + firstRow + min(row, matrix.rows - 1);
+      return operands[0] + sourceRow * tile.format->rowBytes(matrix.columns);
+    };
+    Vals shifts(atom.rowsPerLane());
     auto packTile = [&](Val depthStep) {
       Vals words(tile.words, constant(i32(), 0));
       for (int strand = 0; strand < atom.strands(); ++strand) {
-        Val row =
-            matrix.sourceRow(rowTile, atom.ownRow(strand % atom.rowsPerLane()));
-        Val sourceRow =
-            wide(expert) * expertRows + firstRow + min(row, matrix.rows - 1);
-        Val rowData =
-            operands[0] + sourceRow * tile.format->rowBytes(matrix.columns);
+        int index = strand % atom.rowsPerLane();
+        Val row = ownRow(index);
+        Val rowData = dataOf(row);
         Val firstColumn =
             firstColumnOfStep(depthStep * tile.steps(),
                               atom.ownQuarter(strand / atom.rowsPerLane()));
         packStrand(matrix, strand, rowData, row < matrix.rows, firstColumn,
-                   words);
+                   shifts[index], words);
       }
       storeRecords(tile, words,
                    operands[1] + matrix.tileOffset(expert, rowTile) +
                        wide(depthStep) * matrix.panelStepBytes());
       return words;
     };
-    if (!tile.scalesRows()) {
+    if (!needsWholeRows) {
       packTile(blockId() % blocksPerPanel);
+      return;
+    }
+    if (tile.normalizesScales()) {
+      for (int i = 0; i < atom.rowsPerLane(); ++i) {
+        Val row = ownRow(i);
+        shifts[i] = findScaleShift(matrix, dataOf(row));
+        ifThen(atom.depth.get() == 0, [&] {
+          store(powerOfTwo(-weightExponent - shifts[i]),
+                operands[1] + matrix.rowFactorOffset(expert, row));
+        });
+      }
+      forRange(0, matrix.depthSteps(), 1, [&](Val step) { packTile(step); });
       return;
     }
     Vals bounds(atom.rowsPerLane(), 0);

@@ -75,6 +75,12 @@ TileLayout::Place TileLayout::place(const Plane &plane, int strand,
   return {word, index % 8 / 4 * 16 + byte * 4 + index / 8 * plane.width};
 }
 
+bool TileLayout::normalizesScales() const {
+  return atom.element.isBF16() && format->scale.size() == 1 &&
+         llvm::is_contained({Encoding::HalfE8M0, Encoding::BF16, Encoding::F32},
+                            format->scale.front().encoding);
+}
+
 bool TileLayout::holdsE2M1() const {
   constexpr std::array<int8_t, 16> doubled = {0, 1,  2,  3,  4,  6,  8,  12,
                                               0, -1, -2, -3, -4, -6, -8, -12};
@@ -146,7 +152,7 @@ Vals PackedMatrix::loadShrinks(Val weights, Val expert, Val rowTile) const {
   for (int i = 0; tile.scalesRows() && i < tile.atom.rowsPerLane(); ++i) {
     Val position = resultPosition(rowTile, tile.atom.ownRow(i));
     shrinks.push_back(
-        shrinkFor(load(f32(), weights + rootOffset(expert, position))));
+        shrinkFor(load(f32(), weights + rowFactorOffset(expert, position))));
   }
   return shrinks;
 }

@@ -25,6 +25,13 @@ Vals Matmul::loadColumnExtras(Launch &launch, Val expert, Val column) const {
       index = wide(expert) * columns + index;
     values[i] = loadAt(f32(), launch.read(extra), index);
   }
+  for (auto [matrix, weight] : llvm::zip(matrices, weights))
+    values.push_back(
+        matrix.tile.normalizesScales()
+            ? load(f32(),
+                   launch.read(weight) +
+                       matrix.rowFactorOffset(expert, min(column, columns - 1)))
+            : Val());
   return values;
 }
 
@@ -52,16 +59,17 @@ Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
   Vals roots;
   for (auto [matrix, weight] : llvm::zip(matrices, weights))
     if (matrix.tile.scalesRows())
-      roots.push_back(load(f32(), launch.read(weight) +
-                                      matrix.rootOffset(expert, position)));
+      roots.push_back(load(f32(), launch.read(weight) + matrix.rowFactorOffset(
+                                                            expert, position)));
   return roots;
 }
 
 Val Matmul::finish(ArrayRef<Val> sums, ArrayRef<Val> columnExtras,
                    ArrayRef<Val> pairExtras) const {
   Vals arguments;
-  for (auto [matrix, sum] : llvm::zip(matrices, sums))
-    arguments.push_back(TileFragments::rescale(matrix.tile, sum));
+  for (auto [matrix, sum, rowFactor] :
+       llvm::zip(matrices, sums, columnExtras.drop_front(extras.size())))
+    arguments.push_back(TileFragments::rescale(matrix.tile, sum, rowFactor));
   for (auto [byColumn, byPair] : llvm::zip(columnExtras, pairExtras))
     arguments.push_back(byColumn ? byColumn : byPair);
   return emitEpilogue(op.getEpilogue(), arguments);

@@ -9,6 +9,10 @@
 
 namespace moe::gen {
 
+/// A scale cannot make up all of a bf16 code's 2^-133, so decoded weights keep
+/// this much of it. Scales up to 2^43 and products down to 2^-78 stay in range.
+constexpr int weightExponent = -48;
+
 /// One lane's part of a tile. Its values are emitted at their first use, so
 /// keep it within one block of code.
 class TileFragments {
@@ -28,8 +32,9 @@ public:
   /// `largestMagnitude`.
   Val bound(int strand) const;
 
-  /// Undoes the constant that decoding to bf16 leaves in a sum of products.
-  static Val rescale(const TileLayout &layout, Val sum);
+  /// Undoes the power of two that decoding to bf16 leaves in a sum of products.
+  /// `rowFactor` is null unless the layout `normalizesScales`.
+  static Val rescale(const TileLayout &layout, Val sum, Val rowFactor);
 
 private:
   /// A weight is `(code - zero) * scale + offset`.

@@ -66,6 +66,9 @@ public:
   int columnsPerStrand() const { return depth / quarters; }
   /// Whether rows are scaled as they are decoded; see `RowScale.h`.
   bool scalesRows() const { return atom.element.isF16(); }
+  /// Whether packing moves a power of two out of each row's scales, since these
+  /// have more range than decoding to bf16 leaves them.
+  bool normalizesScales() const;
   /// Whether codes are 4-bit floats for a bf16 atom. Their bits are then placed
   /// so that shifts and masks make them bf16, with no look-up.
   bool holdsE2M1() const;
@@ -92,9 +95,10 @@ private:
   void addFactors(bool isShared);
 };
 
-/// The experts' matrices, stored as [expert][panel][depth step][tile]. If rows
-/// are scaled, each expert's tiles are followed by one f32 per output row: the
-/// square root of its scale.
+/// The experts' matrices, stored as [expert][panel][depth step][tile]. Each
+/// expert's tiles may be followed by one f32 per row. If rows are scaled, that
+/// is the square root of the scale, by output position. If scales are
+/// normalised, it is the factor of the row's sums, by row of the matrix.
 ///
 /// Rows are permuted too, so that the results that a lane holds for one token
 /// are neighbours in the output and leave in one store.
@@ -114,15 +118,16 @@ struct PackedMatrix {
     return panels() * depthSteps() * panelStepBytes();
   }
   int64_t expertBytes() const {
-    return tilesBytes() + (tile.scalesRows() ? 4 * paddedWidth(rows) : 0);
+    bool hasRowFactors = tile.scalesRows() || tile.normalizesScales();
+    return tilesBytes() + (hasRowFactors ? 4 * paddedWidth(rows) : 0);
   }
 
   /// The byte offset of a tile's first depth step; `rowTile` counts all panels.
   Val tileOffset(Val expert, Val rowTile) const;
   /// The position in the output of the result of a tile's row.
   Val resultPosition(Val rowTile, Val row) const;
-  Val rootOffset(Val expert, Val position) const {
-    return wide(expert) * expertBytes() + tilesBytes() + position * 4;
+  Val rowFactorOffset(Val expert, Val index) const {
+    return wide(expert) * expertBytes() + tilesBytes() + index * 4;
   }
   /// The reciprocal scales of the lane's rows of a tile; none if unscaled.
   Vals loadShrinks(Val weights, Val expert, Val rowTile) const;

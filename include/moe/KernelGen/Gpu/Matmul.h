@@ -39,7 +39,8 @@ struct Matmul {
     return op.isDense() || getShape(op.getInput())[1] == 1;
   }
 
-  /// The extras that an expert and a column determine; the others are null.
+  /// The extras that an expert and a column determine, with null for the
+  /// others, and then each matrix's row factor or null.
   Vals loadColumnExtras(Launch &launch, Val expert, Val column) const;
   bool hasPairExtras() const;
   /// The extras that a (token, slot) pair determines; the others are null.
