@@ -3,9 +3,6 @@
 // RUN: moe-opt %s --split-input-file --verify-diagnostics --kern-to-nvvm=target=sm_75
 // RUN: moe-opt %s --split-input-file --verify-diagnostics --kern-to-rocdl=target=gfx1030
 
-// RUN: not moe-opt %s --kern-to-rocdl=target=sm_80 2>&1 | FileCheck %s
-// CHECK: error: this pass has no target 'sm_80'; choose one of: gfx906, gfx90a,
-
 func.func @bf16(%r: i32, %s: f32) {
   // expected-error-re @below {{'kern.mma' op does not exist in this form on {{sm_75|gfx1030}}}}
   %0:4 = kern.mma [%r, %r, %r, %r] x [%r, %r] + [%s, %s, %s, %s] : f32, f32, f32, f32

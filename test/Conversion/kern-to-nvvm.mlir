@@ -1,10 +1,10 @@
-// RUN: moe-opt %s --kern-to-nvvm | FileCheck %s
+// RUN: moe-opt %s --kern-to-nvvm=target=sm_90a | FileCheck %s
 
 // CHECK: llvm.mlir.global external @shared_memory() {addr_space = 3 : i32, alignment = 1024 : i64}
 
 // CHECK-LABEL: llvm.func @warp
 // CHECK-SAME: nvvm.kernel, nvvm.maxntid = array<i32: 64, 1, 1>, nvvm.minctasm = 3
-func.func @warp(%out: !llvm.ptr, %tokens: i32)
+func.func @warp(%out: !kern.ptr, %tokens: i32)
     attributes {kern.threads = 64 : i32, kern.resident_blocks = 3 : i32} {
   // CHECK: nvvm.griddepcontrol wait
   // CHECK-NEXT: nvvm.griddepcontrol launch_dependents
@@ -21,7 +21,7 @@ func.func @warp(%out: !llvm.ptr, %tokens: i32)
   %bytes = kern.permute_bytes %peers, %most by %tokens
   // CHECK: llvm.mlir.addressof @shared_memory
   %shared = kern.shared_memory
-  llvm.store %bytes, %shared : i32, !llvm.ptr<3>
+  kern.store %bytes to %shared align 4 : i32, !kern.ptr<shared>
   // CHECK: nvvm.barrier0
   kern.barrier
   return
@@ -49,7 +49,7 @@ func.func @half_depth(%r: i32, %s: f32) {
 }
 
 // CHECK-LABEL: llvm.func @copies
-func.func @copies(%source: !llvm.ptr, %destination: !llvm.ptr<3>) {
+func.func @copies(%source: !kern.ptr, %destination: !kern.ptr<shared>) {
   // CHECK: nvvm.cp.async.shared.global %arg1, %{{.*}}, 16, cache = cg
   kern.copy_async %source to %destination
   // CHECK-NEXT: nvvm.cp.async.commit.group

@@ -11,20 +11,20 @@
 
 // CHECK-LABEL: llvm.func @kernel(%arg0: !llvm.ptr<1>, %arg1: i32)
 // CHECK-SAME: rocdl.kernel, rocdl.max_flat_work_group_size = 64
-func.func @kernel(%out: !llvm.ptr, %tokens: i32) attributes {kern.threads = 64 : i32} {
+func.func @kernel(%out: !kern.ptr, %tokens: i32) attributes {kern.threads = 64 : i32} {
   // CHECK-NEXT: %[[OUT:.*]] = llvm.addrspacecast %arg0
   kern.await_predecessor
   // CHECK-NEXT: %[[HIDDEN:.*]] = llvm.call_intrinsic "llvm.amdgcn.implicitarg.ptr"
   // CHECK-NEXT: %[[BLOCKS:.*]] = llvm.load %[[HIDDEN]] : !llvm.ptr<4> -> i32
   %blocks = kern.block_count
   // CHECK: llvm.alloca {{.*}} -> !llvm.ptr<5>
-  %stack = llvm.alloca %tokens x i32 : (i32) -> !llvm.ptr
-  %table = kern.table dense<[1, 3, 9]> : tensor<3xi16> -> !llvm.ptr
+  %stack = kern.stack 4 of i32 align 0
+  %table = kern.table dense<[1, 3, 9]> : tensor<3xi16>
   // CHECK: llvm.atomicrmw add %{{.*}} syncscope("workgroup")
   %shared = kern.shared_memory
-  %0 = llvm.atomicrmw add %shared, %tokens syncscope("block") monotonic : !llvm.ptr<3>, i32
-  // CHECK: llvm.atomicrmw add %[[OUT]], %{{.*}} syncscope("agent")
-  %1 = llvm.atomicrmw add %out, %tokens syncscope("device") monotonic : !llvm.ptr, i32
+  kern.atomic_add %tokens to %shared
+  // CHECK: llvm.atomicrmw uinc_wrap %[[OUT]], %{{.*}} syncscope("agent")
+  %ticket = kern.atomic_count %out until %tokens
   // CHECK: llvm.fence syncscope("workgroup") release {llvm.mmra
   // CHECK-NEXT: rocdl.s.barrier
   // CHECK-NEXT: llvm.fence syncscope("workgroup") acquire {llvm.mmra

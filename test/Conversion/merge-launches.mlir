@@ -1,23 +1,23 @@
-// RUN: moe-opt %s --merge-launches | FileCheck %s
+// RUN: moe-opt %s --moe-set-target=target=sm_80 --merge-launches | FileCheck %s
 
 // CHECK: module @kernels
 module @kernels {
   // A kernel that a longer variant still launches stays.
   // CHECK: func.func @moe_narrow(
-  func.func @moe_narrow(%in: !llvm.ptr, %out: !llvm.ptr, %tokens: i32)
+  func.func @moe_narrow(%in: !kern.ptr, %out: !kern.ptr, %tokens: i32)
       attributes {kern.threads = 32 : i32, kern.shared_bytes = 64 : i32} {
     kern.await_predecessor
     return
   }
   // CHECK-NOT: func.func @moe_wide(
-  func.func @moe_wide(%in: !llvm.ptr, %out: !llvm.ptr, %tokens: i32)
+  func.func @moe_wide(%in: !kern.ptr, %out: !kern.ptr, %tokens: i32)
       attributes {kern.threads = 128 : i32} {
     kern.await_predecessor
     %block = kern.block_id
-    llvm.store %block, %out : i32, !llvm.ptr
+    kern.store %block to %out align 4 : i32, !kern.ptr
     return
   }
-  // CHECK: func.func @moe_narrow_and_wide(%{{.*}}, %{{.*}}, %{{.*}}, %[[OUT:.*]]: !llvm.ptr, %{{.*}}: i32)
+  // CHECK: func.func @moe_narrow_and_wide(%{{.*}}, %{{.*}}, %{{.*}}, %[[OUT:.*]]: !kern.ptr, %{{.*}}: i32)
   // CHECK-SAME: kern.shared_bytes = 64 : i32, kern.threads = 128 : i32
   // CHECK: scf.if
   // CHECK: kern.await_predecessor
@@ -26,7 +26,7 @@ module @kernels {
   // CHECK-NEXT: %[[FIRST:.*]] = arith.constant 3
   // CHECK-NEXT: %[[OWN:.*]] = arith.subi %[[BLOCK]], %[[FIRST]]
   // CHECK: kern.await_predecessor
-  // CHECK: llvm.store %[[OWN]], %[[OUT]]
+  // CHECK: kern.store %[[OWN]] to %[[OUT]]
 }
 
 plan.program @layer {

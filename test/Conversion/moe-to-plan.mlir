@@ -1,14 +1,14 @@
-// RUN: moe-opt %s --moe-to-plan=max-tokens=64 --split-input-file | FileCheck %s
+// RUN: moe-opt %s --moe-to-plan=max-tokens=64 --split-input-file | FileCheck %s --implicit-check-not=llvm.
 
 // Layers that differ only in names share a program, and equal kernels merge.
-// CHECK-LABEL: module @kernels
-// CHECK:     func.func @moe_mul(
-// CHECK-NOT: func.func @moe_mul_1
 // CHECK:     plan.program @program0
 // CHECK:     plan.layer 4 runs @program0 with ["a", "b"]
 // CHECK-NEXT: plan.layer 5 runs @program0 with ["c", "d"]
 // CHECK-NEXT: plan.program @program1
 // CHECK:     plan.layer 6 runs @program1 with ["e"]
+// CHECK:     module @kernels
+// CHECK:     func.func @moe_mul(
+// CHECK-NOT: func.func @moe_mul_1
 !rows = tensor<?x8xf32>
 !row = tensor<8xf32>
 func.func @first(%x: !rows) -> !rows attributes {moe.layer = 4} {

@@ -119,8 +119,8 @@ func.func @interleaved_gate_and_up(%x: !x, %ids: !ids) -> !half {
 func.func @column_is_broadcast(%x: !x, %ids: !ids) -> !factor {
   %w = moe.weight "up" : !w
   %0 = moe.mul_mat_id %w, %x, %ids : (!w, !x, !ids) -> !slots
-  %column = moe.view %0 offset 12 strides [48, 24, 4] : !slots -> !factor
   // expected-remark @below {{a value between the matmul and this op has a user outside the epilogue}}
+  %column = moe.view %0 offset 12 strides [48, 24, 4] : !slots -> !factor
   %scaled = moe.mul %0, %column : (!slots, !factor) -> !slots
   %other = moe.view %scaled offset 8 strides [48, 24, 4] : !slots -> !factor
   %1 = moe.add %other, %column : !factor

@@ -1,7 +1,8 @@
 // RUN: moe-opt %s --moe-fuse --verify-diagnostics | FileCheck %s
-// RUN: moe-opt %s --moe-fuse=remarks=false 2>&1 | FileCheck %s --implicit-check-not=remark
-// RUN: moe-opt %s --moe-fuse=combine=false -o %t 2>&1 | FileCheck %s --check-prefix=OFF
-// RUN: moe-opt %s --moe-fuse-shared | FileCheck %s --check-prefix=MARK
+// RUN: grep -v 'expected-' %s > %t.mlir
+// RUN: moe-opt %t.mlir --moe-fuse=remarks=false 2>&1 | FileCheck %s --implicit-check-not=remark:
+// RUN: moe-opt %t.mlir --moe-fuse=combine=false -o %t 2>&1 | FileCheck %s --check-prefix=OFF
+// RUN: moe-opt %t.mlir --moe-fuse-shared | FileCheck %s --check-prefix=MARK
 
 // CHECK-NOT: moe.unfused
 

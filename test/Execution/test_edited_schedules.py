@@ -1,0 +1,75 @@
+"""Schedules that are legal, but that the cost model never chooses."""
+
+import re
+
+from moec_testing import settings
+from moec_testing.execution import ExecutionTest
+from moec_testing.models import MoeModel
+from moec_testing.testcase import each
+
+MODEL = MoeModel(hidden=1280, width=384, experts=5, used=3, weights="q4_0")
+TOKENS = 37
+
+MATVEC = "#moe.matvec<slices = 1, batch = 1>"
+REROUTING = "#moe.matvec<slices = 3, batch = 1, reroutes = true>"
+SUMMING = "#moe.matvec<slices = 2, batch = 2, reroutes = true, sums_slots = true>"
+LOW = "#moe.multistage_gemm<tile_height = 16, stages = 2>"
+TALL = "#moe.multistage_gemm<tile_height = 32, stages = 2>"
+THIRDS = "#moe.warpgroup_gemm<tile_height = 16, split_k = 3, split_jobs = 5>"
+CLUSTERS = "#moe.warpgroup_gemm<tile_height = 16, cluster_blocks = 2>"
+ROUTER = "#moe.fma_product<tokens = 2, rows = 4, warps = 3>"
+
+
+class EditedSchedules(ExecutionTest):
+    def check(self, kernels, layout=None):
+        """`kernels` are the router's, the first matmul's and the second's."""
+        model = MODEL.write(self.new_path(".gguf"))
+        flags = [f"--target={settings.target()}", f"--max-tokens={TOKENS}"]
+        text = self.tool("moe-compile", model, *flags, "--emit=scheduled")
+        text = re.sub(r", moe.variant_ends = array<[^>]*>", "", text)
+        pending = list(kernels)
+        text = re.sub(
+            r"#moe.schedule<[^}]*",
+            lambda _: f"#moe.schedule<up_to {TOKENS}: {pending.pop(0)}>",
+            text,
+        )
+        self.assertFalse(pending)
+        if layout:
+            text = re.sub(*layout, text)
+        compiled = self.compile(text, TOKENS, weights=model)
+        compiled.check({"x": self.normal(TOKENS, MODEL.hidden)}, [1, 2])
+
+    @each(
+        {
+            "matvecs that reroute": (REROUTING, SUMMING),
+            "matvec then gemm": (REROUTING, LOW),
+            "gemm then matvec": (TALL, MATVEC),
+            "gemm then sum": (LOW, SUMMING),
+            "two heights": (LOW, TALL),
+        }
+    )
+    def test_any_gpu(self, kernels):
+        if settings.target().startswith("cpu"):
+            self.skipTest("the CPU has other kernels")
+        if TALL in kernels and settings.target() in ("gfx906", "gfx1030"):
+            self.skipTest("this target's registers hold no taller tile")
+        self.check([ROUTER, *kernels], (", results = permuted", ""))
+
+    @each(
+        {
+            "three parts": (THIRDS, THIRDS),
+            "clusters then parts": (CLUSTERS, THIRDS),
+            "matvec then parts": (MATVEC, THIRDS),
+            "multistage then parts": (TALL, THIRDS),
+        }
+    )
+    def test_hopper(self, kernels):
+        if settings.target() != "sm_90a":
+            self.skipTest("only sm_90a has these kernels")
+        self.check([ROUTER, *kernels])
+
+    @each({"packed": None, "in place": (r"#moe.strips<[^>]*>", "#moe.file_layout")})
+    def test_cpu(self, layout):
+        if not settings.target().startswith("cpu"):
+            self.skipTest("a GPU has other kernels")
+        self.check([f"#moe.cpu_product<blocks = {n}>" for n in (7, 1, 1000)], layout)
