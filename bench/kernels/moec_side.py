@@ -64,8 +64,8 @@ class Moec:
         for output in outputs:
             output.view(np.uint8).fill(255)  # NaN, where nothing is written.
         # With no library for arrays on the GPU, this works below the public API.
-        context = self._layers[0]._context
-        workspace = context.shared_workspace()
+        context = self._layers[0]._runner.context
+        workspace = context.shared_workspace(max(len(c[0]) for c in inputs_of_calls))
         stream = self._gpu.stream if self._gpu else 0
         buffers = [
             [list(map(context.upload, arrays)) for arrays in (inputs, outputs)]
@@ -79,7 +79,7 @@ class Moec:
 
         def enqueue() -> None:
             for layer, run in zip(cycle(self._layers), runs):
-                layer._launch(*run, stream, workspace)
+                layer._runner.launch(*run, stream, workspace)
 
         with ExitStack() as cleanup:
             if self._gpu:

@@ -117,8 +117,16 @@ QUANTIZATIONS = {
     "no method": (Fp8(), {"quant_method": GONE}, "no quant_method"),
     "other blocks": (Fp8(), {"weight_block_size": [32, 32]}, "scale_inv' of shape"),
     "empty blocks": (Fp8(), {"weight_block_size": [0, 32]}, r"size = \[0,32\]"),
-    "undeclared fp8": (Fp8(), {"quant_method": "mxfp4"}, "as FP8, but config.json"),
-    "undeclared int4": (Int4(), {"quant_method": "fp8"}, "as GPTQ or AWQ, but"),
+    "undeclared fp8": (
+        Fp8(),
+        dict.fromkeys(Fp8().config(), GONE) | {"quant_method": "mxfp4"},
+        "as FP8, but config.json",
+    ),
+    "undeclared int4": (
+        Int4(),
+        dict.fromkeys(Int4().config(), GONE) | {"quant_method": "fp8"},
+        "as GPTQ or AWQ, but",
+    ),
     "undeclared mxfp4": (Mxfp4(), {"quant_method": "fp8"}, "as MXFP4, but"),
 }
 

@@ -10,6 +10,9 @@ if(MOE_LLAMA_INCLUDE_DIR AND MOE_LLAMA_LIBRARY AND MOE_GGML_LIBRARY)
     LINK MoeImport ${MOE_LLAMA_LIBRARY} ${MOE_GGML_LIBRARY})
   target_include_directories(moe-capture SYSTEM PRIVATE ${MOE_LLAMA_INCLUDE_DIR})
   moe_install(moe-capture)
+  # CMake leaves out a library's folder if it lies inside the checkout.
+  get_filename_component(libraries ${MOE_LLAMA_LIBRARY} DIRECTORY)
+  set_property(TARGET moe-capture APPEND PROPERTY INSTALL_RPATH ${libraries})
 elseif(MOE_LLAMA_ROOT)
   message(FATAL_ERROR "MOE_LLAMA_ROOT is ${MOE_LLAMA_ROOT}, which lacks "
                       "llama.cpp's headers or libraries")

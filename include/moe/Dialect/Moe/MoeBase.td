@@ -25,10 +25,16 @@ def Moe_Dialect : Dialect {
     | Attribute | On | Meaning |
     |---|---|---|
     | `moe.architecture` | the module | The model's architecture |
+    | `moe.source` | the module | The settings and tensors of the imported blocks, by which an artifact refuses another model |
     | `moe.layer` | a function | The block's index in the model |
     | `moe.tokens` | a function with static ports | The one value of T inside it |
     | `moe.name` | a port or an op | Its name |
     | `moe.unfused` | an op | Why a fusion left it, until that is reported |
+    | `moe.target` | the module | A `#moe.target` |
+    | `moe.max_tokens` | the module | The longest batch |
+    | `moe.layouts` | a grouped matmul | For each weight a `#moe.tiles`, `#moe.strips` or `#moe.file_layout` |
+    | `moe.schedule` | a product or a router | A `#moe.schedule` |
+    | `moe.variant_ends` | a function | Token counts that end a variant of the plan, besides those of its schedules |
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;

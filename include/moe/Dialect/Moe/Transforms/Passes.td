@@ -15,7 +15,7 @@ def LiftTokensPass : Moe_Pass<"moe-lift-tokens"> {
     the ports and to the other ops, which keep their shapes. No bit changes.
 
     ```sh
-    moe-opt graph.mlir --moe-lift-tokens
+    moe-opt layer.mlir --moe-lift-tokens
     ```
   }];
 }
