@@ -47,8 +47,9 @@ def _why_not(command):
     for program, reason in SKIPPED.items():
         if _runs(program, command):
             return reason
-    if _runs("moe-capture", command) and not settings.tool("moe-capture").exists():
-        return "moe-capture is not built"
+    for tool in ("moe-capture", "moe-example-ggml"):
+        if _runs(tool, command) and not settings.tool(tool).exists():
+            return f"{tool} is not built"
     llama = _runs(r"llama-[\w-]+", command)
     if llama and not shutil.which(llama[3], path=LLAMA_PROGRAMS):
         return "this llama.cpp has no programs"

@@ -21,7 +21,7 @@ def Moe_TargetAttr : Moe_Attr<"Target", "target"> {
     reads it there, and a lowering for another target refuses the module.
 
     ```mlir
-    module attributes {moe.target = #moe.target<sm_90a>} { ... }
+    module attributes {moe.target = #moe.target<sm_90a>} {}
     ```
   }];
   let parameters = (ins StringRefParameter<>:$name);

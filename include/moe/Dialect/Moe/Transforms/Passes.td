@@ -165,7 +165,7 @@ def SliceExpertsPass : Moe_Pass<"moe-slice-experts"> {
     whole. It is an error if they would not.
 
     ```sh
-    moe-opt layer.mlir --moe-fuse --moe-slice-experts="begin=0 end=32"
+    moe-opt layer.mlir --moe-fuse --moe-slice-experts="begin=0 end=2"
     ```
   }];
   let options = [
