@@ -76,7 +76,7 @@ class Errors(ExecutionTest):
         for message, weights in {
             "_exps.weight is q4_0.*q8_0": self.write(replace(MODEL, weights="q4_0")),
             r"_exps.weight is q8_0 \[8, 64, 64\]": self.write(replace(MODEL, width=64)),
-            "blk.0.* is missing": self.write(replace(MODEL, layers=2, dense_layers=1)),
+            "no tensor 'blk.0": self.write(replace(MODEL, layers=2, dense_layers=1)),
             "olmoe, not qwen3moe": self.write(replace(MODEL, architecture="olmoe")),
             "truncated": self.truncate(compiled.weights),
         }.items():

@@ -1,5 +1,6 @@
 """Keys and tensors are read as llama.cpp reads them, or refused by name."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -201,6 +202,7 @@ class Metadata(ToolTest):
             "--moe-fuse",
             "--split-input-file",
         )
-        for op in ("moe.route ", "moe.sort ", "moe.combine "):
-            self.assertEqual(fused.count(op), len(names), op)
+        sum_of_slots = r"moe.combine .* : \(tensor<\?x\d+x\d+x"
+        for op in ("moe.route ", "moe.sort ", sum_of_slots):
+            self.assertEqual(len(re.findall(op, fused)), len(names), op)
         self.assertNotRegex(fused, r"moe\.(mul_mat_id|add_id|argsort|get_rows)")

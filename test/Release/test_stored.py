@@ -104,7 +104,7 @@ class Graphs(StoredTest):
 
     def test_a_captured_graph_fuses(self):
         fused = self.tool("moe-opt", INPUTS / "captured.mlir", "--moe-fuse")
-        self.assertEqual(fused.count("moe.combine"), 2)
+        self.assertEqual(fused.count(" times("), 2)
         self.assertNotIn("moe.mul_mat_id", fused)
 
 

@@ -46,6 +46,15 @@ static void dropRepeats(Operation *op) {
   }
 }
 
+/// A token's slots may share one row of a matmul's input.
+static void dropRepeatedRows(GroupedMatmulOp matmul) {
+  auto repeat = matmul.getInput().getDefiningOp<RepeatOp>();
+  if (repeat && !matmul.isDense() &&
+      llvm::equal(getShape(repeat.getSource()),
+                  ArrayRef<int64_t>{kTokens, 1, matmul.getDepth()}))
+    matmul.getInputMutable().set(repeat.getSource());
+}
+
 /// A product reads a matrix of 16-bit floats as it is.
 static void dropWidening(OpOperand &matrix) {
   auto widened = matrix.get().getDefiningOp<CastOp>();
@@ -68,6 +77,8 @@ struct Simplify : impl::SimplifyPassBase<Simplify> {
         dropRepeats(&op);
       else if (isa<MulMatOp, MulMatIdOp>(op))
         dropWidening(op.getOpOperand(0));
+      else if (auto matmul = dyn_cast<GroupedMatmulOp>(op))
+        dropRepeatedRows(matmul);
       sinker.visit(&op);
     }
     eraseDeadOps(getOperation());
