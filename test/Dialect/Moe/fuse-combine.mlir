@@ -71,9 +71,9 @@ func.func @partial_sum_is_an_output(%p: !slots) -> (!row, !row) {
 // CHECK-LABEL: @missing_slot
 // CHECK-NOT: moe.combine
 func.func @missing_slot(%p: !slots) -> !row {
+  // expected-remark @below {{slot 2 of 3 is missing from the sum}}
   %s0 = moe.view %p offset 0 strides [60, 4] : !slots -> !row
   %s1 = moe.view %p offset 20 strides [60, 4] : !slots -> !row
-  // expected-remark @below {{slot 2 of 3 is missing from the sum}}
   %0 = moe.add %s0, %s1 : !row
   return %0 : !row
 }
@@ -81,10 +81,10 @@ func.func @missing_slot(%p: !slots) -> !row {
 // CHECK-LABEL: @repeated_slot
 // CHECK-NOT: moe.combine
 func.func @repeated_slot(%p: !slots) -> !row {
+  // expected-remark @below {{slot 1 of 3 is added twice}}
   %s0 = moe.view %p offset 0 strides [60, 4] : !slots -> !row
   %s1 = moe.view %p offset 20 strides [60, 4] : !slots -> !row
   %0 = moe.add %s0, %s1 : !row
-  // expected-remark @below {{slot 1 of 3 is added twice}}
   %1 = moe.add %0, %s1 : !row
   return %1 : !row
 }
@@ -107,12 +107,12 @@ func.func @wrong_stride(%p: !slots) -> !row {
 // ANY-NEXT: %1 = moe.add %0, %arg1
 // ANY-NEXT: return %1
 func.func @other_order_of_additions(%p: !slots, %residual: !row) -> !row {
+  // expected-remark @below {{reassociate=true allows the change in rounding}}
   %s0 = moe.view %p offset 0 strides [60, 4] : !slots -> !row
   %s1 = moe.view %p offset 20 strides [60, 4] : !slots -> !row
   %s2 = moe.view %p offset 40 strides [60, 4] : !slots -> !row
   %0 = moe.add %residual, %s0 : !row
   %1 = moe.add %s1, %s2 : !row
-  // expected-remark @below {{reassociate=true allows the change in rounding}}
   %2 = moe.add %0, %1 : !row
   return %2 : !row
 }

@@ -5,7 +5,6 @@ import functools
 import itertools
 import os
 import shlex
-from contextvars import ContextVar
 from pathlib import Path
 
 _CHECKOUT = Path(__file__).resolve().parents[3]
@@ -13,16 +12,13 @@ _CHECKOUT = Path(__file__).resolve().parents[3]
 ANY_GPU = "gpu"
 """The target that stands for this machine's card, until that is known."""
 
-target_of_thread: ContextVar[str] = ContextVar("target")
-"""Lets tests for several targets run at once."""
-
 
 def tool(name: str) -> Path:
     return Path(os.environ.get("MOE_TOOLS", _CHECKOUT / "build/bin")).resolve() / name
 
 
 def target() -> str:
-    return target_of_thread.get(os.environ.get("MOE_TARGET", "cpu"))
+    return os.environ.get("MOE_TARGET", "cpu")
 
 
 def run_wrapper() -> list[str]:

@@ -13,15 +13,9 @@ namespace moe {
 /// Each addend is an operand of the kernel, so their number has a bound.
 constexpr size_t kMaxAddends = 8;
 
-/// Null too for the end of a sum of slots that did not fuse, which must stay to
-/// report why.
-static AddOp asFreeAddition(Operation *op) {
-  return op->hasAttr(kUnfusedAttr) ? AddOp() : dyn_cast<AddOp>(op);
-}
-
 /// The other operand of `use`, if that is an addition of a row for each token.
 static Value matchAddend(OpOperand &use) {
-  AddOp add = asFreeAddition(use.getOwner());
+  auto add = dyn_cast<AddOp>(use.getOwner());
   if (!add || add.getType() != use.get().getType())
     return {};
   Value addend = add->getOperand(1 - use.getOperandNumber());
@@ -56,7 +50,7 @@ static void absorbAddends(CombineOp combine) {
 static void absorbAddends(GroupedMatmulOp matmul) {
   if (!matmul.isDense() || !matmul->hasOneUse())
     return;
-  AddOp add = asFreeAddition(*matmul->user_begin());
+  auto add = dyn_cast<AddOp>(*matmul->user_begin());
   if (!add || add.getLhs().getType() != add.getRhs().getType())
     return;
   OpBuilder builder(add);

@@ -25,11 +25,12 @@ public:
 
   /// Fuses `add` if it completes a sum in order. Call it on each add in turn.
   void extendSum(AddOp add);
-  /// Looks at a tree of adds that `extendSum` left.
+  /// Looks at a tree of adds that `extendSum` left. Reasons go on a view, since
+  /// a later pass may take the adds.
   void visitTree(AddOp root);
 
 private:
-  bool coversEachSlotOnce(AddOp root, ArrayRef<Value> views);
+  bool coversEachSlotOnce(ArrayRef<Value> views);
   void explainStrides(ViewOp view);
 
   bool reassociate;
@@ -93,12 +94,13 @@ void SumFuser::explainStrides(ViewOp view) {
                     llvm::iterator_range(view.getStrides()), view.getOffset()));
 }
 
-bool SumFuser::coversEachSlotOnce(AddOp root, ArrayRef<Value> views) {
+bool SumFuser::coversEachSlotOnce(ArrayRef<Value> views) {
   SlotView any = matchSlot(views.front());
   auto miss = [&](int64_t slot, StringRef fault) {
     if (explained.insert(any.source).second)
-      markUnfused(root, llvm::formatv("slot {0} of {1} is {2}", slot, any.slots,
-                                      fault));
+      markUnfused(
+          views.front().getDefiningOp(),
+          llvm::formatv("slot {0} of {1} is {2}", slot, any.slots, fault));
     return false;
   };
   DenseSet<int64_t> seen;
@@ -132,14 +134,15 @@ void SumFuser::visitTree(AddOp root) {
   OpBuilder builder(root);
   SmallVector<Value> combines;
   for (auto &[source, views] : slotsBySource) {
-    if (!coversEachSlotOnce(root, views))
+    if (!coversEachSlotOnce(views))
       terms.append(views);
     else if (reassociate)
       combines.push_back(createCombine(builder, root, matchSlot(views[0])));
     else
-      markUnfused(root, "the slots are not added from left to right, before "
-                        "all else; reassociate=true allows the change in "
-                        "rounding");
+      markUnfused(views.front().getDefiningOp(),
+                  "the slots are not added from left to right, before "
+                  "all else; reassociate=true allows the change in "
+                  "rounding");
   }
   if (combines.empty())
     return;
