@@ -1,22 +1,24 @@
 // An entry is NAME.ggml.json and the NAME.moe that is compiled from it. Each
 // appears whole or not at all, and NAME.lock lets one process do the work.
 //
-// NAME ends in a digest of the graph and of moec's sources. So do the names of
-// the graph's weights, which the compiler copies into the artifact. An artifact
-// thus tells what it was made for, even if it was compiled by hand elsewhere.
+// NAME ends in a digest of the graph and of the build's name. So do the names
+// of the graph's weights, which the compiler copies into the artifact beside
+// its own build's name. An artifact thus tells what it was made for and by,
+// even if it was compiled by hand elsewhere.
 
 #include "Cache.h"
 
 #include "Compiler.h"
 #include "Report.h"
-#include "SourceDigest.h"
-#include "Trust.h"
 #include "moe/Artifact/Artifact.h"
+#include "moe/Support/BuildName.h"
 #include "moe/Support/MappedFile.h"
 #include "moe/Support/OutputFiles.h"
+#include "moe/Support/TrustedFile.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace moe::ggml {
@@ -55,32 +57,31 @@ static Result<fs::path> findCache() {
     folder = fs::path(home) / ".cache/moec";
   else
     return makeError("there is no folder for the cache; set MOE_CACHE");
-  makePrivateFolder(folder);
-  Result<fs::path> trusted = resolveTrusted(folder);
-  if (!trusted)
-    return makeError("the cache is not usable: ", trusted.error().message,
+  // So that the compiler takes no path for an option.
+  std::error_code error;
+  folder = fs::absolute(folder, error);
+  fs::path part;
+  for (const fs::path &name : folder)
+    mkdir((part /= name).c_str(), S_IRWXU);
+  if (Status own = checkIsOwn(folder); !own)
+    return makeError("the cache is not usable: ", own.error().message,
                      "; set MOE_CACHE to a folder of your own");
-  return trusted;
+  return folder;
 }
 
 static Status checkOrigin(const schema::Artifact &artifact,
                           std::string_view digest) {
-  std::string producer = artifact.producer()->str() + ' ';
-  if (!producer.starts_with("moec " MOE_VERSION " "))
-    return makeError("was not made by moec " MOE_VERSION);
+  if (artifact.producer()->str() != getBuildName())
+    return makeError("was made by ", artifact.producer()->str(),
+                     ", and the plug-in is ", getBuildName());
   for (const schema::Executable *executable : *artifact.executables()) {
     for (const schema::Layer *layer : *executable->layers()) {
       bool hasDigest = layer->tensors()->size() != 0;
       for (const flatbuffers::String *name : *layer->tensors())
         hasDigest &= name->str().ends_with(digest);
       if (!hasDigest)
-        return makeError("was made for another graph or another build of moec");
+        return makeError("was made for another graph");
     }
-    for (const schema::Program *program : *executable->programs())
-      for (const auto *ports : {program->inputs(), program->outputs()})
-        for (const schema::Port *port : *ports)
-          if (elementBytes(port->type()) != sizeof(float))
-            return makeError("was compiled with other --activations");
   }
   if (artifact.max_tokens() < artifactTokens)
     return makeError("was compiled with a smaller --max-tokens");
@@ -90,9 +91,8 @@ static Status checkOrigin(const schema::Artifact &artifact,
 static Status openArtifact(const std::string &path, std::string_view digest,
                            const moe_context_options &options,
                            ArtifactHandle &artifact) {
-  Result<fs::path> trusted = resolveTrusted(path);
-  MOE_TRY(trusted);
-  Result<MappedFile> file = MappedFile::open(*trusted);
+  MOE_TRY(checkIsOwn(path));
+  Result<MappedFile> file = MappedFile::open(path);
   MOE_TRY(file);
   Result<Artifact> contents = Artifact::open(file->bytes());
   if (!contents)
@@ -149,7 +149,7 @@ Status openCachedArtifact(const Pattern &pattern,
   MOE_TRY(folder);
   std::ostringstream digits;
   digits << '-' << std::hex
-         << std::hash<std::string>()(pattern.toJson(MOE_SOURCE_DIGEST));
+         << std::hash<std::string>()(pattern.toJson(getBuildName()));
   std::string digest = digits.str();
   std::string stem = *folder / (target + digest);
 

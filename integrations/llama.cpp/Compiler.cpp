@@ -1,13 +1,13 @@
 #include "Compiler.h"
 
-#include "Trust.h"
+#include "moe/Support/TrustedFile.h"
 
 #include <algorithm>
 #include <cstring>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <filesystem>
 #include <spawn.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,14 +47,22 @@ static bool isProgram(const fs::path &path) {
   return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
 }
 
-static Result<fs::path> searchPath(const std::string &name) {
-  if (name.find('/') != std::string::npos && isProgram(name))
-    return fs::path(name);
+static Result<std::string> findProgram(const fs::path &name) {
+  std::vector<fs::path> candidates;
+  std::error_code error;
   std::istringstream folders(getSetting("PATH") ? getSetting("PATH") : "");
-  for (std::string folder; getline(folders, folder, ':');)
-    if (isProgram(fs::path(folder) / name))
-      return fs::path(folder) / name;
-  return makeError("there is no program '", name, "'");
+  if (name.has_parent_path())
+    candidates.push_back(fs::absolute(name, error));
+  else
+    for (std::string folder; getline(folders, folder, ':');)
+      candidates.push_back(folder / name);
+
+  Result<std::string> found =
+      makeError("there is no program '", name.string(), "'");
+  for (const fs::path &path : candidates)
+    if (!found && isProgram(path))
+      found = findTrustedFile(path.parent_path(), path.filename());
+  return found;
 }
 
 Result<std::string> findCompiler(const std::vector<std::string> &arguments) {
@@ -62,22 +70,17 @@ Result<std::string> findCompiler(const std::vector<std::string> &arguments) {
   dladdr(reinterpret_cast<void *>(&findCompiler), &self);
   std::error_code error;
   fs::path sibling =
-      fs::canonical(self.dli_fname, error).parent_path() / "../bin/moe-compile";
+      fs::canonical(self.dli_fname, error).parent_path().parent_path() /
+      "bin/moe-compile";
   const char *chosen = getSetting("MOE_COMPILER");
-  Result<fs::path> path = !chosen && isProgram(sibling)
-                              ? sibling
-                              : searchPath(chosen ? chosen : "moe-compile");
-
-  // Whoever owns the plug-in runs code in this process already.
-  struct stat plugin{};
-  stat(self.dli_fname, &plugin);
-  if (path)
-    path = resolveTrusted(*path, plugin.st_uid);
+  Result<std::string> path = findProgram(chosen               ? chosen
+                                         : isProgram(sibling) ? sibling
+                                                              : "moe-compile");
   if (!path)
     return makeError("cannot run the compiler: ", path.error().message,
                      "; set MOE_COMPILER, or run: ",
                      formatCommand("moe-compile", arguments));
-  return path->string();
+  return path;
 }
 
 static std::string readToEnd(int descriptor) {

@@ -5,6 +5,7 @@
 #include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Dialect/Plan/PlanOps.h"
 #include "moe/Import/Source.h"
+#include "moe/Support/BuildName.h"
 
 using namespace mlir;
 
@@ -27,7 +28,7 @@ static schema::CodeKind serialize(plan::CodeKind kind) {
 ArtifactWriter::ArtifactWriter(ModuleOp module)
     : location(module.getLoc()),
       artifact(std::make_unique<schema::ArtifactT>()) {
-  artifact->producer = "moec " MOE_VERSION;
+  artifact->producer = getBuildName();
   if (auto name = module->getAttrOfType<StringAttr>(kArchitectureAttr))
     artifact->architecture = name.str();
 }

@@ -59,6 +59,25 @@ TEST_F(TrustedFile, IsNotInAStrangersFolderInsideASharedOne) {
   EXPECT_ENDS(find("a/b"), "/a/b belongs to another user");
 }
 
+TEST_F(TrustedFile, IsOwnOnlyIfNoStrangerMayChangeAnyStep) {
+  auto check = [&] {
+    moe::Status own = moe::checkIsOwn(root + "/a/b/tool");
+    return own ? "own" : own.error().message;
+  };
+  constexpr uid_t stranger = 54321;
+  for (const char *name : {"a", "a/b", "a/b/tool"}) {
+    std::string step = root + "/" + name;
+    if (chown(step.c_str(), stranger, -1) != 0)
+      GTEST_SKIP() << "only root can give a folder away";
+    EXPECT_EQ(check(), step + " belongs to another user");
+    ASSERT_EQ(chown(step.c_str(), geteuid(), stranger), 0);
+    EXPECT_EQ(check(), "a group of users may write to " + step);
+    EXPECT_EQ(find("a/b"), "trusted");
+    setMode(name, 0755);
+    EXPECT_EQ(check(), "own");
+  }
+}
+
 TEST_F(TrustedFile, IsCheckedAtBothEndsOfALink) {
   fs::create_directory(root + "/bin");
   fs::create_symlink("../a/b/tool", root + "/bin/tool");

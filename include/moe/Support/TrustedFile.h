@@ -1,4 +1,4 @@
-// Which of the programs and libraries that a search finds may be run.
+// Keeps code that another user could have replaced out of this process.
 
 #ifndef MOE_SUPPORT_TRUSTEDFILE_H
 #define MOE_SUPPORT_TRUSTEDFILE_H
@@ -13,6 +13,10 @@ namespace moe {
 /// not matter: the search path names that user's installation.
 Result<std::string> findTrustedFile(const std::string &folder,
                                     const std::string &name);
+
+/// For a file or a folder that is no installation, such as a cache: only this
+/// user and root may be able to change it, or any step of the way to it.
+Status checkIsOwn(const std::string &path);
 
 } // namespace moe
 
