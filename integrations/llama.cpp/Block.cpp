@@ -120,6 +120,9 @@ static Status collect(const Graph &graph, Block &block) {
         continue;
       if (isAdapter(source))
         return makeError("a LoRA adapter changes the block");
+      // The scheduler names its copies DEVICE#NAME#NUMBER.
+      if (hasInName(source, "#blk."))
+        return makeError("a weight of the block is copied in for each batch");
       if (isView(node) && !api.is_contiguous(source))
         return makeError("the block takes a view of a strided input");
       if (block.isLeaf(source))
@@ -158,7 +161,8 @@ static int getLayer(const Tensor *weight) {
   return prefix ? std::strtol(prefix + 4, nullptr, 10) : 0;
 }
 
-static Block makeBlock(const Graph &graph, int earliest, int product) {
+static Block makeBlock(const Graph &graph, int earliest, int product,
+                       bool isObserved) {
   int lastProduct = findLastProduct(graph, product);
   Block bare{.layer = getLayer(graph.nodes[product]->sources[0]),
              .first = product,
@@ -167,9 +171,7 @@ static Block makeBlock(const Graph &graph, int earliest, int product) {
              .experts = graph.nodes[product]->sources[0],
              .isWarmUp = usesAllExperts(graph.nodes[product])};
   Status status = checkProducts(graph, product, lastProduct);
-  // The scheduler cuts a graph, which loses its id, where a callback wants a
-  // node. The callback may read that node's operands too.
-  if (status && graph.id == 0 && bare.last + 1 == graph.nodeCount)
+  if (status && isObserved && bare.last + 1 == graph.nodeCount)
     status = makeError("a value inside the block is wanted outside it");
   if (status) {
     Block routed = bare;
@@ -183,12 +185,12 @@ static Block makeBlock(const Graph &graph, int earliest, int product) {
   return bare;
 }
 
-std::vector<Block> findBlocks(const Graph &graph) {
+std::vector<Block> findBlocks(const Graph &graph, bool isObserved) {
   std::vector<Block> blocks;
   for (int i = 0, earliest = 0; i < graph.nodeCount; ++i) {
     if (!isProduct(graph.nodes[i]))
       continue;
-    i = blocks.emplace_back(makeBlock(graph, earliest, i)).last;
+    i = blocks.emplace_back(makeBlock(graph, earliest, i, isObserved)).last;
     earliest = i + 1;
   }
   return blocks;

@@ -31,8 +31,9 @@ struct Block {
   bool isLeaf(const Tensor *tensor) const;
 };
 
-/// One block for each choice of experts in `graph`, in order.
-std::vector<Block> findBlocks(const Graph &graph);
+/// One block for each choice of experts in `graph`, in order. If its end
+/// `isObserved`, a callback may read the last node's operands.
+std::vector<Block> findBlocks(const Graph &graph, bool isObserved);
 
 } // namespace moe::ggml
 

@@ -40,10 +40,17 @@ struct Loader {
 static State &state = *new State;
 static thread_local Loader loader;
 
+/// A GPU's type of pinned memory borrows functions from the CPU's usual type,
+/// and with them our hooks.
 static HookedType lookUp(BufferType *type) {
   std::lock_guard lock(state.mutex);
-  return state.types.at(type);
+  auto known = state.types.find(type);
+  return known != state.types.end()
+             ? known->second
+             : state.types.at(api.backend_dev_buffer_type(state.cpu));
 }
+
+static Buffer *allocate(BufferType *type, size_t bytes);
 
 void noteSupportQuery() { loader.mayRepack &= loader.isChoosingMemory; }
 
@@ -52,11 +59,13 @@ static bool isWorthFollowing(const Tensor *tensor) {
 }
 
 static size_t getAllocatedSize(BufferType *type, const Tensor *tensor) {
-  AllocatedSize stock = lookUp(type).getAllocatedSize;
-  size_t size = stock ? stock(type, tensor) : api.nbytes(tensor);
+  HookedType hooked = lookUp(type);
+  size_t size = hooked.getAllocatedSize ? hooked.getAllocatedSize(type, tensor)
+                                        : api.nbytes(tensor);
   loader.isChoosingMemory = false;
   // The tensors that --fit only measures have a buffer.
-  if (tensor->buffer || tensor->data || !isWorthFollowing(tensor))
+  if (type->allocate != allocate || tensor->buffer || tensor->data ||
+      !isWorthFollowing(tensor))
     return size;
   if (std::exchange(loader.type, type) != type)
     loader.bytes.clear();
@@ -161,8 +170,11 @@ static void hookType(BufferType *type, Device *device) {
 static Buffer *wrapMemory(Device *cpu, void *data, size_t bytes,
                           size_t largest) {
   Buffer *buffer = state.wrapMemory(cpu, data, bytes, largest);
-  if (buffer)
-    follow(buffer);
+  if (!buffer)
+    return nullptr;
+  // An adapter's loader also asks for the repacking types, and allocates here.
+  hookType(api.backend_buffer_get_type(buffer), cpu);
+  follow(buffer);
   return buffer;
 }
 

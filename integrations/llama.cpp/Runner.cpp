@@ -13,6 +13,9 @@ namespace moe::ggml {
 /// graphs without calling `optimize`, so nothing else would drop old plans.
 constexpr size_t maxPlans = 1024;
 
+/// The other nodes of each block, by its output.
+using HiddenNodes = std::map<const Tensor *, std::vector<Tensor *>>;
+
 Runner::Runner(Backend *backend, int gpu, void *stream)
     : stock(*backend),
       engine{backend, stock.compute, stream, stream ? nullptr : &team},
@@ -63,21 +66,38 @@ bool Runner::settle(const Block &block, const Graph &graph) {
   return false;
 }
 
+/// With GGML_CUDA_GRAPH_OPT, ggml-cuda interleaves the branches of one token's
+/// attention, and runs them at once. It does not check that none overwrites
+/// what another still reads, which depends on how all else is allocated. So no
+/// value gives up its memory before the end of the next block.
+static void keepApart(std::span<Tensor *const> nodes,
+                      const HiddenNodes &hiddenBefore, Lifetimes &lifetimes) {
+  Tensor *until = nodes.back();
+  for (size_t i = nodes.size() - 1; i-- > 0;) {
+    lifetimes.keepAlive(lifetimes.data, nodes[i], until);
+    if (hiddenBefore.contains(nodes[i]))
+      until = nodes[i];
+  }
+}
+
 void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
   plans.clear();
+  bool hasLifetimes = api.traits.hasLifetimes && lifetimes;
   // ggml's own pass would move a shared expert's nodes into the blocks, so it
   // sees only their outputs. It gets one graph, since each call makes ggml-cuda
   // forget the streams that it has chosen.
   std::vector<Tensor *> visible;
-  std::map<const Tensor *, std::vector<Tensor *>> hiddenBefore;
+  HiddenNodes hiddenBefore;
+  bool isOneToken = true;
   Tensor **next = graph.nodes;
-  for (const Block &block : findBlocks(graph)) {
+  for (const Block &block : findBlocks(graph, /*isObserved=*/false)) {
+    isOneToken &= block.tokens == 1;
     if (!settle(block, graph))
       continue;
     visible.insert(visible.end(), next, graph.nodes + block.first);
     next = graph.nodes + block.last;
     hiddenBefore[*next].assign(graph.nodes + block.first, next);
-    if (api.traits.hasLifetimes && lifetimes)
+    if (hasLifetimes)
       for (Tensor *input : block.inputs)
         lifetimes->keepAlive(lifetimes->data, input, block.output());
   }
@@ -88,7 +108,10 @@ void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
   Graph rest = graph;
   rest.nodes = visible.data();
   rest.nodeCount = visible.size();
+  std::vector<Tensor *> inOrder = visible;
   stock.optimize(engine.backend, &rest, lifetimes);
+  if (hasLifetimes && isOneToken && !hiddenBefore.empty() && visible != inOrder)
+    keepApart(visible, hiddenBefore, *lifetimes);
   next = graph.nodes;
   for (Tensor *node : visible) {
     if (auto hidden = hiddenBefore.find(node); hidden != hiddenBefore.end())
@@ -123,7 +146,9 @@ Status Runner::take(const Block &block,
 }
 
 Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
-  std::vector<Block> blocks = findBlocks(graph);
+  // The scheduler cuts a graph, which loses its id, where a callback wants a
+  // node.
+  std::vector<Block> blocks = findBlocks(graph, /*isObserved=*/graph.id == 0);
   // The last layer has no tokens in a batch that wants no logits.
   std::erase_if(blocks, [](const Block &block) { return block.tokens == 0; });
   // The workspace has its final address only after all of these.
@@ -134,16 +159,17 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
     if (Status room = program ? reserve(block, **program) : Status(); !room)
       program = room.error();
     inputCount += block.inputs.size();
-    if (auto found = taken.find(block.experts);
-        block.isWarmUp && found != taken.end())
-      interrupted.push_back(found->second);
   }
 
   auto plan = std::make_unique<Plan>(engine, graph, inputCount);
   for (size_t i = 0; i < blocks.size(); ++i) {
     Status status = programs[i] ? take(blocks[i], *programs[i], *plan)
                                 : programs[i].error();
-    report.add(blocks[i].layer, status ? "" : status.error().message);
+    if (auto found = taken.find(blocks[i].experts);
+        blocks[i].isWarmUp && found != taken.end())
+      interrupted.push_back(found->second);
+    else
+      report.add(blocks[i].layer, status ? "" : status.error().message);
   }
   if (blocks.size() > 1)
     report.flush();
