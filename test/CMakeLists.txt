@@ -57,3 +57,7 @@ endforeach()
 moe_add_python_tests(execution-gpu Execution --target=gpu)
 moe_add_python_tests(execution-executor Execution --executor)
 moe_add_python_tests(llama-gpu Llama --target=gpu)
+moe_add_python_tests(llama-second Llama)
+set_property(TEST llama-second PROPERTY ENVIRONMENT
+  MOE_LLAMA_DRIVER=moe-test-llama-second
+  MOE_GGML_LIBRARY=${MOE_LLAMA_SECOND_ggml-base})

@@ -1,10 +1,27 @@
+add_library(moe-test-impostor MODULE Impostor.cpp)
+add_library(moe-test-small-machine MODULE SmallMachine.cpp)
+
+function(moe_add_llama_driver name headers)
+  add_executable(${name} Driver.cpp Settings.cpp TensorAccess.cpp)
+  target_include_directories(${name} SYSTEM PRIVATE ${headers})
+  target_link_libraries(${name} PRIVATE ${ARGN} ${CMAKE_DL_LIBS})
+endfunction()
+
 # Without llama.cpp, the tests say so and skip.
 find_library(MOE_GGML_REGISTRY ggml HINTS ${MOE_LLAMA_ROOT} PATH_SUFFIXES lib lib64)
 if(TARGET moe-capture AND MOE_GGML_REGISTRY)
-  add_executable(moe-test-llama Driver.cpp TensorAccess.cpp)
-  target_include_directories(moe-test-llama SYSTEM PRIVATE ${MOE_LLAMA_INCLUDE_DIR})
-  target_link_libraries(moe-test-llama PRIVATE
-    ${MOE_LLAMA_LIBRARY} ${MOE_GGML_REGISTRY} ${MOE_GGML_LIBRARY} ${CMAKE_DL_LIBS})
-  add_library(moe-test-impostor MODULE Impostor.cpp)
-  add_library(moe-test-small-machine MODULE SmallMachine.cpp)
+  moe_add_llama_driver(moe-test-llama ${MOE_LLAMA_INCLUDE_DIR}
+    ${MOE_LLAMA_LIBRARY} ${MOE_GGML_REGISTRY} ${MOE_GGML_LIBRARY})
+endif()
+
+set(MOE_LLAMA_SECOND_ROOT "" CACHE PATH "Another llama.cpp to test the plug-in on")
+if(MOE_LLAMA_SECOND_ROOT)
+  set(libraries)
+  foreach(name llama ggml ggml-base)
+    find_library(MOE_LLAMA_SECOND_${name} ${name} REQUIRED NO_DEFAULT_PATH
+      PATHS ${MOE_LLAMA_SECOND_ROOT} PATH_SUFFIXES lib lib64)
+    list(APPEND libraries ${MOE_LLAMA_SECOND_${name}})
+  endforeach()
+  moe_add_llama_driver(moe-test-llama-second ${MOE_LLAMA_SECOND_ROOT}/include
+    ${libraries})
 endif()

@@ -3,6 +3,7 @@
 //
 // usage: moe-test-llama MODEL LOGITS [SETTING...] [STEP...]
 
+#include "Settings.h"
 #include "TensorAccess.h"
 
 #include <llama.h>
@@ -14,6 +15,7 @@
 #include <fstream>
 #include <functional>
 #include <iostream>
+#include <malloc.h>
 #include <map>
 #include <string>
 #include <thread>
@@ -68,6 +70,10 @@ struct Session {
     decode(2, true);
     if (set)
       set(context, false);
+    forget();
+  }
+
+  void forget() {
     llama_memory_clear(llama_get_memory(context), true);
     position = 0;
   }
@@ -113,8 +119,21 @@ void askAboutBareOp() {
   }
 }
 
+/// As a GPU's type of pinned memory does, with functions copied from the CPU's.
+void askThroughBorrowedFunctions() {
+  void *copy[8];
+  std::memcpy(static_cast<void *>(copy), ggml_backend_cpu_buffer_type(),
+              sizeof(copy));
+  ggml_tensor row = {
+      .type = GGML_TYPE_F32, .ne = {8, 1, 1, 1}, .nb = {4, 32, 32, 32}};
+  std::cout << ggml_backend_buft_get_alloc_size(
+                   reinterpret_cast<ggml_backend_buffer_type_t>(copy), &row)
+            << '\n';
+}
+
 /// Those that no file backs, and that the system thus cannot take back.
 void printAnonymousBytes() {
+  malloc_trim(0);
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word;)
     if (uint64_t kibibytes = 0; word == "RssAnon:" && status >> kibibytes)
@@ -146,18 +165,6 @@ void printWarnings(ggml_log_level level, const char *text, void *) {
       std::strstr(text, "CUDA graph") || std::strstr(text, " streams at "))
     std::cerr << text;
 }
-
-template <typename Parameters>
-void loadWithoutMapping(Parameters &parameters, bool locks) {
-  if constexpr (requires { parameters.use_mmap; }) {
-    parameters.use_mmap = false;
-    parameters.use_mlock = locks;
-  } else {
-    using Mode = decltype(parameters.load_mode);
-    parameters.load_mode =
-        locks ? Mode::LLAMA_LOAD_MODE_MLOCK : Mode::LLAMA_LOAD_MODE_NONE;
-  }
-}
 } // namespace
 
 int main(int argc, char **argv) {
@@ -166,22 +173,15 @@ int main(int argc, char **argv) {
   ggml_backend_load_all();
   llama_backend_init();
 
-  llama_model_params loading = llama_model_default_params();
-  loading.n_gpu_layers = 0;
-  llama_context_params running = llama_context_default_params();
-  running.n_ctx = running.n_batch = 256;
-  running.n_ubatch = 64;
-  running.n_threads = running.n_threads_batch = 1;
-  llama_model_kv_override keys[2] = {};
-  llama_model_tensor_buft_override places[2] = {};
-
+  Settings settings;
+  llama_context_params &running = settings.running;
   ggml_tensor *experts = nullptr;
 
   Session main;
   auto load = [&] {
     if (!main.model)
-      main.model =
-          require(llama_model_load_from_file(argv[1], loading), "load");
+      main.model = require(
+          llama_model_load_from_file(argv[1], settings.loading), "load");
   };
   auto open = [&]() -> Session & {
     load();
@@ -199,16 +199,6 @@ int main(int argc, char **argv) {
   std::string text;
   int number = 0;
   std::map<std::string, std::function<void()>> actions = {
-      {"gpu-layers", [&] { loading.n_gpu_layers = number; }},
-      {"no-mmap", [&] { loadWithoutMapping(loading, false); }},
-      {"mlock", [&] { loadWithoutMapping(loading, true); }},
-      {"no-repack", [&] { loading.use_extra_bufts = false; }},
-      {"repack", [&] { loading.use_extra_bufts = true; }},
-      {"measure-only",
-       [&] {
-         loadWithoutMapping(loading, false);
-         loading.no_alloc = true;
-       }},
       {"no-log",
        [] {
          llama_log_set([](ggml_log_level, const char *, void *) {}, nullptr);
@@ -218,25 +208,7 @@ int main(int argc, char **argv) {
          running.cb_eval = findExperts;
          running.cb_eval_user_data = &experts;
        }},
-      {"no-op-offload", [&] { running.op_offload = false; }},
-      {"threads",
-       [&] { running.n_threads = running.n_threads_batch = number; }},
-      {"batch",
-       [&] {
-         running.n_ctx = running.n_batch = 256 + (running.n_ubatch = number);
-       }},
       {"observe", [&] { running.cb_eval = observe; }},
-      {"on-cpu",
-       [&] {
-         places[0] = {strdup(text.c_str()), ggml_backend_cpu_buffer_type()};
-         loading.tensor_buft_overrides = places;
-       }},
-      {"experts-used",
-       [&] {
-         keys[0] = {LLAMA_KV_OVERRIDE_TYPE_INT, "llama.expert_used_count"};
-         keys[0].val_i64 = number;
-         loading.kv_overrides = keys;
-       }},
 
       {"open", [&] { open(); }},
       {"load", load},
@@ -245,6 +217,14 @@ int main(int argc, char **argv) {
       {"prompt", [&] { open().decode(number, true); }},
       {"prefill", [&] { open().decode(number, false); }},
       {"generate", [&] { open().generate(number); }},
+      {"alternate",
+       [&] {
+         // Each change of size makes llama.cpp build a new graph.
+         for (int i = 0; i < number; ++i) {
+           open().decode(2 + i % 2, false);
+           main.forget();
+         }
+       }},
       {"lora",
        [&] {
          llama_adapter_lora *adapter = require(
@@ -271,6 +251,7 @@ int main(int argc, char **argv) {
       {"read", [&] { std::cout << readTensor(experts, text) << '\n'; }},
       {"zero", [&] { zeroTensor(experts, text); }},
       {"bare-op", askAboutBareOp},
+      {"borrowed-functions", askThroughBorrowedFunctions},
       {"fill-gpu", [&] { fillGpu(size_t(number) << 20); }},
       {"host-memory", printAnonymousBytes},
       {"gpu-memory", printUsedGpuBytes}};
@@ -281,7 +262,8 @@ int main(int argc, char **argv) {
     text = word.substr(equals + 1);
     number = std::strtol(text.c_str(), nullptr, 10);
     std::cerr << "step " << word << '\n';
-    require(actions[word.substr(0, equals)], "find that step")();
+    if (std::string name = word.substr(0, equals); !settings.set(name, text))
+      require(actions[name], "find that step")();
   }
   close();
   std::ofstream(argv[2], std::ios::binary)

@@ -15,3 +15,8 @@ extern "C" FILE *fopen64(const char *path, const char *mode) {
       reinterpret_cast<decltype(&fopen64)>(dlsym(RTLD_NEXT, "fopen64"));
   return stock(name.c_str(), mode);
 }
+
+/// Which of the two a stream calls depends on how libstdc++ was built.
+extern "C" FILE *fopen(const char *path, const char *mode) {
+  return fopen64(path, mode);
+}

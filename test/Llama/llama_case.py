@@ -1,13 +1,10 @@
 """The base of tests that run real llama.cpp with and without the plug-in."""
 
-import atexit
 import ctypes
 import os
 import re
 import shlex
-import shutil
 import sys
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,22 +21,18 @@ from whole_models import GEMMA, HEAD, MODELS
 
 LIBRARIES = settings.tool("").parent / "lib"
 PLUGIN = LIBRARIES / "libggml-moec.so"
+DRIVER = settings.tool(os.environ.get("MOE_LLAMA_DRIVER", "moe-test-llama"))
 ON_GPU = settings.target() != "cpu"
 DEVICE = "CUDA0" if ON_GPU else "CPU"
 HIDDEN_GPUS = {} if ON_GPU else {"CUDA_VISIBLE_DEVICES": ""}
 USUAL = ["warm-up", "prompt=40", "generate=12"]
+LACKS_SETTING = 77
 
 # The part of the hidden state that the routers read, and that no layer changes.
 ROUTED = 16
 
 # llama.cpp cannot run the tiny nemotron, which has no recurrent layer.
 ARCHITECTURES = [name for name in [*MODELS, "gemma4"] if name != "nemotron_h_moe"]
-
-# Tests share what they compile.
-SHARED_CACHE = os.environ.get("MOE_CACHE")
-if not SHARED_CACHE:
-    SHARED_CACHE = tempfile.mkdtemp(prefix="moec-cache-")
-    atexit.register(shutil.rmtree, SHARED_CACHE)
 
 
 def tiny(architecture, **changes):
@@ -111,10 +104,16 @@ def tiny_q4_k():
     return qwen3.q4_k_m(MoeModel(layers=2), vocabulary=64)
 
 
+def splittable():
+    """Each of two devices gets a key head, and whole blocks of each expert."""
+    return qwen3.q4_k_m(MoeModel(layers=2, hidden=1024, width=512), vocabulary=64)
+
+
 class LlamaTest(ToolTest):
     def setUp(self):
-        if not settings.tool("moe-test-llama").exists():
-            self.skipTest("there is no llama.cpp: set MOE_LLAMA_ROOT")
+        if not DRIVER.exists():
+            which = "SECOND_" if DRIVER.name.endswith("second") else ""
+            self.skipTest(f"there is no llama.cpp: set MOE_LLAMA_{which}ROOT")
         if "MOE_GGML_LIBRARY" not in os.environ:
             self.skipTest("MOE_GGML_LIBRARY does not name libggml-base")
         if ON_GPU and (reason := settings.why_no_gpu()):
@@ -123,6 +122,8 @@ class LlamaTest(ToolTest):
         if ON_GPU and not any(folder.glob("libggml-cuda.so*")):
             self.skipTest("this llama.cpp is built without CUDA")
         super().setUp()
+        self.environment |= HIDDEN_GPUS | {"GGML_NO_BACKTRACE": "1"}
+        self.environment["MOE_CACHE"] = os.environ["MOE_TEST_SHARED_CACHE"]
 
     def write(self, contents):
         self.vocabulary = contents[1]["token_embd.weight"].shape[0]
@@ -138,13 +139,13 @@ class LlamaTest(ToolTest):
 
     def launch(self, model, logits, steps, variables):
         place = ["gpu-layers=99"] if ON_GPU else []
-        command = [settings.tool("moe-test-llama"), model, logits, *place, *steps]
-        usual = {"MOE_CACHE": SHARED_CACHE, "GGML_NO_BACKTRACE": "1"}
-        return self._launch(command, usual | HIDDEN_GPUS | variables)
+        return self._launch([DRIVER, model, logits, *place, *steps], variables)
 
     def stock(self, model, steps=USUAL, **variables):
         path = self.new_path(".bin")
         done = self.launch(model, path, steps, variables)
+        if done.returncode == LACKS_SETTING:
+            self.skipTest(done.stderr.splitlines()[-1])
         self.assertEqual(done.returncode, 0, self._describe(done))
         logits = np.fromfile(path, np.float32).reshape(-1, self.vocabulary)
         self.assertTrue(np.isfinite(logits).all(), done.stderr)
@@ -153,12 +154,13 @@ class LlamaTest(ToolTest):
     def plugged(self, model, steps=USUAL, **variables):
         return self.stock(model, steps, **{"LD_PRELOAD": str(PLUGIN)} | variables)
 
-    def compare(self, contents, steps=USUAL, **variables):
+    def compare(self, contents, steps=USUAL, options=(), **variables):
         """The plug-in's logits are as near as stock's to those that stock gives
-        with the experts in f32."""
+        with the experts in f32, and without `options`."""
         metadata, tensors = contents = contents[0], with_steady_routing(contents[1])
         floats = {n: dequantize(t) if "_exps." in n else t for n, t in tensors.items()}
         exact = self.stock(self.write((metadata, floats)), steps).logits
+        steps = [*options, *steps]
         stock = self.stock(self.write(contents), steps)
         ours = self.plugged(self.write(contents), steps, **variables)
 

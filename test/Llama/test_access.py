@@ -5,7 +5,7 @@ from llama_case import LlamaTest, tiny
 from moec_testing.testcase import each
 
 WAYS = ["plain", "rows", "list", "copy", "async", "async-rows"]
-START = ["no-mmap", "find-experts", "prompt=8"]
+START = ["load-mode=none", "find-experts", "prompt=8"]
 
 
 class Access(LlamaTest):

@@ -13,7 +13,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from llama_case import HIDDEN_GPUS, ON_GPU, PLUGIN, LlamaTest, tiny
+from llama_case import DRIVER, ON_GPU, PLUGIN, LlamaTest, tiny
 
 from moec_testing import settings
 from moec_testing.testcase import ToolTest, each
@@ -86,23 +86,26 @@ class Cache(LlamaTest):
         self.assertIn("made for another graph", run.log)
         self.assert_same_bits(self.run_model().logits, expected)
 
-    @each(["another build", "not made by moec", "--max-tokens", "--activations"])
-    def test_an_artifact_that_was_made_otherwise(self, reason):
-        graph, *flags = self.logged_arguments()
-        artifact = Path(flags[-1])
-        if reason == "another build":
-            text = re.sub(r'("weight":"\d+)[^"]*', r"\1", Path(graph).read_text())
-            Path(graph).write_text(text)
-        flags[3] = "64" if reason == "--max-tokens" else flags[3]
-        flags += ["--activations=f16"] * (reason == "--activations")
-        self.tool("moe-compile", graph, *flags)
-        if reason == "not made by moec":
-            data = artifact.read_bytes()
-            payload = re.sub(rb"moec \d\.", b"moec 9.", data[24:])
-            checksum = struct.pack("<I", zlib.crc32(payload))
-            artifact.write_bytes(data[:12] + checksum + data[16:24] + payload)
+    def test_an_artifact_for_shorter_batches_is_not_used(self):
+        arguments = self.logged_arguments()
+        arguments[arguments.index("--max-tokens") + 1] = "64"
+        self.tool("moe-compile", *arguments)
         run = self.leave("no program", MOE_COMPILER="missing")
-        self.assertRegex(run.log, f"not using a cached artifact: .*{reason}")
+        self.assertRegex(run.log, "not using a cached artifact: .*--max-tokens")
+
+    def test_another_build_of_the_same_version_is_not_used(self):
+        self.run_model()
+        [artifact] = self.cache.glob("*.moe")
+        data = artifact.read_bytes()
+        payload = re.sub(rb"(moec [\d.]+ \()\w{12}", rb"\1anotherbuild", data[24:])
+        checksum = struct.pack("<I", zlib.crc32(payload))
+        artifact.write_bytes(data[:12] + checksum + data[16:24] + payload)
+        (self.folder / "old.moe").write_bytes(artifact.read_bytes())
+
+        compiler = self.write_compiler('cp old.moe "$7"')
+        run = self.leave(r"made by moec \S+ \(anotherbuild", MOE_COMPILER=compiler)
+        self.assertIn("not using a cached artifact", run.log)
+        self.assertIn("took layers 0-1", self.run_model().log)
 
     def test_what_others_could_have_changed_is_not_loaded(self):
         self.addCleanup(os.umask, os.umask(0))
@@ -113,7 +116,7 @@ class Cache(LlamaTest):
             self.assertEqual(stat.S_IMODE(path.stat().st_mode), mode)
             path.chmod(mode | stat.S_IWOTH)
             run = self.leave("", MOE_COMPILER="missing")
-            self.assertIn(f"other users can write to '{path}'", run.log)
+            self.assertIn(f"every user may write to {path}", run.log)
             path.chmod(mode)
         self.cache.parent.chmod(0o1777)
         self.assert_taken_without_compiler()
@@ -126,17 +129,19 @@ class Cache(LlamaTest):
         for path in (artifact, self.cache, self.cache.parent):
             os.chown(path, STRANGER, -1)
             run = self.leave("", MOE_COMPILER="missing")
-            self.assertIn(f"'{path}' belongs to another user", run.log)
+            self.assertIn(f"{path} belongs to another user", run.log)
             os.chown(path, 0, -1)
         self.cache.chmod(0o770)
         self.assert_taken_without_compiler()
         os.chown(self.cache, -1, STRANGER)
-        self.leave("other users can write")
+        self.leave("a group of users may write")
 
     def test_a_compiler_that_others_could_have_changed_is_not_run(self):
         compiler = self.write_compiler("touch ran")
         Path(compiler).chmod(0o777)
-        self.leave("other users can write", MOE_COMPILER=compiler)
+        self.leave("every user may write", MOE_COMPILER=compiler)
+        Path(compiler).chmod(0o755)
+        self.leave("current folder", MOE_COMPILER=Path(compiler).name, PATH=":/bin")
         self.assertFalse((self.folder / "ran").exists())
 
     @each(FAILURES)
@@ -149,15 +154,15 @@ class Cache(LlamaTest):
         self.logged_arguments()
         [lock] = self.cache.glob("*.lock")
         place = ["gpu-layers=99"] * ON_GPU
-        command = [settings.tool("moe-test-llama"), self.model, "out", *place, "open"]
+        command = [DRIVER, self.model, "out", *place, "open"]
         variables = {"LD_PRELOAD": str(PLUGIN), "MOE_CACHE": str(self.cache)}
-        variables |= {"MOE_COMPILER": "missing"} | HIDDEN_GPUS
+        variables |= {"MOE_COMPILER": "missing"}
         with lock.open() as held:
             fcntl.flock(held, fcntl.LOCK_EX)
             with subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=os.environ | variables,
+                env=os.environ | self.environment | variables,
                 stderr=subprocess.PIPE,
                 text=True,
             ) as process:

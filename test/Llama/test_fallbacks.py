@@ -18,7 +18,7 @@ from llama_case import (
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.testcase import each
 
-LOADING = {"mapped": [], "read": ["no-mmap"]}
+LOADING = {"mapped": [], "read": ["load-mode=none"]}
 
 
 class Fallbacks(LlamaTest):
@@ -87,14 +87,15 @@ class Fallbacks(LlamaTest):
     def test_no_repack_is_obeyed_for_its_model_alone(self):
         if ON_GPU:
             self.skipTest("--no-repack is about the CPU")
-        self.assert_is_stock(self.model, "--no-repack", ["no-repack", *USUAL])
+        self.assert_is_stock(self.model, "--no-repack", ["repack=0", *USUAL])
         turn = ["prompt=8", self.write_lora(), "close"]
-        run = self.plugged(self.model, [*turn, "no-repack", *turn, "repack", *turn])
-        self.assert_log(run, "took", "step no-repack", "switched off", "took")
+        run = self.plugged(self.model, [*turn, "repack=0", *turn, "repack=1", *turn])
+        self.assert_log(run, "took", "step repack=0", "switched off", "took")
         self.assertEqual(run.log.count("took"), 2)
 
-    def test_an_op_with_no_sources(self):
-        steps = ["bare-op", "prompt=8"]
+    @each(["bare-op", "borrowed-functions"])
+    def test_an_odd_question_gets_stocks_answer(self, question):
+        steps = [question, "prompt=8"]
         ours, stock = self.plugged(self.model, steps), self.stock(self.model, steps)
         self.assertEqual(ours.numbers, stock.numbers)
 
@@ -136,7 +137,7 @@ class Fallbacks(LlamaTest):
         self.assert_log(run, "took", "LoRA", "keeps needing the weights")
 
     def test_a_late_warm_up(self):
-        steps = ["no-mmap", "prompt=20", "warm-up", "prompt=20", "generate=8"]
+        steps = ["load-mode=none", "prompt=20", "warm-up", "prompt=20", "generate=8"]
         self.assertNotIn("keeps needing", self.compare(self.contents, steps).log)
 
     def test_a_callback_sees_the_values_inside_a_block(self):
@@ -147,7 +148,7 @@ class Fallbacks(LlamaTest):
 
     def test_a_saved_model_has_the_original_weights(self):
         saved = self.new_path(".gguf")
-        run = self.plugged(self.model, ["no-mmap", "prompt=8", f"save={saved}"])
+        run = self.plugged(self.model, ["load-mode=none", "prompt=8", f"save={saved}"])
         self.assertIn("took layers 0-1", run.log)
         for name, tensor in self.contents[1].items():
             self.assertTrue(
@@ -155,17 +156,17 @@ class Fallbacks(LlamaTest):
             )
 
     def test_weights_are_not_overwritten_without_their_file(self):
-        steps = ["no-mmap", "load", "append", "prompt=8"]
+        steps = ["load-mode=none", "load", "append", "prompt=8"]
         self.assert_is_stock(self.model, "the model's file has changed", steps)
 
     def test_a_file_that_changed_is_an_error_and_no_misread(self):
-        steps = ["no-mmap", "prompt=8", "append", self.write_lora(), "prompt=8"]
+        steps = ["load-mode=none", "prompt=8", "append", self.write_lora(), "prompt=8"]
         done = self.launch(self.model, "logits", steps, {"LD_PRELOAD": str(PLUGIN)})
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stderr, "(?s)has changed; load the model.*cannot decode")
 
     def test_reading_weights_whose_file_changed_aborts(self):
-        steps = ["no-mmap", "find-experts", "prompt=8", "append", "read=plain"]
+        steps = ["load-mode=none", "find-experts", "prompt=8", "append", "read=plain"]
         done = self.launch(self.model, "logits", steps, {"LD_PRELOAD": str(PLUGIN)})
         self.assertEqual(done.returncode, -signal.SIGABRT)
         self.assertIn("has changed; load the model", done.stderr)

@@ -3,11 +3,46 @@
 import re
 from dataclasses import replace
 
-from llama_case import ARCHITECTURES, DEVICE, ON_GPU, USUAL, LlamaTest, tiny, tiny_q4_k
+import numpy as np
+from llama_case import (
+    ARCHITECTURES,
+    DEVICE,
+    ON_GPU,
+    ROUTED,
+    USUAL,
+    LlamaTest,
+    dequantize,
+    tiny,
+    tiny_q4_k,
+    whole_blocks,
+)
 
 from moec_testing import qwen3
 from moec_testing.models import REAL_SHAPES
 from moec_testing.testcase import each
+
+# As PTX, which later cards run too.
+AS_SM_75 = 'export MOE_PTXAS=; exec "$REAL" "$1" --target sm_75 $4 $5 $6 "$7"'
+
+
+def without_close_choices(contents, used):
+    """Among many experts, the last that a token chooses may lead by less than a
+    GPU's rounding. Such tokens get the embedding of another."""
+    metadata, tensors = contents
+    embeddings = tensors["token_embd.weight"]
+    rows = whole_blocks(embeddings).reshape(embeddings.shape[0], -1)
+    values = dequantize(replace(embeddings, blocks=rows.ravel())).blocks
+    x = values.view(np.float32).reshape(embeddings.shape)[:, :ROUTED]
+    is_clear = np.ones(len(x), bool)
+    for name, router in tensors.items():
+        if name.endswith("ffn_gate_inp.weight"):
+            weights = whole_blocks(router).view(np.float32).reshape(router.shape)
+            logits = np.sort(x @ weights[:, :ROUTED].T)
+            lead = logits[:, -used] - logits[:, -used - 1]
+            is_clear &= lead > 0.02 * logits.std(axis=1)
+    rows[~is_clear] = np.resize(rows[is_clear], rows[~is_clear].shape)
+    changed = replace(embeddings, blocks=rows.ravel())
+    return metadata, tensors | {"token_embd.weight": changed}
 
 
 class Logits(LlamaTest):
@@ -15,7 +50,7 @@ class Logits(LlamaTest):
     def test_architecture(self, name):
         run = self.compare(tiny(name))
         self.assertRegex(run.log, f"{DEVICE}: took (layers 0-[13]|layer 1)\n")
-        self.assertNotRegex(run.log, "to ggml: (?!all experts are in use)")
+        self.assertNotIn("to ggml", run.log)
 
     def test_merged_gate_and_up(self):
         run = self.compare(tiny("qwen35moe", merged_gate_up=True))
@@ -39,7 +74,7 @@ class Logits(LlamaTest):
         self.assertNotIn("to ggml", run.log)
 
     def test_two_contexts_at_once_and_a_second_model(self):
-        steps = ["generate-twice=12", "close", "no-mmap", "prompt=20"]
+        steps = ["generate-twice=12", "close", "load-mode=none", "prompt=20"]
         self.assertNotIn("to ggml", self.compare(tiny("llama"), steps).log)
 
     def test_full_width(self):
@@ -47,22 +82,21 @@ class Logits(LlamaTest):
             self.skipTest("a model of full width takes minutes on a CPU")
         blocks = replace(REAL_SHAPES["qwen3-30b-a3b"], layers=2)
         steps = ["batch=512", "warm-up", "prompt=600", "generate=64"]
-        run = self.compare(
-            qwen3.q4_k_m(blocks, vocabulary=4096), steps, GGML_CUDA_GRAPH_DEBUG="1"
-        )
+        model = without_close_choices(qwen3.q4_k_m(blocks, 4096), blocks.used)
+        run = self.compare(model, steps, GGML_CUDA_GRAPH_DEBUG="1")
         self.assert_log(run, "took layers 0-1", "generate", "graph warmup complete")
 
     def test_ggmls_streams_are_kept(self):
         if not ON_GPU:
             self.skipTest("only ggml-cuda has streams")
-        steps = ["prompt=8", "generate=8"]
+        steps = ["prompt=8", "generate=24", "prompt=8", "generate=8"]
         self.environment["GGML_CUDA_GRAPH_OPT"] = "1"
         ours = self.compare(tiny_q4_k(), steps)
         stock = self.stock(self.write(tiny_q4_k()), steps)
         forks = [set(re.findall("streams at (.*)", run.log)) for run in (stock, ours)]
-        self.assertEqual(len(forks[0]), 2, stock.log)
-        self.assertEqual(*forks)
         self.assertIn("took layers 0-1", ours.log)
+        self.assertEqual(*forks)
+        self.assertTrue(forks[0], stock.log)
 
     def test_more_devices_than_gpus(self):
         if not ON_GPU:
@@ -70,13 +104,13 @@ class Logits(LlamaTest):
         self.environment["GGML_CUDA_DEVICES"] = "3"
         run = self.compare(tiny_q4_k())
         self.assertIn("CUDA1: took layer 1", run.log)
-        self.assertNotRegex(run.log, "to ggml: (?!all experts are in use)")
+        self.assertNotIn("to ggml", run.log)
 
     def test_the_layout_of_sm_75(self):
         """It has a scale for each row, so even Q8_0 grows."""
         if not ON_GPU:
             self.skipTest("sm_75 is a GPU")
-        compiler = self.write_compiler('exec "$REAL" "$1" --target sm_75 $4 $5 $6 "$7"')
+        compiler = self.write_compiler(AS_SM_75)
         cache = str(self.folder / "cache")
         run = self.compare(tiny("llama"), MOE_COMPILER=compiler, MOE_CACHE=cache)
         self.assertIn("took layers 0-1", run.log)

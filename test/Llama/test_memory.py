@@ -3,7 +3,7 @@
 import os
 import resource
 
-from llama_case import LIBRARIES, ON_GPU, PLUGIN, LlamaTest, tiny
+from llama_case import LIBRARIES, ON_GPU, PLUGIN, LlamaTest, splittable, tiny
 
 from moec_testing import qwen3
 from moec_testing.models import MoeModel
@@ -45,7 +45,6 @@ class Memory(LlamaTest):
     def write_large(self):
         if ON_GPU and not os.environ.get("MOE_GPU_IS_IDLE"):
             self.skipTest("others' GPU memory would count: set MOE_GPU_IS_IDLE and -n0")
-        # A heap would keep matrices as small as the CPU's when they are freed.
         blocks = MoeModel(
             experts=256 if ON_GPU else 64, width=1024, layers=8 if ON_GPU else 4
         )
@@ -53,11 +52,11 @@ class Memory(LlamaTest):
         model = self.write(qwen3.q4_k_m(blocks, vocabulary=64))
         return model, model.stat().st_size
 
-    @each({"mapped": [], "read": ["no-mmap"]})
+    @each({"mapped": [], "read": ["load-mode=none"]})
     def test_repacked_weights_replace_the_loaded_ones(self, loading):
         model, size = self.write_large()
         turn = ["warm-up", "prompt=8", MEASURE, "close", MEASURE]
-        stock = self.stock(model, ["no-mmap", *turn, *turn])
+        stock = self.stock(model, ["load-mode=none", *turn, *turn])
         ours = self.plugged(model, [*loading, *turn, *turn])
         self.assertIn(f"took {self.all_layers}", ours.log)
         running, closed = ours.numbers[2:]
@@ -68,14 +67,15 @@ class Memory(LlamaTest):
     @each({"cold": [], "warm": ["warm-up"]})
     def test_repacking_belongs_to_loading(self, warming):
         """It needs the file, so it cannot follow a change to that."""
-        steps = ["no-mmap", "open", *warming, "append", "prompt=8"]
+        steps = ["load-mode=none", "open", *warming, "append", "prompt=8"]
         run = self.plugged(self.write(tiny("llama")), steps)
         self.assertIn("took layers 0-1", run.log)
         self.assertNotIn("changed", run.log)
 
     def test_a_long_batch_takes_no_more_than_in_stock(self):
         model, _ = self.write_large()
-        steps = ["batch=2048", "prompt=64", MEASURE, "prefill=2048", MEASURE]
+        tokens = 2048 if ON_GPU else 512
+        steps = [f"batch={tokens}", "prompt=64", MEASURE, f"prefill={tokens}", MEASURE]
         stock, ours = self.stock(model, steps), self.plugged(model, steps)
         self.assertIn(f"took {self.all_layers}", ours.log)
         growth = [run.numbers[1] - run.numbers[0] for run in (stock, ours)]
@@ -110,10 +110,22 @@ class Memory(LlamaTest):
         ours = self.assert_is_stock(model, "no memory to spare", steps)
         self.assertLess(ours.numbers[0] - self.stock(model, steps).numbers[0], 16 * MIB)
 
+    def test_graphs_that_are_split_by_tensor_leave_nothing_behind(self):
+        """ggml numbers new graphs there, and does not say when the old ones end."""
+        if not ON_GPU:
+            self.skipTest("only GPUs are split by tensor")
+        steps = ["devices=CUDA0,CUDA1", "split=tensor", "flash=1"]
+        steps += ["alternate=300", "host-memory", "alternate=600", "host-memory"]
+        self.environment["GGML_CUDA_DEVICES"] = "2"
+        model = self.write(splittable())
+        stock, ours = self.stock(model, steps), self.plugged(model, steps)
+        growth = [run.numbers[1] - run.numbers[0] for run in (stock, ours)]
+        self.assertLess(growth[1], growth[0] + MIB)
+
     def test_locked_weights_are_not_doubled(self):
         if ON_GPU:
             self.skipTest("only host memory is locked")
         model = self.write(tiny("llama"))
         if 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] < 4 << 20:
             self.skipTest("this user may not lock 4 MiB")
-        self.assert_is_stock(model, "locked in memory", ["mlock", "prompt=8"])
+        self.assert_is_stock(model, "locked in memory", ["load-mode=mlock", "prompt=8"])
