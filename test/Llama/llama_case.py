@@ -114,7 +114,7 @@ class LlamaTest(ToolTest):
         if not DRIVER.exists():
             which = "SECOND_" if DRIVER.name.endswith("second") else ""
             self.skipTest(f"there is no llama.cpp: set MOE_LLAMA_{which}ROOT")
-        if "MOE_GGML_LIBRARY" not in os.environ:
+        if not os.environ.get("MOE_GGML_LIBRARY"):
             self.skipTest("MOE_GGML_LIBRARY does not name libggml-base")
         if ON_GPU and (reason := settings.why_no_gpu()):
             self.skipTest(reason)
