@@ -100,8 +100,9 @@ class EmptySlots(ExecutionTest):
             *[np.nan] * 3,
         ]
 
-        fused = self.save_ir(self.tool("moe-opt", source, "--moe-fuse"))
-        decomposed = self.save_ir(self.tool("moe-opt", fused, "--moe-decompose"))
+        fused = self.save_ir(self.tool("moe-compile", source, "--emit=fused"))
+        undo = ["--before-fusion=moe-decompose", "--no-fuse=all", "--emit=fused"]
+        decomposed = self.save_ir(self.tool("moe-compile", fused, *undo))
         off = f"--no-fuse={SPELLINGS[spelling]}"
         programs = [
             self.compile(path, len(IDS), *FEW_KERNELS, *flags, weights=weights)

@@ -14,6 +14,7 @@ _READ = CFUNCTYPE(c_uint64, c_uint64, c_void_p, c_uint64, c_void_p)
 _PRINT = CFUNCTYPE(None, c_char_p, c_void_p)
 _ANNOTATE = CFUNCTYPE(None, c_uint64, c_void_p)
 _SYMBOL_SIZE, _SYMBOL_VALUE = 3, 5
+_LONG_V_MOV_B16 = bytes.fromhex("9cd5")
 
 # The library sets LLVM up on first use, with no lock of its own.
 _lock = threading.Lock()
@@ -92,6 +93,10 @@ class CodeObject:
         decoder = self._get("create_disassembly_info", self.isa().encode(), *callbacks)
         end = at.value + size
         while at.value < end:
+            # RDNA 3 has the 8-byte v_mov_b16, but ROCm 6.3's decoder lacks it.
+            if self._contents[at.value + 2 : at.value + 4] == _LONG_V_MOV_B16:
+                at.value += 8
+                continue
             at.value += self._get("disassemble_instruction", decoder, at, None).value
         return opcodes
 

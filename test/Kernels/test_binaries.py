@@ -1,9 +1,8 @@
 """What the compiler builds for each GPU target. Nothing here needs a GPU.
 
-MOE_EVERY_FORMAT=1 adds each weight format on each target, which takes long.
+--full adds each weight format on each target, which takes long.
 """
 
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import comgr
 from cards import CARDS
 from checks import BinaryTest
 
+from moec_testing import settings
 from moec_testing.formats import FORMATS
 from moec_testing.gguf_writer import write_gguf
 from moec_testing.graph import Graph, T
@@ -28,7 +28,7 @@ LAYERS = {
     f"{target}-q4_k_m": (target, Q4_K_M, 32 if target in RELATIVES else 2048)
     for target in CARDS
 }
-if os.environ.get("MOE_EVERY_FORMAT"):
+if settings.full_matrices():
     LAYERS |= {
         f"{target}-{weights}": (target, replace(QWEN, weights=weights), 2048)
         for target in CARDS

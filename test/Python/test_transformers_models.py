@@ -81,6 +81,9 @@ UNSUPPORTED = {
 class Families(TransformersTest):
     @each(FAMILIES)
     def test_logits(self, case):
+        aria = transformers.models.aria.modeling_aria
+        if case[0] == "aria_text" and not hasattr(aria, "use_experts_implementation"):
+            self.skipTest("this version of transformers runs Aria's experts itself")
         model = self.build(*case)
         self.assertTrue(experts_of(model))
         for module in experts_of(model):

@@ -63,6 +63,7 @@ struct ResultColumn {
   Val column;
   Vals extras;
   Vals weightRoots;
+  Vals rowFactors;
 };
 
 struct ResultRow {
@@ -99,7 +100,8 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
     columns.push_back({column,
                        matmul.loadColumnExtras(launch, job.expert, column),
                        matmul.loadWeightRoots(launch, job.expert,
-                                              min(position + i, stride - 1))});
+                                              min(position + i, stride - 1)),
+                       matmul.loadRowFactors(launch, job.expert, column)});
   }
   Val ownToken = atom.sumColumn.get() * ownTokens;
   // Pinned, or LLVM keeps a register for each token throughout the kernel.
@@ -128,7 +130,8 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
                                             : Vals{sums[i / ownRows][at]};
       for (auto [term, root] : llvm::zip(terms, result.weightRoots))
         term = restore(term, root * token.root);
-      Val value = matmul.finish(terms, result.extras, token.extras);
+      Val value =
+          matmul.finish(terms, result.rowFactors, result.extras, token.extras);
       if (stride != matrix.rows)
         value = select(result.column < matrix.rows, value, 0);
       values.push_back(value);

@@ -25,13 +25,6 @@ Vals Matmul::loadColumnExtras(Launch &launch, Val expert, Val column) const {
       index = wide(expert) * columns + index;
     values[i] = loadAt(f32(), launch.read(extra), index);
   }
-  for (auto [matrix, weight] : llvm::zip(matrices, weights))
-    values.push_back(
-        matrix.tile.normalizesScales()
-            ? load(f32(),
-                   launch.read(weight) +
-                       matrix.rowFactorOffset(expert, min(column, columns - 1)))
-            : Val());
   return values;
 }
 
@@ -64,11 +57,20 @@ Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
   return roots;
 }
 
-Val Matmul::finish(ArrayRef<Val> sums, ArrayRef<Val> columnExtras,
-                   ArrayRef<Val> pairExtras) const {
+Vals Matmul::loadRowFactors(Launch &launch, Val expert, Val column) const {
+  Vals factors(matrices.size());
+  for (auto [matrix, weight, factor] : llvm::zip(matrices, weights, factors))
+    if (matrix.tile.normalizesScales())
+      factor = load(f32(), launch.read(weight) +
+                               matrix.rowFactorOffset(
+                                   expert, min(column, matrix.rows - 1)));
+  return factors;
+}
+
+Val Matmul::finish(ArrayRef<Val> sums, ArrayRef<Val> rowFactors,
+                   ArrayRef<Val> columnExtras, ArrayRef<Val> pairExtras) const {
   Vals arguments;
-  for (auto [matrix, sum, rowFactor] :
-       llvm::zip(matrices, sums, columnExtras.drop_front(extras.size())))
+  for (auto [matrix, sum, rowFactor] : llvm::zip(matrices, sums, rowFactors))
     arguments.push_back(TileFragments::rescale(matrix.tile, sum, rowFactor));
   for (auto [byColumn, byPair] : llvm::zip(columnExtras, pairExtras))
     arguments.push_back(byColumn ? byColumn : byPair);

@@ -39,8 +39,7 @@ struct Matmul {
     return op.isDense() || getShape(op.getInput())[1] == 1;
   }
 
-  /// The extras that an expert and a column determine, with null for the
-  /// others, and then each matrix's row factor or null.
+  /// The extras that an expert and a column determine; the others are null.
   Vals loadColumnExtras(Launch &launch, Val expert, Val column) const;
   bool hasPairExtras() const;
   /// The extras that a (token, slot) pair determines; the others are null.
@@ -50,8 +49,12 @@ struct Matmul {
   /// If rows are scaled, the root of each matrix's scale at a result's
   /// position.
   Vals loadWeightRoots(Launch &launch, Val expert, Val position) const;
+  /// For each matrix, the factor of a column's sums if it `normalizesScales`,
+  /// else null.
+  Vals loadRowFactors(Launch &launch, Val expert, Val column) const;
   /// The epilogue's result, given each matrix's sum over decoded fragments.
-  Val finish(llvm::ArrayRef<Val> sums, llvm::ArrayRef<Val> columnExtras,
+  Val finish(llvm::ArrayRef<Val> sums, llvm::ArrayRef<Val> rowFactors,
+             llvm::ArrayRef<Val> columnExtras,
              llvm::ArrayRef<Val> pairExtras) const;
 };
 

@@ -60,12 +60,13 @@ public:
     Val warp = matmul.warp().id();
     if (operands.router)
       reroute(warp);
+    Vals rowFactors = loadRowFactors();
     for (int64_t first = 0; first < shape.slots; first += shape.warpSlots) {
       // A spare warp repeats the last slot, and stores the same sums again.
       Val slot = min(first + warp / shape.slices, shape.slots - 1);
       multiply(slot, warp % shape.slices);
     }
-    finish();
+    finish(rowFactors);
   }
 
 private:
@@ -121,10 +122,26 @@ private:
              [&] { storeAt(root, inputRoots, slot * shape.slices + slice); });
   }
 
-  /// A thread finishes one row of one slot. Its loads go before the barrier.
-  void finish() {
-    Val row = threadId() % tileRows;
-    Val slot = min(threadId() / tileRows, shape.slots - 1);
+  /// A thread finishes one row of one slot.
+  std::pair<Val, Val> ownRowAndSlot() const {
+    return {threadId() % tileRows, min(threadId() / tileRows, shape.slots - 1)};
+  }
+
+  /// They come from memory with the weights, where a later load would wait
+  /// alone.
+  Vals loadRowFactors() const {
+    if (llvm::none_of(matmul.matrices, [](const PackedMatrix &each) {
+          return each.tile.normalizesScales();
+        }))
+      return Vals(matmul.matrices.size());
+    auto [row, slot] = ownRowAndSlot();
+    return matmul.loadRowFactors(launch, expertOf(firstPair + slot).first,
+                                 matrix.sourceRow(rowTile, row));
+  }
+
+  /// Its loads go before the barrier.
+  void finish(ArrayRef<Val> rowFactors) {
+    auto [row, slot] = ownRowAndSlot();
     Val pair = firstPair + slot;
     auto [expert, valid] = expertOf(pair);
     Val column = matrix.sourceRow(rowTile, row);
@@ -155,7 +172,7 @@ private:
       }
       sums.push_back(sum);
     }
-    Val value = matmul.finish(sums, columnExtras, pairExtras);
+    Val value = matmul.finish(sums, rowFactors, columnExtras, pairExtras);
     for (Val factor : factors)
       value = value * factor;
     value = sumSlots(select(valid, value, 0));
