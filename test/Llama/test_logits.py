@@ -90,9 +90,9 @@ class Logits(LlamaTest):
         if not ON_GPU:
             self.skipTest("only ggml-cuda has streams")
         steps = ["prompt=8", "generate=24", "prompt=8", "generate=8"]
-        self.environment["GGML_CUDA_GRAPH_OPT"] = "1"
-        ours = self.compare(tiny_q4_k(), steps)
-        stock = self.stock(self.write(tiny_q4_k()), steps)
+        # Stock's own streams race on this model, so its logits come from a run without.
+        ours = self.compare(tiny_q4_k(), steps, GGML_CUDA_GRAPH_OPT="1")
+        stock = self.stock(self.write(tiny_q4_k()), steps, GGML_CUDA_GRAPH_OPT="1")
         forks = [set(re.findall("streams at (.*)", run.log)) for run in (stock, ours)]
         self.assertIn("took layers 0-1", ours.log)
         self.assertEqual(*forks)

@@ -60,13 +60,12 @@ public:
     Val warp = matmul.warp().id();
     if (operands.router)
       reroute(warp);
-    Vals rowFactors = loadRowFactors();
     for (int64_t first = 0; first < shape.slots; first += shape.warpSlots) {
       // A spare warp repeats the last slot, and stores the same sums again.
       Val slot = min(first + warp / shape.slices, shape.slots - 1);
       multiply(slot, warp % shape.slices);
     }
-    finish(rowFactors);
+    finish();
   }
 
 private:
@@ -113,6 +112,8 @@ private:
     WarpMatvec product(launch, matmul,
                        {expert, rowTile, slice * shape.tilesPerSlice,
                         shape.tilesPerSlice, shape.batch});
+    if (rowFactors.empty())
+      rowFactors = loadRowFactors();
     awaitOnce();
     Val root = product.multiply(input, [&](size_t m, Val row, Val sum) {
       store(sum, partial(slot, slice, m, row));
@@ -127,8 +128,7 @@ private:
     return {threadId() % tileRows, min(threadId() / tileRows, shape.slots - 1)};
   }
 
-  /// They come from memory with the weights, where a later load would wait
-  /// alone.
+  /// Right after the first weights, whose trip to memory they then share.
   Vals loadRowFactors() const {
     if (llvm::none_of(matmul.matrices, [](const PackedMatrix &each) {
           return each.tile.normalizesScales();
@@ -140,7 +140,7 @@ private:
   }
 
   /// Its loads go before the barrier.
-  void finish(ArrayRef<Val> rowFactors) {
+  void finish() {
     auto [row, slot] = ownRowAndSlot();
     Val pair = firstPair + slot;
     auto [expert, valid] = expertOf(pair);
@@ -214,6 +214,7 @@ private:
   const PackedMatrix &matrix;
   Val partials, inputRoots, firstPair, rowTile;
   Val routedIds, routedWeights;
+  Vals rowFactors;
   bool hasAwaited = false;
 };
 
@@ -235,8 +236,10 @@ Launch groupedMatvec(const Matmul &matmul, MatvecAttr schedule,
                      const MatvecOperands &operands) {
   MatvecShape shape(matmul, schedule);
   kern::LaunchFacts facts{.threads = shape.threads};
-  // Before Hopper, ptxas spills to fit more blocks than are of use.
-  if (!matmul.target.has(Target::DependentLaunch))
+  // Before Hopper, and for tiles as large as those of f32, ptxas spills to fit
+  // more blocks than are of use.
+  if (!matmul.target.has(Target::DependentLaunch) ||
+      matmul.matrices.front().tile.format->elementBits == 32)
     facts.residentBlocks =
         std::max(1, matmul.target.matvecThreads() / shape.threads);
   plan::Grid grid{matmul.slots() / shape.slots *
