@@ -137,6 +137,9 @@ private:
     }
     // Left to itself, ptxas spills to fit more blocks than one token needs.
     facts.residentBlocks = std::max(1, residentThreads / facts.threads);
+    for (LaunchOp launch : wave)
+      if (int own = kern::getLaunchFacts(kernelOf(launch)).residentBlocks)
+        facts.residentBlocks = std::min(facts.residentBlocks, own);
     auto body = [&](ArrayRef<Val> pointers, Val tokens) {
       int64_t first = 0;
       for (LaunchOp launch : wave) {

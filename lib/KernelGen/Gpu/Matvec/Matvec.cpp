@@ -236,12 +236,15 @@ Launch groupedMatvec(const Matmul &matmul, MatvecAttr schedule,
                      const MatvecOperands &operands) {
   MatvecShape shape(matmul, schedule);
   kern::LaunchFacts facts{.threads = shape.threads};
-  // Before Hopper, and for tiles as large as those of f32, ptxas spills to fit
-  // more blocks than are of use.
-  if (!matmul.target.has(Target::DependentLaunch) ||
-      matmul.matrices.front().tile.format->elementBits == 32)
+  // Before Hopper, ptxas spills to fit more blocks than are of use.
+  if (!matmul.target.has(Target::DependentLaunch))
     facts.residentBlocks =
         std::max(1, matmul.target.matvecThreads() / shape.threads);
+  // Two tiles of f32 are 64 registers.
+  else if (matmul.matrices.size() == 2 &&
+           matmul.matrices.front().tile.format->elementBits == 32)
+    facts.residentBlocks =
+        std::max(1, matmul.target.matvecThreads() / 2 / shape.threads);
   plan::Grid grid{matmul.slots() / shape.slots *
                   matmul.matrices.front().tilesPerColumn()};
   return {matmul.op.getLoc(),
