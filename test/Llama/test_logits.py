@@ -90,13 +90,11 @@ class Logits(LlamaTest):
         if not ON_GPU:
             self.skipTest("only ggml-cuda has streams")
         steps = ["prompt=8", "generate=24", "prompt=8", "generate=8"]
-        # Stock's own streams race on this model, so its logits come from a run without.
+        # Stock with this variable is itself wrong on this model, so it runs without.
         ours = self.compare(tiny_q4_k(), steps, GGML_CUDA_GRAPH_OPT="1")
-        stock = self.stock(self.write(tiny_q4_k()), steps, GGML_CUDA_GRAPH_OPT="1")
-        forks = [set(re.findall("streams at (.*)", run.log)) for run in (stock, ours)]
         self.assertIn("took layers 0-1", ours.log)
-        self.assertEqual(*forks)
-        self.assertTrue(forks[0], stock.log)
+        forks = set(re.findall("streams at (.*)", ours.log))
+        self.assertEqual(forks, {"attn_norm-0", "attn_norm-1"})
 
     def test_more_devices_than_gpus(self):
         if not ON_GPU:
