@@ -15,7 +15,6 @@ from pathlib import Path
 
 from llama_case import DRIVER, ON_GPU, PLUGIN, LlamaTest, tiny
 
-from moec_testing import settings
 from moec_testing.testcase import ToolTest, each
 
 TUNING = Path(__file__).parents[1] / "Tuning/Inputs"
@@ -212,6 +211,6 @@ class GraphFiles(ToolTest):
             }.items()
         }
         texts |= {"computes nothing": "[]", "list": "{}", "nested": "[" * 99_999}
-        flags = [f"--target={settings.target()}", "-o", "a.moe"]
+        flags = ["--target=cpu", "-o", "a.moe"]
         for message, text in texts.items():
             self.assert_refuses(message, "moe-compile", self.save_graph(text), *flags)
