@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times a whole MoE block, router to reduction, on the CPU beside ggml.
 
-Exits with 1 if a result is wrong. docs/cpu.md has the method."""
+Exits with 1 if a result is wrong. docs/performance.md has the method."""
 
 import argparse
 import math
@@ -9,6 +9,7 @@ import os
 import statistics
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -31,6 +32,8 @@ from moec_testing.models import MoeModel
 
 TARGETS = {1: 1.0, 512: 1.3}
 ERROR_RATIO_LIMIT = 1.25
+SPIN_SECONDS = 0.3
+"""ggml's own pool keeps its cores for up to this long after a graph."""
 HEADER = """\
 | Weights | Tokens | moec, ms | ggml, ms | Speed-up | Of the rounds | Error | ggml's |
 |---|---|---|---|---|---|---|---|"""
@@ -94,6 +97,7 @@ class Comparison:
 
     def measure_moec(self, calls: list[Call]) -> Measurement:
         y = np.empty_like(calls[-1].x)
+        time.sleep(SPIN_SECONDS)
         return Measurement(self.moec.run([[call.x] for call in calls], [y]), y)
 
     def report(self, tokens: int, rounds: int) -> bool:
@@ -140,6 +144,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, help="of both sides (default: one for each core)")
     add("--rounds", type=int, default=5, help="the turns that each side gets")
     add("--no-repack", action="store_true", help="keep ggml's weights as in the file")
+    add("--offload", action="store_true", help="keep moec's as in the file")
     add("--target", default="cpu")
     add("--artifacts", type=Path, help="keep artifacts here, and use those that exist")
     add("--compile-only", action="store_true", help="only fill --artifacts")
@@ -152,14 +157,16 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def compile_missing(setup: Setup, experts: Experts, tokens: int, target: str) -> None:
+def compile_missing(
+    setup: Setup, experts: Experts, tokens: int, flags: list[str]
+) -> None:
     if "ggml" not in experts.peers or not experts.has_whole_blocks:
         raise BenchError(f"ggml is no peer for {experts.name}; choose another type")
     if not setup.artifact(experts.name).exists():
         shape = experts.model
         sizes = (shape.hidden, shape.experts, shape.used, shape.width)
         model = MoeModel("qwen3moe", *sizes, weights=experts.format.name)
-        Source(experts.name, model, tokens).compile(setup, [f"--target={target}"])
+        Source(experts.name, model, tokens).compile(setup, flags)
 
 
 def run(arguments: argparse.Namespace, scratch: Path) -> bool:
@@ -169,8 +176,9 @@ def run(arguments: argparse.Namespace, scratch: Path) -> bool:
     setup = Setup(tools, folder, scratch, arguments.ggml, None, on_gpu=False)
     parsed = (Experts.parse(arguments.shape, name) for name in arguments.types)
     layers = [ColdExperts(**vars(experts)) for experts in parsed]
+    flags = [f"--target={arguments.target}", *["--offload"] * arguments.offload]
     for experts in layers:
-        compile_missing(setup, experts, max(arguments.tokens), arguments.target)
+        compile_missing(setup, experts, max(arguments.tokens), flags)
     if arguments.compile_only:
         return True
 

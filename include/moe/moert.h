@@ -73,6 +73,8 @@ typedef struct moe_tensor {
    * floats of shape [..., R, K] lie in memory as [..., K, R]. */
   uint32_t column_major;
   const void *data;
+  uint32_t offloaded; /* 1: a weight that stays in host memory. */
+  uint32_t reserved;
 } moe_tensor;
 
 moe_status moe_artifact_tensor_count(const moe_artifact *artifact,
@@ -124,6 +126,12 @@ typedef struct moe_context_options {
   void *progress_data;
   uint32_t device; /* A moe_device: the only kind to consider. */
   uint32_t reserved;
+  /* What a GPU keeps of offloaded experts between runs, in bytes or as a
+   * percentage of all of them. Set at most one. See docs/offload.md. */
+  uint64_t expert_cache_bytes;
+  double expert_cache_percent;
+  uint32_t expert_cache_layers; /* To be bound. 0: the artifact's, once each. */
+  uint32_t reserved2;
 } moe_context_options;
 
 /* `options` may be null. */
@@ -136,6 +144,21 @@ void moe_context_release(moe_context *context);
  * workspace size and list of weights are those of the context's device. */
 moe_status moe_context_artifact(const moe_context *context,
                                 moe_artifact **artifact);
+
+/* All zero for a context with no cache of experts. */
+typedef struct moe_expert_cache_info {
+  size_t size;
+  uint64_t bytes;        /* In the GPU's memory. */
+  uint64_t kept_experts; /* The most that stay between runs. */
+  /* Since the context was created. An expert counts once in each run. */
+  uint64_t uses;
+  uint64_t hits;
+  uint64_t bytes_moved;
+} moe_expert_cache_info;
+
+/* Follows the work on the default stream, and waits until that is done. */
+moe_status moe_context_expert_cache(moe_context *context,
+                                    moe_expert_cache_info *info);
 
 /* Memory on the context's device, for callers with no allocator of their own.
  * Copies follow the work on the default stream, and wait until they are done.
@@ -161,8 +184,9 @@ void moe_model_release(moe_model *model);
 moe_status moe_layer_bind_model(moe_context *context, uint32_t index,
                                 const moe_model *model, moe_layer **layer);
 /* Finds each weight among `tensors` by its name. The data is in host memory, as
- * a GGUF holds it. A GPU copies it; the CPU may read it until the layer is
- * released. For a slice of the experts, give the slice or the whole tensor. */
+ * a GGUF holds it. A GPU copies what is not offloaded. The rest
+ * must stay as it is until the layer is released. For a slice of the experts,
+ * give the slice or the whole tensor. */
 moe_status moe_layer_bind_memory(moe_context *context, uint32_t index,
                                  const moe_tensor *const *tensors, size_t count,
                                  moe_layer **layer);
@@ -196,7 +220,8 @@ moe_status moe_weight_pack(moe_context *context, const moe_pack_args *args);
 
 /* Copies nothing: `weights` has the device's address for each position, and the
  * memory must outlive the layer's runs. Packed weights are aligned to 32 bytes,
- * and others as inputs are. */
+ * and others as inputs are. For an offloaded weight, give the
+ * address at which the GPU sees pinned host memory. */
 moe_status moe_layer_bind_packed(moe_context *context, uint32_t index,
                                  const void *const *weights, size_t count,
                                  moe_layer **layer);

@@ -26,10 +26,6 @@ private:
 /// draws on that while it runs, and aborts if it fails.
 bool canSpare(Device *gpu, uint64_t bytes);
 
-/// What this process can take without swapping: the least that the machine and
-/// its cgroups have left. Cached files count as free.
-uint64_t getAvailableHostBytes();
-
 } // namespace moe::ggml
 
 #endif // MOE_LLAMA_CPP_MEMORY_H

@@ -2,6 +2,7 @@
 
 #include "Buffers.h"
 #include "Types.h"
+#include "moe/Support/HostMemory.h"
 
 #include <algorithm>
 
@@ -87,7 +88,7 @@ static Status checkHostMemory(uint64_t packedBytes) {
     }
   }
   // The other weights and llama.cpp's buffers need some too.
-  if (packedBytes + inFiles + all / 8 > getAvailableHostBytes())
+  if (packedBytes + inFiles + all / 8 > measureHostMemory().available)
     return makeError(
         "the repacked experts would not fit in the memory that is available");
   return {};

@@ -41,6 +41,14 @@ uint64_t moe::weightBytes(const schema::Weight &weight) {
   return storageFormat(weight)->rowBytes(elements);
 }
 
+uint64_t moe::offloadedExpertBytes(const schema::Program &program) {
+  uint64_t bytes = 0;
+  for (const schema::Weight *weight : *program.weights())
+    if (weight->offloaded())
+      bytes += weightBytes(*weight) / weight->shape()->Get(0);
+  return bytes;
+}
+
 uint64_t moe::workspaceBytes(const schema::Program &program, uint32_t tokens) {
   return evaluate(*program.workspace(),
                   std::min(tokens, program.chunk_tokens()));

@@ -1,5 +1,6 @@
 #include "Validate.h"
 
+#include "moe/Artifact/ExpertCache.h"
 #include "moe/Format/Format.h"
 
 #include <algorithm>
@@ -110,8 +111,25 @@ Status checkOperand(const Operand &operand, uint32_t launch,
       return makeError("region ", operand.index(), " is not live");
     return {};
   }
+  case Space::Directory:
+  case Space::History:
+  case Space::Slots:
+    return program.cache() ? Status() : makeError("there is no cache");
   }
   return makeError("its space is unknown");
+}
+
+Status checkCache(const Cache &cache, uint32_t chunkTokens) {
+  if (cache.experts() == 0 || cache.experts() > maxInt32 ||
+      wideValue(*cache.uses(), 1) == 0 ||
+      wideValue(*cache.uses(), chunkTokens) > maxBytes)
+    return makeError("its cache's experts or uses are out of range");
+  if (cache.slot_bytes() == 0 || cache.slot_bytes() % regionAlignment ||
+      Wide(cache.slot_bytes()) * cache.experts() > maxBytes ||
+      cache.entry_bytes() > cache.slot_bytes() ||
+      cache.history_bytes() < sizeof(HistoryHeader))
+    return makeError("its cache's sizes are out of range");
+  return {};
 }
 
 class ExecutableChecker {
@@ -195,6 +213,8 @@ private:
           (shape.size() == 1 && format->blockSize > 1))
         return makeError("it is no slice of ", slice->experts(), " experts");
     const Packing *packing = weight.packing();
+    if (weight.offloaded() && (packing || shape.size() != 3))
+      return makeError("it is offloaded, but is packed or holds no experts");
     if (!packing)
       return {};
     if (packing->slabs() == 0 || packing->slabs() > maxInt32 ||
@@ -235,6 +255,10 @@ private:
       return makeError("its chunks have ", chunk, " of ", maxTokens, " tokens");
     if (wideValue(*program.workspace(), chunk) > maxBytes)
       return makeError("its workspace is too large");
+    if (program.cache() && isCpu())
+      return makeError("it has a cache, which only a GPU has");
+    if (program.cache())
+      MOE_TRY(checkCache(*program.cache(), chunk));
     uint32_t covered = 0;
     MOE_TRY(checkEach("variant", *program.variants(),
                       [&](const Variant &variant, uint32_t) -> Status {

@@ -35,6 +35,8 @@ static void addFusion(OpPassManager &passes, const CompileOptions &options) {
 static void addScheduling(OpPassManager &passes,
                           const CompileOptions &options) {
   passes.addPass(createSetTargetPass({options.target}));
+  if (options.offload)
+    passes.addPass(createOffloadExpertsPass());
   passes.addPass(createAssignLayoutsPass());
   passes.addPass(createAssignSchedulesPass(options.schedules));
   passes.addPass(createAssignEncodingsPass());
@@ -87,6 +89,7 @@ struct ScheduleFlags : PassPipelineOptions<Derived> {
   using Help = llvm::cl::desc;
 
   Option<std::string> target{*this, "target", Help("See --moe-set-target")};
+  Option<bool> offload{*this, "offload", Help("Run --moe-offload-experts")};
   static constexpr StringLiteral help = "See --moe-assign-schedules";
   Option<int64_t> maxTokens{*this, "max-tokens", Help(help)};
   Option<int64_t> matvecTokens{*this, "matvec-tokens", Help(help)};
@@ -97,6 +100,7 @@ struct ScheduleFlags : PassPipelineOptions<Derived> {
 
   CompileOptions get() const {
     return {.target = target,
+            .offload = offload,
             .schedules = {maxTokens, matvecTokens, matvecWarps, tileHeight,
                           batchInvariant, tuning}};
   }

@@ -69,6 +69,8 @@ public:
       addPort(port, schema::Space::Output, program.outputs);
     for (plan::WeightOp weight : op.getOps<plan::WeightOp>())
       fill(declare(weight, schema::Space::Weight, program.weights), weight);
+    for (CacheOp cache : op.getOps<CacheOp>())
+      program.cache = declare(cache);
     for (VariantOp variant : op.getOps<VariantOp>())
       fill(append(program.variants), variant);
     program.chunk_tokens = op.getChunkTokens();
@@ -91,6 +93,19 @@ private:
     return append(tables);
   }
 
+  std::unique_ptr<schema::CacheT> declare(CacheOp op) {
+    places[op.getDirectory()] = {schema::Space::Directory, 0};
+    places[op.getHistory()] = {schema::Space::History, 0};
+    places[op.getSlots()] = {schema::Space::Slots, 0};
+    auto cache = std::make_unique<schema::CacheT>();
+    cache->experts = op.getExperts();
+    cache->uses = serialize(op.getUses());
+    cache->slot_bytes = op.getSlotBytes();
+    cache->entry_bytes = op.getEntryBytes();
+    cache->history_bytes = op.getHistoryBytes();
+    return cache;
+  }
+
   template <typename PortOp>
   void addPort(PortOp op, schema::Space space,
                std::vector<std::unique_ptr<schema::PortT>> &ports) {
@@ -105,6 +120,7 @@ private:
   void fill(schema::WeightT &weight, plan::WeightOp op) const {
     weight.format = op.getFormat();
     weight.shape = op.getShape().vec();
+    weight.offloaded = op.getOffloaded();
     if (op.getFirstExpert())
       weight.slice = std::make_unique<schema::Slice>(
           op.getFirstExpertAttr().getInt(), op.getSourceExpertsAttr().getInt());

@@ -14,13 +14,17 @@ moe_add_mlir_library(MoeKernelGen
   Cpu/RowTiles.cpp
   Cpu/StripProduct.cpp
   Encodings/Decode.cpp
+  Encodings/FileStrips.cpp
   Encodings/Fragment.cpp
-  Encodings/PackWeights.cpp
   Encodings/PackedLayout.cpp
   Encodings/RoundedRows.cpp
   Encodings/RowScale.cpp
   Encodings/Rows.cpp
   Encodings/StripLayout.cpp
+  Encodings/Strips.cpp
+  Encodings/TilePacker.cpp
+  Gpu/Cache/Admit.cpp
+  Gpu/Cache/Fetch.cpp
   Gpu/GemmJobs.cpp
   Gpu/Hopper/Consumer.cpp
   Gpu/Hopper/Gemm.cpp

@@ -104,7 +104,7 @@ private:
              << mixer->getName().getStringRef() << " mixes tokens";
     std::unique_ptr<CostModel> model =
         target.isGPU() ? createGpuCostModel(function, target, numbers)
-                       : createCpuCostModel();
+                       : createCpuCostModel(target);
     std::optional<int64_t> fixed = getFixedTokens(function);
     SmallVector<int64_t> ends =
         fixed ? SmallVector<int64_t>{*fixed} : listVariantEnds(*model, tokens);

@@ -8,6 +8,7 @@ moe_add_mlir_library(MoeSchedule
   GpuKernels.cpp
   Graph.cpp
   Layouts.cpp
+  Offload.cpp
   SetTarget.cpp
   TuningKey.cpp
   LINK MoeDialect MoeKernelGen MoeTuning)

@@ -8,6 +8,8 @@ namespace moe {
 
 LogicalResult forEachProduct(func::FuncOp function, const Target &target,
                              function_ref<LogicalResult(Operation *)> visit) {
+  if (failed(checkOffload(function)))
+    return failure();
   SmallVector<Operation *> products;
   for (Operation &op : function.getOps()) {
     if (!takesSchedule(&op, target)) {

@@ -22,7 +22,7 @@ public:
                                        int64_t maxTokens) const = 0;
 };
 
-std::unique_ptr<CostModel> createCpuCostModel();
+std::unique_ptr<CostModel> createCpuCostModel(const Target &target);
 std::unique_ptr<CostModel> createGpuCostModel(mlir::func::FuncOp function,
                                               const Target &target,
                                               const Schedule &tuning);

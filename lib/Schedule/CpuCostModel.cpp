@@ -1,6 +1,7 @@
 #include "CostModel.h"
 
 #include "moe/KernelGen/Cpu/Matmul.h"
+#include "moe/Schedule/Checks.h"
 
 using namespace mlir;
 
@@ -8,43 +9,55 @@ namespace moe {
 
 /// The weights that a block reads at one token: some microseconds of work.
 static constexpr int64_t blockWeightBytes = 96 << 10;
+/// A block waits for the whole of its first strip if that is not packed.
+static constexpr int64_t fileStripsBlockBytes = 192 << 10;
 
 /// A part is `partColumns` of the `columns` of one of `experts` results.
 static int64_t countBlocks(ValueRange weights, int64_t columns,
-                           int64_t partColumns, int64_t experts) {
+                           int64_t partColumns, int64_t experts,
+                           int64_t blockBytes = blockWeightBytes) {
   int64_t partBytes = 1;
   for (Value weight : weights)
     partBytes += partColumns *
                  getFormat(weight.getType())->rowBytes(getShape(weight).back());
   int64_t parts = experts * llvm::divideCeilSigned(columns, partColumns);
-  return llvm::divideCeilSigned(
-      parts, std::max<int64_t>(1, blockWeightBytes / partBytes));
+  return llvm::divideCeilSigned(parts,
+                                std::max<int64_t>(1, blockBytes / partBytes));
 }
 
-static int64_t countBlocks(Operation *op) {
+static int64_t countBlocks(Operation *op, const Target &target) {
   auto matmul = dyn_cast<GroupedMatmulOp>(op);
   if (!matmul)
     return countBlocks(getMatrix(op), countRows(getMatrix(op)),
                        gen::floatPartColumns, 1);
-  bool multipliesIntegers = isa<StripsAttr>(getLayouts(matmul)[0]);
+  int64_t experts = matmul.isDense() ? 1 : matmul.getSort().getNumSlots();
+  if (!canMultiplyIntegers(matmul, target))
+    return countBlocks(matmul.getWeights(), matmul.getNumColumns(),
+                       gen::floatPartColumns, experts);
+  bool isPacked = isa<StripsAttr>(getLayouts(matmul)[0]);
   return countBlocks(matmul.getWeights(), matmul.getNumColumns(),
-                     multipliesIntegers ? gen::integerPartColumns
-                                        : gen::floatPartColumns,
-                     matmul.isDense() ? 1 : matmul.getSort().getNumSlots());
+                     gen::integerPartColumns, experts,
+                     isPacked ? blockWeightBytes : fileStripsBlockBytes);
 }
 
 namespace {
 
 class CpuCostModel : public CostModel {
+public:
+  explicit CpuCostModel(const Target &target) : target(target) {}
+
   Attribute chooseKernel(Operation *op, int64_t, int64_t) const override {
-    return CpuProductAttr::get(op->getContext(), countBlocks(op));
+    return CpuProductAttr::get(op->getContext(), countBlocks(op, target));
   }
+
+private:
+  const Target &target;
 };
 
 } // namespace
 
-std::unique_ptr<CostModel> createCpuCostModel() {
-  return std::make_unique<CpuCostModel>();
+std::unique_ptr<CostModel> createCpuCostModel(const Target &target) {
+  return std::make_unique<CpuCostModel>(target);
 }
 
 } // namespace moe

@@ -16,10 +16,6 @@ namespace {
 
 using Encodings = SmallVector<RowsAttr, 2>;
 
-bool readsStrips(GroupedMatmulOp op) {
-  return isa<StripsAttr>(getLayouts(op)[0]);
-}
-
 /// What is legal for one op at one token count. Each list has the best first.
 class Choices {
 public:
@@ -29,7 +25,7 @@ public:
 
   Encodings inputs() {
     if (!target.isGPU())
-      return {readsStrips(op) ? blocks() : plain()};
+      return {canMultiplyIntegers(op, target) ? blocks() : plain()};
     GroupedMatmulOp producer = findProducer(op);
     RowsAttr given = producer && takesSchedule(producer, target)
                          ? Choices(producer, target, tokens).outputs().front()
@@ -60,8 +56,9 @@ public:
 
   Encodings outputs() {
     if (!target.isGPU())
-      return readsStrips(op) && feedsOnlyStrips() ? Encodings{blocks(), plain()}
-                                                  : Encodings{plain()};
+      return canMultiplyIntegers(op, target) && feedsOnlyIntegers()
+                 ? Encodings{blocks(), plain()}
+                 : Encodings{plain()};
     if (isa<MatvecAttr>(kernel))
       return {plain()};
     RowTraits traits = RowTraits::Padded;
@@ -92,12 +89,13 @@ private:
   }
   TilesAttr tiles() { return cast<TilesAttr>(getLayouts(op)[0]); }
 
-  bool feedsOnlyStrips() {
+  bool feedsOnlyIntegers() {
     if (!op->hasOneUse())
       return false;
     OpOperand &use = *op->use_begin();
     auto user = dyn_cast<GroupedMatmulOp>(use.getOwner());
-    return user && &use == &user.getInputMutable() && readsStrips(user);
+    return user && &use == &user.getInputMutable() &&
+           canMultiplyIntegers(user, target);
   }
 
   GroupedMatmulOp op;

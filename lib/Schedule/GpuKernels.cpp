@@ -65,7 +65,7 @@ MatvecAttr chooseMatvec(GroupedMatmulOp op, const Target &target,
   // With more, the router's registers would slow the matvec.
   constexpr int64_t mostReroutedExperts = 1024;
   RouteOp router = findRouter(op);
-  bool reroutes = batches.maxTokens == 1 && router &&
+  bool reroutes = batches.maxTokens == 1 && router && !isOffloaded(op) &&
                   router.getNumExperts() <= mostReroutedExperts;
   int64_t slots = op.isDense() ? 1 : op.getSort().getNumSlots();
   bool sumsSlots = findSlotSum(op) && slots <= gen::mostSummedSlots;

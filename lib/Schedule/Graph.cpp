@@ -8,9 +8,7 @@ using namespace mlir;
 
 namespace moe {
 
-static bool isModelWeight(Value value) {
-  return value.getDefiningOp<WeightOp>();
-}
+bool isModelWeight(Value value) { return value.getDefiningOp<WeightOp>(); }
 
 bool takesSchedule(Operation *op, const Target &target) {
   return TypeSwitch<Operation *, bool>(op)

@@ -1,5 +1,7 @@
 // The layouts that a matmul's weights may have, and the pass that picks them.
 
+#include "moe/KernelGen/Cpu/Matmul.h"
+#include "moe/KernelGen/Encodings/FileStrips.h"
 #include "moe/KernelGen/Encodings/PackedLayout.h"
 #include "moe/KernelGen/Encodings/StripLayout.h"
 #include "moe/Schedule/Checks.h"
@@ -15,12 +17,13 @@ namespace moe {
 
 using Formats = SmallVector<const Format *, 2>;
 
-static SmallVector<Attribute> listCpuLayouts(MLIRContext *context,
+static SmallVector<Attribute> listCpuLayouts(GroupedMatmulOp op,
                                              const Formats &formats,
                                              const Target &target) {
   const gen::InstructionSet &isa = gen::getInstructionSet(target);
+  MLIRContext *context = op.getContext();
   SmallVector<Attribute> layouts;
-  if (llvm::all_of(formats, [&](const Format *format) {
+  if (!isOffloaded(op) && llvm::all_of(formats, [&](const Format *format) {
         return gen::StripLayout::supports(isa, *format);
       }))
     layouts.push_back(StripsAttr::get(context, isa.stripWidth));
@@ -76,7 +79,7 @@ static SmallVector<Attribute> listLayouts(GroupedMatmulOp op,
   for (Value weight : op.getWeights())
     formats.push_back(getFormat(weight.getType()));
   return target.isGPU() ? listGpuLayouts(op, formats, target)
-                        : listCpuLayouts(op.getContext(), formats, target);
+                        : listCpuLayouts(op, formats, target);
 }
 
 LogicalResult checkLayouts(GroupedMatmulOp op, const Target &target) {
@@ -89,6 +92,17 @@ LogicalResult checkLayouts(GroupedMatmulOp op, const Target &target) {
   return op.emitOpError() << "has the layouts " << layouts << ", but on "
                           << target.name
                           << " all must be the same one of: " << legal;
+}
+
+bool canMultiplyIntegers(GroupedMatmulOp op, const Target &target) {
+  if (isa<StripsAttr>(getLayouts(op)[0]))
+    return true;
+  // A partial strip would be read past the end of the tensor.
+  return op.getNumColumns() % gen::integerPartColumns == 0 &&
+         llvm::all_of(op.getWeights(), [&](Value weight) {
+           return gen::FileStrips::supports(gen::getInstructionSet(target),
+                                            *getFormat(weight.getType()));
+         });
 }
 
 namespace {

@@ -4,6 +4,7 @@ moe_add_library(MoeSupport
   ByteSize.cpp
   Cores.cpp
   FileRoles.cpp
+  HostMemory.cpp
   Interrupt.cpp
   MappedFile.cpp
   Npy.cpp

@@ -9,9 +9,17 @@ from ._artifact import Artifact, load
 from ._compiler import compile
 from ._import_hook import import_after as _import_after
 from ._layer import Layer
-from ._native import Error, TensorInfo
+from ._native import Error, ExpertCacheInfo, TensorInfo
 
-__all__ = ["Artifact", "Error", "Layer", "TensorInfo", "compile", "load"]
+__all__ = [
+    "Artifact",
+    "Error",
+    "ExpertCacheInfo",
+    "Layer",
+    "TensorInfo",
+    "compile",
+    "load",
+]
 
 _import_after("transformers.integrations.moe", "moec.transformers")
 _import_after("transformers.modeling_utils", "moec.transformers._models")

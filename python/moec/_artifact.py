@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _native
 from ._binding import bind_arrays, bind_model
-from ._context import Context, workspace_bytes
+from ._context import Context, parse_cache_size, workspace_bytes
 from ._devices import HOST, Device, parse_device
 from ._layer import Layer
 from ._native import Error, Handle, TensorInfo
@@ -21,7 +21,7 @@ class Artifact:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._contexts: dict[tuple[Device, int], Context] = {}
+        self._contexts: dict[tuple[Device, int, tuple[int, float]], Context] = {}
         info = _native.query(_native.ArtifactInfo, "artifact_describe", handle)
         self.architecture: str = info.architecture.decode()
         self.targets: tuple[str, ...] = tuple(info.target.decode().split(","))
@@ -47,6 +47,7 @@ class Artifact:
         *,
         device: object = None,
         threads: int = 0,
+        expert_cache: int | str = 0,
     ) -> Layer:
         """Makes a layer that can run.
 
@@ -55,6 +56,8 @@ class Artifact:
         `device` is "cpu", "cuda:1" or a `torch.device`; by default it is the GPU
         that holds the arrays, else the best device that the artifact suits.
         `threads` is for the CPU, and 0 means one for each core.
+        `expert_cache` is what a GPU keeps of offloaded experts, in bytes or as
+        "25%". Layers that are bound with the same options share one cache.
         """
         index = self._index(layer)
         if not 0 <= threads < _UINT32_LIMIT:
@@ -64,9 +67,10 @@ class Artifact:
             names = (info.name for info in self.weights(index))
             devices = (view(weights[name]).device for name in names if name in weights)
             place = next((found for found in devices if found != HOST), place)
-        if (place, threads) not in self._contexts:
-            self._contexts[place, threads] = Context(self._handle, place, threads)
-        context = self._contexts[place, threads]
+        options = (place, threads, parse_cache_size(expert_cache))
+        if options not in self._contexts:
+            self._contexts[options] = Context(self._handle, *options)
+        context = self._contexts[options]
         with context.lock:
             if isinstance(weights, Mapping):
                 bound = bind_arrays(context, index, weights)

@@ -91,7 +91,13 @@ def bind_arrays(context: Context, index: int, arrays: Mapping[str, Any]) -> Boun
                 f"{context.device}"
             )
     common = (context.handle, index)
-    if context.device == HOST:
+    if context.device == HOST or any(info.offloaded for info in infos):
+        for info, given in zip(infos, views, strict=True):
+            if given.device != HOST:
+                raise Error(
+                    f"weight {info.name} is on {given.device}, but a layer with "
+                    "offloaded experts takes all of its weights from host memory"
+                )
         tensors = list(map(_describe, infos, views))
         pointers = (c_void_p * len(infos))(*map(ctypes.addressof, tensors))
         layer = _native.create("layer", "bind_memory", *common, pointers, len(infos))

@@ -54,6 +54,7 @@ def compile(
     routing: Literal["external"] | None = None,
     experts: range | None = None,
     activations: Literal["f32", "f16", "bf16"] = "f32",
+    offload: bool = False,
     flags: Sequence[str] = (),
 ) -> Artifact:
     """Compiles a GGUF file, a Hugging Face folder or a `.mlir` file.
@@ -81,6 +82,7 @@ def compile(
         "activations": activations,
     }
     given = [f"--{key}={value}" for key, value in options.items() if value is not None]
+    given += ["--offload"] if offload else []
     with tempfile.TemporaryDirectory(prefix="moec-") as folder:
         path = _argument(Path(folder, "model.moe") if output is None else output)
         _run_compiler([*given, *flags, "-o", path, "--", _argument(model)])

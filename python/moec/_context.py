@@ -2,9 +2,11 @@
 
 import functools
 import os
+import re
 import threading
 import weakref
 from ctypes import byref, c_uint64, c_void_p
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._devices import HOST, Device, device_of_target
-from ._native import Handle
+from ._native import Error, ExpertCacheInfo, Handle
 
 
 def workspace_bytes(artifact: Handle, tokens: int) -> int:
@@ -22,11 +24,30 @@ def workspace_bytes(artifact: Handle, tokens: int) -> int:
     return size
 
 
+def parse_cache_size(size: int | str) -> tuple[int, float]:
+    """Bytes and a percentage, of which at least one is zero."""
+    if isinstance(size, int) and not isinstance(size, bool) and 0 <= size < 1 << 64:
+        return size, 0
+    if isinstance(size, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?%", size):
+        return 0, float(size[:-1])
+    raise Error(
+        f'expert_cache must be a number of bytes or a percentage such as "25%", but '
+        f"is {size!r}"
+    )
+
+
 class Context:
-    def __init__(self, artifact: Handle, device: Device, threads: int) -> None:
+    def __init__(
+        self,
+        artifact: Handle,
+        device: Device,
+        threads: int,
+        cache_size: tuple[int, float] = (0, 0),
+    ) -> None:
         options = _native.ContextOptions(
             device=device.kind, gpu=device.ordinal, threads=threads, caller_workspace=1
         )
+        options.expert_cache_bytes, options.expert_cache_percent = cache_size
         self.handle = _native.create("context", "create", artifact, byref(options))
         part = _native.query(c_void_p, "context_artifact", self.handle)
         self.artifact = Handle(part, "artifact_release")
@@ -60,6 +81,15 @@ class Context:
         with self.lock:
             places = (dense.ctypes.data, memory)
             _native.call("memory_read", self.handle, *places, dense.nbytes)
+
+    def describe_cache(self) -> ExpertCacheInfo:
+        with self.lock:
+            info = _native.query(
+                _native.ExpertCache, "context_expert_cache", self.handle
+            )
+        return ExpertCacheInfo(
+            *(getattr(info, f.name) for f in fields(ExpertCacheInfo))
+        )
 
     def packed_bytes(self, index: int, position: int) -> int:
         """0 if the kernels read that weight of that layer as it is given."""

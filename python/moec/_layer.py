@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._devices import HOST
-from ._native import Error, Handle, TensorInfo
+from ._native import Error, ExpertCacheInfo, Handle, TensorInfo
 from ._runner import Runner, shape_at
 from ._views import DTYPE_NAMES, View, view
 
@@ -54,6 +54,10 @@ class Layer:
                 raise Error(f"{port.name} is read-only")
         given, wanted = ([view(a, stream) for a in side] for side in (inputs, outputs))
         self._runner.run(given, wanted, stream)
+
+    def expert_cache(self) -> ExpertCacheInfo:
+        """The cache that the layer shares, once the default stream is idle."""
+        return self._runner.context.describe_cache()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a layer cannot be copied or pickled; bind the artifact again")

@@ -8,6 +8,7 @@ from ctypes import (
     POINTER,
     byref,
     c_char_p,
+    c_double,
     c_int32,
     c_int64,
     c_size_t,
@@ -15,7 +16,7 @@ from ctypes import (
     c_uint64,
     c_void_p,
 )
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from . import _install
@@ -41,11 +42,25 @@ class TensorInfo:
     """For one token, if the shape has a token count."""
     first_expert: int
     """Of a weight that is a slice of a model's experts."""
+    offloaded: bool = False
+    """Of a weight that stays in host memory."""
+
+
+@dataclass(frozen=True)
+class ExpertCacheInfo:
+    """A GPU's cache of offloaded experts. All zero if there is none."""
+
+    bytes: int
+    kept_experts: int
+    uses: int
+    """An expert counts once in each run."""
+    hits: int
+    bytes_moved: int
 
 
 class _Sized(ctypes.Structure):
-    def __init__(self, **fields: object) -> None:
-        super().__init__(size=ctypes.sizeof(self), **fields)
+    def __init__(self, **values: object) -> None:
+        super().__init__(size=ctypes.sizeof(self), **values)
 
 
 class ArtifactInfo(_Sized):
@@ -70,6 +85,8 @@ class Tensor(_Sized):
         ("first_expert", c_uint32),
         ("column_major", c_uint32),
         ("data", c_void_p),
+        ("offloaded", c_uint32),
+        ("reserved", c_uint32),
     )
 
 
@@ -86,6 +103,17 @@ class ContextOptions(_Sized):
         ("progress_data", c_void_p),
         ("device", c_uint32),
         ("reserved", c_uint32),
+        ("expert_cache_bytes", c_uint64),
+        ("expert_cache_percent", c_double),
+        ("expert_cache_layers", c_uint32),
+        ("reserved2", c_uint32),
+    )
+
+
+class ExpertCache(_Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        *((field.name, c_uint64) for field in fields(ExpertCacheInfo)),
     )
 
 
@@ -128,6 +156,7 @@ _PARAMETERS = {
     "context_create": (_P, _P, _P),
     "context_release": (_P,),
     "context_artifact": (_P, _P),
+    "context_expert_cache": (_P, _P),
     "memory_allocate": (_P, c_uint64, _P),
     "memory_free": (_P, _P),
     "memory_write": (_P, _P, _P, c_uint64),
@@ -212,6 +241,7 @@ def list_tensors(artifact: Handle, layer: int, role: int) -> tuple[TensorInfo, .
             tuple(t.shape[: t.rank]),
             t.bytes,
             t.first_expert,
+            bool(t.offloaded),
         )
         for t in tensors
     )

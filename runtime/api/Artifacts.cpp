@@ -30,7 +30,9 @@ describeTensors(const moe_artifact &handle, uint32_t index, moe_role role) {
                          (*layer)->tensors()->Get(tensors.size())->c_str(),
                          weight->format()->c_str(), weight->shape()->data(),
                          weight->shape()->size(), weightBytes(*weight),
-                         weight->slice() ? weight->slice()->first() : 0});
+                         weight->slice() ? weight->slice()->first() : 0,
+                         /*column_major=*/0, /*data=*/nullptr,
+                         weight->offloaded()});
     return tensors;
   }
   for (const schema::Port *port :

@@ -58,6 +58,19 @@ moe_status moe_context_artifact(const moe_context *context,
   });
 }
 
+moe_status moe_context_expert_cache(moe_context *context,
+                                    moe_expert_cache_info *info) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(context);
+    MOE_REQUIRE(info);
+    const auto &cache = context->context->expertCache;
+    auto described = cache ? cache->describe() : moe_expert_cache_info{};
+    MOE_CHECK(MOE_DEVICE_ERROR, described);
+    MOE_CHECK(MOE_BAD_ARGUMENT, writeStruct(info, *described));
+    return MOE_OK;
+  });
+}
+
 moe_status moe_memory_allocate(moe_context *context, uint64_t bytes,
                                void **memory) {
   return withoutExceptions([&] {

@@ -22,6 +22,7 @@ inline constexpr size_t firstSize = 0;
       offsetof(Struct, field) + sizeof(decltype(Struct::field))
 MOE_FIRST_ENDED_WITH(moe_artifact_info, layers);
 MOE_FIRST_ENDED_WITH(moe_context_options, reserved);
+MOE_FIRST_ENDED_WITH(moe_expert_cache_info, bytes_moved);
 MOE_FIRST_ENDED_WITH(moe_pack_args, packed_bytes);
 MOE_FIRST_ENDED_WITH(moe_run_args, workspace_bytes);
 MOE_FIRST_ENDED_WITH(moe_tensor, data);

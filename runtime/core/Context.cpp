@@ -49,9 +49,10 @@ Status runtime::checkOptions(const moe_context_options &options,
   if (options.threads > maxThreads)
     return makeError("too many threads: ", options.threads,
                      ", and the limit is ", maxThreads);
-  if (options.reserved)
+  if (options.reserved || options.reserved2)
     return makeError("the options' reserved field is not zero");
   MOE_TRY(checkDeviceKind(options.device));
+  MOE_TRY(checkCacheOptions(options, artifact));
   return checkTokens(options.max_tokens, artifact);
 }
 
@@ -99,5 +100,11 @@ Context::create(std::shared_ptr<const Artifact> artifact,
   context->executable = choice->executable;
   context->device = std::move(choice->device);
   MOE_TRY(allocateSharedMemory(*context));
+  if (CacheShape shape(*context->executable, options, context->maxTokens);
+      shape.allSlots && !context->device->isHost()) {
+    auto cache = ExpertCache::create(*context->device, shape);
+    MOE_TRY(cache);
+    context->expertCache = std::move(*cache);
+  }
   return context;
 }

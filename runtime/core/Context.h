@@ -2,6 +2,7 @@
 #define MOE_RUNTIME_CORE_CONTEXT_H
 
 #include "core/ChooseDevice.h"
+#include "core/ExpertCache.h"
 
 namespace moe::runtime {
 
@@ -38,6 +39,8 @@ struct Context {
   /// Takes one chunk of each output that the caller does not want, since later
   /// launches may read it.
   Device::Memory unwantedOutputs;
+  /// Null unless a GPU's experts are offloaded.
+  std::unique_ptr<ExpertCache> expertCache;
 };
 
 /// The part of `Context::unwantedOutputs` that an output takes.

@@ -29,6 +29,10 @@ private:
   Layer(std::shared_ptr<Context> context, const schema::Program &program)
       : context(std::move(context)), program(program) {}
 
+  static Result<std::unique_ptr<Layer>>
+  create(const std::shared_ptr<Context> &context,
+         const schema::Program &program);
+
   std::byte *workspaceOf(const moe_run_args &args) const;
   std::byte *outputAddress(const moe_run_args &args, uint32_t output,
                            uint32_t firstToken) const;
@@ -39,6 +43,9 @@ private:
   std::vector<Device::Memory> weightCopies;
   /// Keeps alive the weights that are read in place.
   std::shared_ptr<const void> weightOwner;
+  std::vector<std::shared_ptr<const void>> pinnedWeights;
+  /// It is freed first, which waits for the launches that are under way.
+  Device::Memory cacheHistory;
 };
 
 } // namespace moe::runtime

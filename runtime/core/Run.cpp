@@ -160,6 +160,12 @@ Status Layer::enqueue(const moe_run_args &args, uint32_t maxLaunches) {
         return outputAddress(args, i, first);
       case schema::Space::Weight:
         return const_cast<void *>(weights[i]);
+      case schema::Space::Directory:
+        return context->expertCache->directory.get();
+      case schema::Space::History:
+        return cacheHistory.get();
+      case schema::Space::Slots:
+        return context->expertCache->slots.get();
       case schema::Space::Region:
         break;
       }

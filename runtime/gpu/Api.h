@@ -19,6 +19,9 @@ struct Stream;
 
 constexpr int threadLocalCaptureMode = 1;
 constexpr unsigned nonBlockingStreamFlag = 1;
+/// Host memory that every GPU can address.
+constexpr unsigned mappedHostFlags = 1 | 2;
+constexpr unsigned readOnlyHostFlag = 8;
 
 // X(member, CUDA's symbol, HIP's symbol, parameters...). Each returns 0 or an
 // error's code. CUDA's device addresses are integers, passed as pointers are.
@@ -31,6 +34,13 @@ constexpr unsigned nonBlockingStreamFlag = 1;
     int, int)                                                                  \
   X(memAlloc, cuMemAlloc_v2, hipMalloc, void **, size_t)                       \
   X(memFree, cuMemFree_v2, hipFree, void *)                                    \
+  X(memHostAlloc, cuMemHostAlloc, hipHostMalloc, void **, size_t, unsigned)    \
+  X(memFreeHost, cuMemFreeHost, hipHostFree, void *)                           \
+  X(memHostRegister, cuMemHostRegister_v2, hipHostRegister, void *, size_t,    \
+    unsigned)                                                                  \
+  X(memHostUnregister, cuMemHostUnregister, hipHostUnregister, void *)         \
+  X(memHostGetDevicePointer, cuMemHostGetDevicePointer_v2,                     \
+    hipHostGetDevicePointer, void **, void *, unsigned)                        \
   X(memcpyHtoD, cuMemcpyHtoD_v2, hipMemcpyHtoD, void *, const void *, size_t)  \
   X(memcpyDtoH, cuMemcpyDtoH_v2, hipMemcpyDtoH, void *, const void *, size_t)  \
   X(memcpyDtoD, cuMemcpyDtoD_v2, hipMemcpyDtoD, void *, const void *, size_t)  \

@@ -24,6 +24,7 @@ public:
     return driver.check(driver.retain(binding), "open the GPU");
   }
 
+  int ordinal() const { return binding.ordinal; }
   int device() const { return binding.device; }
 
   /// Calls a driver function on this GPU, and leaves the thread's own choice of

@@ -1,6 +1,7 @@
 #include "gpu/GpuDevice.h"
 
 #include "gpu/Card.h"
+#include "gpu/Pinning.h"
 #include "moe/Artifact/Ptx.h"
 
 #include <algorithm>
@@ -45,6 +46,10 @@ public:
   }
 
   void release(void *memory) override { card.call(driver.memFree, memory); }
+
+  Result<std::shared_ptr<const void>> pin(const TensorData &data) override {
+    return gpu::pin(driver, card, data);
+  }
 
   Status write(void *memory, const void *host, uint64_t bytes) override {
     if (bytes)

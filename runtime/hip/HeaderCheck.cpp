@@ -24,6 +24,10 @@ MOE_HIP_FUNCTIONS(MOE_COMPARE_OWN)
 
 static_assert(gpu::threadLocalCaptureMode == hipStreamCaptureModeThreadLocal);
 static_assert(gpu::nonBlockingStreamFlag == hipStreamNonBlocking);
+static_assert(gpu::mappedHostFlags ==
+              (hipHostRegisterPortable | hipHostRegisterMapped));
+static_assert(gpu::mappedHostFlags ==
+              (hipHostMallocPortable | hipHostMallocMapped));
 static_assert(hip::multiprocessorCountAttribute ==
               hipDeviceAttributeMultiprocessorCount);
 static_assert(hip::noDeviceError == hipErrorNoDevice);

@@ -37,11 +37,11 @@ def products(names, experts, columns, depth):
 
 
 class Variants(ToolTest):
-    def compile(self, target, tensors, metadata, graph=None):
+    def compile(self, target, tensors, metadata, graph=None, *options):
         weights = write_gguf(self.new_path(".gguf"), metadata, tensors)
         source = self.save_ir(graph.text()) if graph else weights
         path = self.new_path(".moe")
-        flags = [f"--target={target}", "--max-tokens=80", "-o", path]
+        flags = [f"--target={target}", "--max-tokens=80", *options, "-o", path]
         self.tool("moe-compile", source, *flags)
         return Compiled(self, path, source, weights, [])
 
@@ -49,14 +49,16 @@ class Variants(ToolTest):
         if reason := emulator.why_unavailable():
             self.skipTest(reason)
 
-    def check(self, target, compiled, tensors, inputs, tolerance):
+    def run_on(self, target, compiled, tensors, inputs):
         if target in NATIVE:
-            actual = compiled.run(inputs)
-        elif target == "cpu-neon":
-            self.need_emulator()
-            actual = emulator.run(compiled, tensors, inputs)
-        else:
+            return compiled.run(inputs)
+        if target != "cpu-neon":
             self.skipTest(f"compiled, but this CPU lacks {VARIANTS[target]}")
+        self.need_emulator()
+        return emulator.run(compiled, tensors, inputs)
+
+    def check(self, target, compiled, tensors, inputs, tolerance):
+        actual = self.run_on(target, compiled, tensors, inputs)
         for name, expected in compiled.reference(inputs).items():
             with self.subTest(output=name):
                 self.assert_close(actual[name], expected, tolerance)
@@ -86,6 +88,35 @@ class Variants(ToolTest):
         tensors = {w: self.extreme_weights(w.split(".")[0], shape) for w in g.weights}
         compiled = self.compile(target, tensors, {"general.architecture": "test"}, g)
         self.check(target, compiled, tensors, inputs, 1e-5)
+
+    @each(list(VARIANTS))
+    def test_the_files_layout_gives_the_bits_of_strips(self, target):
+        # Lone rows, a padded pass and two tiles, as above.
+        ids = self.rng.permutation(np.repeat(np.int32([-1, 0, 1, 2]), [1, 1, 11, 61]))
+        inputs = {"x": self.normal(len(ids), 1, 1280), "ids": ids[:, None]}
+        shape = (3, 64, 1280)
+        g = products(REPACKED, *shape)
+        tensors = {w: self.extreme_weights(w.split(".")[0], shape) for w in g.weights}
+        metadata = {"general.architecture": "test"}
+        packed, in_place = (
+            self.compile(target, tensors, metadata, g, *options)
+            for options in ([], ["--offload"])
+        )
+        self.assertFalse(any(w["packed"] for w in in_place.inspect()["weights"]))
+        actual = self.run_on(target, in_place, tensors, inputs)
+        for name, expected in self.run_on(target, packed, tensors, inputs).items():
+            with self.subTest(output=name):
+                self.assert_same_bits(actual[name], expected)
+
+    @each({"integers": 96, "a partial strip, in f32": 40})
+    def test_offloaded_block(self, width):
+        formats = {"ffn_gate_exps": "q4_k", "ffn_up_exps": "q6_k", "ffn_down": "f16"}
+        model = MoeModel(hidden=256, width=width, formats=formats)
+        compiled = self.compile(
+            "cpu", model.tensors(), model.metadata(), None, "--offload"
+        )
+        tolerance = 1e-5 if width % 32 else QUANTIZED_TOLERANCE
+        compiled.check({"x": self.normal(30, model.hidden)}, [1], tolerance)
 
     @each(list(VARIANTS))
     def test_whole_block(self, target):

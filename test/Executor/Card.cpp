@@ -2,9 +2,12 @@
 //
 // MOE_EXECUTOR names the GPU, MOE_DUMP_KERNELS is the folder where the compiler
 // left each module's IR, and MOE_EXECUTOR_SEED varies the order of threads.
+// MOE_EXECUTOR_MEMORY limits an allocation's bytes, and MOE_EXECUTOR_REFUSES
+// says which host memory cannot be pinned: read-only, registered or all.
 
 #include "FakeCard.h"
 #include "Module.h"
+#include "gpu/Api.h"
 
 #include <cstring>
 #include <filesystem>
@@ -72,6 +75,13 @@ void fake::card::describe(Driver &driver) {
     report<int>(makeError("set MOE_EXECUTOR to one of:", names));
     return;
   }
+  if (!setting("MOE_EXECUTOR_MEMORY").empty())
+    driver.memoryLimit = std::stoull(setting("MOE_EXECUTOR_MEMORY"));
+  std::string refused = setting("MOE_EXECUTOR_REFUSES");
+  if (!refused.empty())
+    driver.refusedHostFlags =
+        refused == "read-only" ? gpu::readOnlyHostFlag : ~0U;
+  driver.refusesHostMemory = refused == "all";
   std::string name(gpu->name);
   if (gpu->isAmd())
     driver.amd.architecture = strdup(name.c_str());

@@ -67,6 +67,13 @@ class Binaries(BinaryTest):
             self.assertTrue(any(k.count("HMMA.*|v_(wmma|mfma).*") for k in routers))
         self.check_kernels(built)
 
+    @each(list(CARDS) if settings.full_matrices() else ["sm_90a", "gfx1100"])
+    def test_offloaded_layer(self, target):
+        flags = ["--max-tokens=32", "--offload"]
+        built = self.build(target, self.header_of(Q4_K_M), *flags)
+        self.assertIn("moe_fetch_experts", built.kernels)
+        self.check_kernels(built)
+
     @each(["sm_75", "gfx906", "gfx1201"])
     def test_plain_kernels(self, target):
         model = self.header_of(MoeModel(weights="iq2_xs"))

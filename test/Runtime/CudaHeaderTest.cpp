@@ -42,6 +42,11 @@ TEST(CudaHeader, HasTheSameConstants) {
   EXPECT_EQ(moe::gpu::threadLocalCaptureMode,
             CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   EXPECT_EQ(moe::gpu::nonBlockingStreamFlag, CU_STREAM_NON_BLOCKING);
+  EXPECT_EQ(moe::gpu::mappedHostFlags,
+            CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  EXPECT_EQ(moe::gpu::mappedHostFlags,
+            CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+  EXPECT_EQ(moe::gpu::readOnlyHostFlag, CU_MEMHOSTREGISTER_READ_ONLY);
 }
 
 TEST(CudaHeader, HasTheSameStructs) {

@@ -19,6 +19,8 @@ enum Code : uint16_t {
   InvalidImage = 200,
   InvalidContext = 201,
   NotFound = 500,
+  AlreadyRegistered = 712,
+  NotRegistered = 713,
   LaunchFailed = 719,
   NotWhileCapturing = 900,
 };
@@ -48,6 +50,17 @@ int copy(void *target, const void *source, size_t bytes, Address device) {
   if (device + bytes > begin + size)
     return InvalidValue;
   std::memcpy(target, source, bytes);
+  return Success;
+}
+
+int unpin(char *host, bool isRegistered) {
+  if (int code = checkBlocking())
+    return code;
+  auto entry = driver().pinned.find(host);
+  if (entry == driver().pinned.end() ||
+      (entry->second.onCard != host) != isRegistered)
+    return NotRegistered;
+  card::release(driver().pinned.extract(entry).mapped().onCard);
   return Success;
 }
 
@@ -132,6 +145,38 @@ int cuMemFree_v2(Address address) {
   card::release(reinterpret_cast<void *>(address));
   return Success;
 }
+
+int cuMemHostAlloc(char **host, size_t bytes, unsigned) {
+  if (int code = checkBlocking())
+    return code;
+  if (driver().refusesHostMemory)
+    return OutOfMemory;
+  *host = static_cast<char *>(card::allocate(bytes));
+  driver().pinned[*host] = {bytes, *host};
+  return Success;
+}
+int cuMemHostRegister_v2(char *host, size_t bytes, unsigned flags) {
+  if (int code = checkBlocking())
+    return code;
+  if (flags & driver().refusedHostFlags)
+    return InvalidValue;
+  for (const auto &[begin, other] : driver().pinned)
+    if (begin < host + bytes && host < begin + other.bytes)
+      return AlreadyRegistered;
+  driver().pinned[host] = {bytes,
+                           std::memcpy(card::allocate(bytes), host, bytes)};
+  return Success;
+}
+int cuMemHostGetDevicePointer_v2(void **address, char *host, unsigned) {
+  auto entry = driver().pinned.find(host);
+  return entry == driver().pinned.end() ? InvalidValue
+                                        : give(address, entry->second.onCard);
+}
+int cuMemFreeHost(char *host) { return unpin(host, /*isRegistered=*/false); }
+int cuMemHostUnregister(char *host) {
+  return unpin(host, /*isRegistered=*/true);
+}
+
 int cuMemcpyHtoD_v2(Address target, const void *source, size_t bytes) {
   return copy(reinterpret_cast<void *>(target), source, bytes, target);
 }

@@ -33,11 +33,20 @@ struct Driver {
   /// What cuModuleLoadData returns, if not zero.
   int loadError = 0;
   size_t memoryLimit = ~size_t(0);
+  /// Host memory is not registered with any of these flags, or allocated.
+  unsigned refusedHostFlags = 0;
+  bool refusesHostMemory = false;
 
   int contextReferences = 0;
   int contextDepth = 0;
   int modules = 0;
   std::map<unsigned long long, size_t> allocations;
+  /// By the host's address. A card sees registered memory at another.
+  struct Pinned {
+    size_t bytes;
+    void *onCard;
+  };
+  std::map<char *, Pinned> pinned;
   size_t bytesInUse = 0;
   size_t peakBytes = 0;
   std::vector<Launch> launches;

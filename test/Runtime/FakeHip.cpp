@@ -87,6 +87,19 @@ hipError_t hipMalloc(void **memory, size_t bytes) {
   return forward("cuMemAlloc_v2", memory, bytes);
 }
 hipError_t hipFree(void *memory) { return forward("cuMemFree_v2", memory); }
+hipError_t hipHostMalloc(void **host, size_t bytes, unsigned flags) {
+  return forward("cuMemHostAlloc", host, bytes, flags);
+}
+hipError_t hipHostFree(void *host) { return forward("cuMemFreeHost", host); }
+hipError_t hipHostRegister(void *host, size_t bytes, unsigned flags) {
+  return forward("cuMemHostRegister_v2", host, bytes, flags);
+}
+hipError_t hipHostUnregister(void *host) {
+  return forward("cuMemHostUnregister", host);
+}
+hipError_t hipHostGetDevicePointer(void **address, void *host, unsigned flags) {
+  return forward("cuMemHostGetDevicePointer_v2", address, host, flags);
+}
 // ROCm 7 made the sources const, which C++ would take for another function.
 template <typename>
 struct SourceOf;

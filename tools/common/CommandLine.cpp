@@ -73,6 +73,28 @@ void CommandLine::addDevice(moe_device &device) {
       });
 }
 
+void CommandLine::addExpertCache(moe_context_options &settings) {
+  add("expert-cache", "SIZE",
+      "offloaded experts that a GPU keeps, such as 4G or 25% (default: 0)",
+      [&settings](const std::string &given) -> Status {
+        settings.expert_cache_bytes = 0;
+        settings.expert_cache_percent = 0;
+        if (!given.ends_with('%')) {
+          Result<int64_t> bytes = parseByteSize(given);
+          MOE_TRY(bytes);
+          settings.expert_cache_bytes = *bytes;
+          return {};
+        }
+        double &percent = settings.expert_cache_percent;
+        auto [stop, error] =
+            std::from_chars(given.data(), &given.back(), percent);
+        if (error != std::errc() || stop != &given.back() ||
+            !(percent >= 0 && percent <= 100))
+          return makeError("'", given, "' is not from 0% to 100%");
+        return {};
+      });
+}
+
 std::string CommandLine::usage() const {
   std::ostringstream text;
   text << "usage: " << tool << " ARTIFACT [options]\n\n" << summary << "\n\n";

@@ -33,6 +33,8 @@ public:
                std::optional<int64_t> &bytes);
   /// Adds --device.
   void addDevice(moe_device &device);
+  /// Adds --expert-cache.
+  void addExpertCache(moe_context_options &options);
 
   /// Parses, calls `body` and reports its error. Returns the exit status.
   int run(int argc, char **argv,

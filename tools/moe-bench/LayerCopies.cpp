@@ -45,13 +45,23 @@ static Result<HostWeights> duplicate(const HostWeights &source) {
   return own(std::move(storage));
 }
 
-static Result<HostWeights> readWeights(const Context &context,
+Result<HostWeights> bench::loadWeights(const Context &context,
                                        const schema::Layer &entry,
                                        const std::string &path) {
+  if (path.empty())
+    return inventWeights(*context.executable->programs()->Get(entry.program()));
   auto model = Model::open(path);
   MOE_TRY(model);
   MOE_TRY(checkSameBlock(**context.artifact, entry.index(), **model));
   return findWeights(*context.executable, entry, std::move(*model));
+}
+
+uint32_t bench::LayerCopies::count(const schema::Program &program) {
+  uint64_t layerBytes = 1;
+  for (const schema::Weight *weight : *program.weights())
+    layerBytes += weightBytes(*weight);
+  return std::min<uint64_t>((rotatedBytes + layerBytes - 1) / layerBytes,
+                            maxCalls);
 }
 
 Result<bench::LayerCopies>
@@ -60,18 +70,11 @@ bench::LayerCopies::bind(const std::shared_ptr<Context> &context,
                          const std::string &modelPath) {
   const schema::Program &program =
       *context->executable->programs()->Get(entry.program());
-  Result<HostWeights> weights = modelPath.empty()
-                                    ? inventWeights(program)
-                                    : readWeights(*context, entry, modelPath);
+  Result<HostWeights> weights = loadWeights(*context, entry, modelPath);
   MOE_TRY(weights);
-  uint64_t layerBytes = 0;
-  for (const schema::Weight *weight : *program.weights())
-    layerBytes += weightBytes(*weight);
-
   LayerCopies copies{context->device.get(), deviceKindOf(*context->executable),
                      &program};
-  while (copies.layers.size() < maxCalls &&
-         copies.layers.size() * layerBytes < rotatedBytes) {
+  while (copies.layers.size() < count(program)) {
     // The host reads weights in place, so binding them again copies nothing.
     if (copies.device->isHost() && !copies.layers.empty())
       weights = duplicate(*weights);

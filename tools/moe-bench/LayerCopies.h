@@ -8,9 +8,14 @@ namespace moe::bench {
 /// The most layer calls that one sample makes.
 constexpr uint32_t maxCalls = 32;
 
+/// With no `modelPath` they are random.
+Result<runtime::HostWeights> loadWeights(const runtime::Context &context,
+                                         const schema::Layer &entry,
+                                         const std::string &modelPath);
+
 /// One layer, bound often enough that its copies overflow the device's caches.
 struct LayerCopies {
-  /// With no `modelPath` the weights are random.
+  static uint32_t count(const schema::Program &program);
   static Result<LayerCopies>
   bind(const std::shared_ptr<runtime::Context> &context,
        const schema::Layer &entry, const std::string &modelPath);

@@ -1,7 +1,8 @@
-// Times one layer of an artifact at several token counts.
+// Times one layer of an artifact at several token counts, or replays a trace.
 
 #include "CommandLine.h"
 #include "Progress.h"
+#include "Replay.h"
 #include "Workload.h"
 
 #include <iomanip>
@@ -18,8 +19,10 @@ struct Options {
   std::string weights;
   std::optional<uint32_t> layer;
   std::vector<uint32_t> tokens;
-  std::vector<Routing> routings = {Routing::Uniform};
+  std::vector<Routing> routings;
+  std::string trace;
   moe_device device = MOE_ANY_DEVICE;
+  moe_context_options context{sizeof context};
   std::optional<uint32_t> threads;
   bool launches = false;
   bool json = false;
@@ -82,13 +85,24 @@ Result<Json> timeCell(const runtime::Context &context,
                       Routing routing, bool eachLaunch) {
   Workload workload(copies, tokens);
   MOE_TRY(workload.prepare(routing));
+  auto count = [&]() -> Result<moe_expert_cache_info> {
+    return context.expertCache ? context.expertCache->describe()
+                               : moe_expert_cache_info{};
+  };
+  auto before = count();
+  MOE_TRY(before);
   Result<double> time = workload.time(UINT32_MAX);
   MOE_TRY(time);
+  auto after = count();
+  MOE_TRY(after);
   const schema::Program &program = *copies.program;
   Json cell = {{"tokens", tokens},
                {"routing", routing == Routing::Uniform ? "uniform" : "skewed"},
                {"microseconds", *time},
                {"workspace_bytes", workspaceBytes(program, tokens)}};
+  if (context.expertCache)
+    cell["hit_rate"] = findHitRate({.uses = after->uses - before->uses,
+                                    .hits = after->hits - before->hits});
   if (!eachLaunch)
     return cell;
   Result<Json> launches = timeLaunches(
@@ -108,29 +122,34 @@ void printTable(const Json &report) {
     double time = cell["microseconds"];
     std::cout << std::setw(6) << tokens << std::setw(9)
               << cell["routing"].get<std::string>() << std::setw(14) << time
-              << std::setw(14) << uint64_t(tokens * 1e6 / time) << '\n';
+              << std::setw(14) << uint64_t(tokens * 1e6 / time);
+    if (cell.contains("hit_rate"))
+      std::cout << "  " << 100 * cell["hit_rate"].get<double>() << "% hits";
+    std::cout << '\n';
     for (const Json &launch : cell.value("launches", Json::array()))
       std::cout << std::setw(29) << launch["microseconds"].get<double>() << "  "
                 << launch["kernel"].get<std::string>() << '\n';
   }
 }
 
-Status benchmark(const std::string &path, Options options) {
-  auto artifact = runtime::openArtifact(path);
-  MOE_TRY(artifact);
+Result<Json> timeCells(const std::shared_ptr<const Artifact> &artifact,
+                       moe_context_options settings, Options options) {
   if (options.tokens.empty())
-    options.tokens = defaultTokens((**artifact)->max_tokens());
-  moe_context_options settings{sizeof settings};
+    options.tokens = defaultTokens((*artifact)->max_tokens());
+  if (options.routings.empty())
+    options.routings = {Routing::Uniform};
   settings.max_tokens = std::ranges::max(options.tokens);
-  settings.device = options.device;
-  settings.threads = options.threads.value_or(0);
-  showLoadProgress(settings);
-  MOE_TRY(runtime::checkOptions(settings, ***artifact));
-  auto context = runtime::Context::create(*artifact, settings);
+  const schema::Executable &first = *(*artifact)->executables()->Get(0);
+  uint32_t index = options.layer.value_or(first.layers()->Get(0)->index());
+  auto inFirst = runtime::findLayer(first, index);
+  MOE_TRY(inFirst);
+  settings.expert_cache_layers =
+      LayerCopies::count(*first.programs()->Get((*inFirst)->program()));
+  MOE_TRY(runtime::checkOptions(settings, **artifact));
+  auto context = runtime::Context::create(artifact, settings);
   MOE_TRY(context);
   const schema::Executable &executable = *(*context)->executable;
-  auto entry = runtime::findLayer(
-      executable, options.layer.value_or(executable.layers()->Get(0)->index()));
+  auto entry = runtime::findLayer(executable, index);
   MOE_TRY(entry);
   auto copies = LayerCopies::bind(*context, **entry, options.weights);
   MOE_TRY(copies);
@@ -146,10 +165,33 @@ Status benchmark(const std::string &path, Options options) {
       MOE_TRY(cell);
       report["cells"].push_back(*cell);
     }
+  return report;
+}
+
+Status benchmark(const std::string &path, const Options &options) {
+  bool replays = !options.trace.empty();
+  if (replays && (options.layer || !options.tokens.empty() ||
+                  !options.routings.empty() || options.launches))
+    return makeError(
+        "a trace has its own layers, tokens and routing; leave out "
+        "--layer, --tokens, --routing and --launches");
+  auto artifact = runtime::openArtifact(path);
+  MOE_TRY(artifact);
+  moe_context_options settings = options.context;
+  settings.device = options.device;
+  settings.threads = options.threads.value_or(0);
+  showLoadProgress(settings);
+  Result<Json> report =
+      replays ? replayTrace(*artifact, settings, options.trace, options.weights)
+              : timeCells(*artifact, settings, options);
+  MOE_TRY(report);
   if (options.json)
-    std::cout << report.dump(2) << '\n';
+    std::cout << report->dump(2, ' ', false, Json::error_handler_t::replace)
+              << '\n';
+  else if (replays)
+    printReplay(*report);
   else
-    printTable(report);
+    printTable(*report);
   return {};
 }
 
@@ -167,6 +209,9 @@ int main(int argc, char **argv) {
            commaList(options.tokens, parseTokens));
   line.add("routing", "KIND,...", "uniform (the default) or skewed",
            commaList(options.routings, parseRouting));
+  line.add("trace", "FILE",
+           "replay these experts, [tokens, layers, k], instead", options.trace);
+  line.addExpertCache(options.context);
   line.addDevice(options.device);
   line.add("threads", "N", "CPU threads (default: one for each core)",
            options.threads);

@@ -98,6 +98,7 @@ static Status checkStage(const Options &options, Stage stage) {
       {&options.experts, Stage::Fused},
       {&options.activations, Stage::Fused},
       {&options.plugins.getPassFlags(), Stage::Fused},
+      {&options.offload, Stage::Scheduled},
       {&options.tuning, Stage::Scheduled},
       {&options.batchInvariant, Stage::Scheduled},
       {&options.matvecTokens, Stage::Scheduled},
@@ -135,6 +136,7 @@ Result<CompileOptions> Options::getFor(mlir::ModuleOp module) {
                                        ? std::optional(*parseExperts(experts))
                                        : std::nullopt,
                         .activations = activations,
+                        .offload = offload,
                         .schedules = {own.value_or(maxTokens), matvecTokens,
                                       matvecWarps, tileHeight, batchInvariant,
                                       tuning},

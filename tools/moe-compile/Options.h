@@ -58,6 +58,10 @@ struct Options {
   cl::opt<std::string> experts{
       "experts", cl::value_desc("LO:HI"),
       cl::desc("Compile only the experts from LO up to HI"), cl::cat(category)};
+  cl::opt<bool> offload{
+      "offload",
+      cl::desc("Leave the routed experts in host memory, with no packed copy"),
+      cl::cat(category)};
   cl::opt<std::string> activations{
       "activations", cl::value_desc("type"), cl::init("f32"),
       cl::desc("The type of x and y: f32 (default), f16 or bf16"),

@@ -30,10 +30,13 @@ std::string moe::formatJson(const Report &report) {
   for (const schema::Layer *layer : *report.executable->layers())
     layers.push_back(layer->index());
   Json weights = Json::array();
-  for (const schema::Weight *weight : *program.weights())
+  for (const schema::Weight *weight : *program.weights()) {
     weights.push_back(
         describeTensor(report.layer->tensors()->Get(weights.size())->str(),
                        weight->format()->str(), *weight->shape()));
+    weights.back()["packed"] = weight->packing() != nullptr;
+    weights.back()["offloaded"] = weight->offloaded();
+  }
   Json regions = Json::array();
   for (const Report::Region &region : report.regions)
     regions.push_back({{"name", region.name},
@@ -71,5 +74,7 @@ std::string moe::formatJson(const Report &report) {
       {"chunks", report.chunks},
       {"regions", regions},
       {"launches", launches}};
+  if (program.cache())
+    root["slot_bytes"] = program.cache()->slot_bytes();
   return root.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

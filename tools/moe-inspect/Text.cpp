@@ -53,8 +53,12 @@ static void printInterface(std::ostream &out, const Report &report) {
       out << ", experts " << slice->first() << ':'
           << slice->first() + weight.shape()->Get(0) << " of "
           << slice->experts();
-    out << (weight.packing() ? ", repacked\n" : "\n");
+    out << (weight.packing() ? ", repacked" : "")
+        << (weight.offloaded() ? ", offloaded\n" : "\n");
   }
+  if (const schema::Cache *cache = program.cache())
+    out << "  cache   " << cache->slot_bytes() << " bytes for each of "
+        << cache->experts() << " experts\n";
   out << "  bound   " << program.workspace()->fixed() << " + "
       << program.workspace()->per_token() << " * T bytes, T up to "
       << program.chunk_tokens() << '\n';

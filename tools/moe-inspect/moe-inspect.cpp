@@ -29,6 +29,12 @@ std::string operandName(const Report &report, const schema::Operand &operand) {
     return report.program->outputs()->Get(i)->name()->str();
   case schema::Space::Weight:
     return report.layer->tensors()->Get(i)->str();
+  case schema::Space::Directory:
+    return "the cache's directory";
+  case schema::Space::History:
+    return "the layer's history";
+  case schema::Space::Slots:
+    return "the cache's slots";
   case schema::Space::Region:
     break;
   }

@@ -23,6 +23,7 @@ struct Options {
   std::vector<PortFile> inputs;
   std::vector<PortFile> outputs;
   moe_device device = MOE_ANY_DEVICE;
+  moe_context_options context{sizeof context};
   std::optional<uint32_t> threads;
   bool poison = false;
   std::optional<int64_t> guardBytes;
@@ -82,7 +83,7 @@ private:
     else if (weights)
       return makeError("an artifact holds no weights; give --weights MODEL");
 
-    moe_context_options settings{sizeof settings};
+    moe_context_options settings = options.context;
     settings.max_tokens = std::max(batch.tokens, 1U);
     settings.caller_workspace = 1;
     settings.device = options.device;
@@ -211,6 +212,7 @@ int main(int argc, char **argv) {
   line.add("route-weights", "FILE", "and their weights",
            appendTo(options.inputs, "route_weights"));
   line.addDevice(options.device);
+  line.addExpertCache(options.context);
   line.add("threads", "N", "CPU threads (default: one for each core)",
            options.threads);
   line.add("poison", "start from memory full of NaN, and look for stray writes",

@@ -37,6 +37,7 @@ struct CompileOptions {
 
   /// Empty for the module's.
   std::string target;
+  bool offload = false;
   AssignSchedulesPassOptions schedules;
 
   bool plainKernels = false;

@@ -10,7 +10,10 @@
 
 namespace moe {
 
+mlir::LogicalResult checkOffload(mlir::func::FuncOp function);
 mlir::LogicalResult checkLayouts(GroupedMatmulOp op, const Target &target);
+/// On the CPU, given the op's layouts.
+bool canMultiplyIntegers(GroupedMatmulOp op, const Target &target);
 mlir::LogicalResult checkSchedule(mlir::Operation *op, const Target &target,
                                   int64_t maxTokens);
 mlir::LogicalResult checkEncodings(GroupedMatmulOp op, const Target &target,

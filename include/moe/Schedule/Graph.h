@@ -9,6 +9,7 @@
 
 namespace moe {
 
+bool isModelWeight(mlir::Value value);
 /// Whether the op is a product for which the target has a choice of kernels.
 bool takesSchedule(mlir::Operation *op, const Target &target);
 

@@ -17,6 +17,15 @@ def SetTargetPass : Schedule_Pass<"moe-set-target"> {
            "Such as cpu, sm_86 or gfx1100 (default: the module's, else cpu)">];
 }
 
+def OffloadExpertsPass : Schedule_Pass<"moe-offload-experts"> {
+  let summary = "Leave the routed experts in host memory";
+  let description = [{
+    Sets `moe.offload` on each function's `moe.sort`. The CPU then reads those
+    experts as the file holds them, and a GPU reads them through its cache. A
+    function whose experts are not all grouped by one sort is refused.
+  }];
+}
+
 def AssignLayoutsPass : Schedule_Pass<"moe-assign-layouts"> {
   let summary = "Choose how each matmul's weights are stored on the device";
   let description = [{

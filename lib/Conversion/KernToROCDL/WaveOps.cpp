@@ -126,10 +126,16 @@ void fenceSharedMemory(LLVM::AtomicOrdering ordering, StringRef scope) {
                                                      "local"));
 }
 
-Values lowerBarrier(kern::BarrierOp) {
-  fenceSharedMemory(LLVM::AtomicOrdering::release, "workgroup");
+Values lowerBarrier(kern::BarrierOp op) {
+  auto fence = [&](LLVM::AtomicOrdering ordering) {
+    if (op.getGlobal())
+      LLVM::FenceOp::create(builder(), ordering, "workgroup");
+    else
+      fenceSharedMemory(ordering, "workgroup");
+  };
+  fence(LLVM::AtomicOrdering::release);
   ROCDL::SBarrierOp::create(builder());
-  fenceSharedMemory(LLVM::AtomicOrdering::acquire, "workgroup");
+  fence(LLVM::AtomicOrdering::acquire);
   return {};
 }
 

@@ -4,6 +4,7 @@ moe_add_mlir_library(MoeToPlan
   Cpu/Products.cpp
   Gpu/Lowering.cpp
   Gpu/Matmul.cpp
+  Gpu/Offload.cpp
   Gpu/Routing.cpp
   Gpu/Rows.cpp
   MergeLaunches.cpp

@@ -152,13 +152,33 @@ Value PlanBuilder::getPackedWeight(Value weight, const Twine &key,
   return program.getWeight(weight, key, describe);
 }
 
-Value PlanBuilder::allocate(const Twine &name, plan::Affine bytes) {
+Value PlanBuilder::getHostWeight(Value weight) {
+  auto op = program.getWeight(weight, "host").getDefiningOp<plan::WeightOp>();
+  op.setOffloaded(true);
+  return op;
+}
+
+plan::CacheOp PlanBuilder::getCache(int64_t experts, plan::Affine uses,
+                                    int64_t slotBytes, int64_t entryBytes,
+                                    int64_t historyBytes) {
+  Type memory = builder.getType<plan::MemoryType>();
+  if (!program.cache)
+    program.cache = plan::CacheOp::create(program.builder, location, memory,
+                                          memory, memory, experts, settle(uses),
+                                          slotBytes, entryBytes, historyBytes);
+  return program.cache;
+}
+
+plan::AffineAttr PlanBuilder::settle(plan::Affine amount) {
   if (std::optional<int64_t> tokens = getFixedTokens(program.function))
-    bytes = {.fixed = bytes.at(*tokens)};
+    amount = {.fixed = amount.at(*tokens)};
+  return builder.getAttr<plan::AffineAttr>(amount);
+}
+
+Value PlanBuilder::allocate(const Twine &name, plan::Affine bytes) {
   return plan::BufferOp::create(builder, location,
                                 builder.getType<plan::MemoryType>(), name.str(),
-                                builder.getAttr<plan::AffineAttr>(bytes),
-                                /*offset=*/nullptr);
+                                settle(bytes), /*offset=*/nullptr);
 }
 
 Value PlanBuilder::allocateFor(Value value) {

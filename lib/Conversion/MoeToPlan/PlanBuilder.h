@@ -53,6 +53,11 @@ public:
   /// runs once for each tensor and key.
   mlir::Value getPackedWeight(mlir::Value weight, const llvm::Twine &key,
                               llvm::function_ref<gen::Packing()> describe);
+  /// A `moe.weight` as the file holds it, in host memory on every target.
+  mlir::Value getHostWeight(mlir::Value weight);
+  /// The program's one `plan.cache`, with these attributes.
+  plan::CacheOp getCache(int64_t experts, plan::Affine uses, int64_t slotBytes,
+                         int64_t entryBytes, int64_t historyBytes);
 
   /// Workspace, aligned as the target asks, with undefined contents.
   mlir::Value allocate(const llvm::Twine &name, plan::Affine bytes);
@@ -73,6 +78,8 @@ public:
   void keepAlive(mlir::Value memory);
 
 private:
+  /// For a function with a fixed token count, at that count.
+  plan::AffineAttr settle(plan::Affine amount);
   void bindPorts();
   mlir::LogicalResult lowerOp(mlir::Operation *op);
   void keepOperandsAlive(mlir::Operation *op);

@@ -51,8 +51,8 @@ SymbolRefAttr KernelTable::add(func::FuncOp kernel) {
 
 ProgramBuilder::ProgramBuilder(func::FuncOp function, plan::ProgramOp program,
                                const Target &target, KernelTable &kernels)
-    : function(function), target(target), kernels(kernels), program(program),
-      builder(OpBuilder::atBlockEnd(program.getBody())) {
+    : function(function), target(target), kernels(kernels),
+      builder(OpBuilder::atBlockEnd(program.getBody())), program(program) {
   Type memory = builder.getType<plan::MemoryType>();
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
     inputs.push_back(plan::InputOp::create(builder, function.getLoc(), memory,
@@ -79,7 +79,7 @@ Value ProgramBuilder::getWeight(Value weight, const Twine &key,
                                 function_ref<gen::Packing()> describe) {
   auto source = weight.getDefiningOp<WeightOp>();
   Value &memory = weights[{source->getPropertiesAsAttribute(), weight.getType(),
-                           describe ? builder.getStringAttr(key) : nullptr}];
+                           builder.getStringAttr(key)}];
   if (memory)
     return memory;
 
@@ -97,7 +97,7 @@ Value ProgramBuilder::getWeight(Value weight, const Twine &key,
       source.getName(),
       format ? StringRef(format->name) : StringRef(plan::idsFormatName),
       getShape(weight), source.getFirstExpertAttr(),
-      source.getSourceExpertsAttr(), attribute);
+      source.getSourceExpertsAttr(), attribute, /*offloaded=*/false);
   return memory;
 }
 

@@ -34,6 +34,7 @@ public:
 
   plan::VariantOp addVariant(int64_t minTokens, int64_t maxTokens);
   /// The program's weight for a `moe.weight`, packed if there is a `describe`.
+  /// Each key has its own.
   mlir::Value getWeight(mlir::Value weight, const llvm::Twine &key = "",
                         llvm::function_ref<gen::Packing()> describe = {});
 
@@ -42,11 +43,12 @@ public:
   KernelTable &kernels;
   llvm::SmallVector<mlir::Value> inputs;
   llvm::SmallVector<mlir::Value> outputs;
+  plan::CacheOp cache;
+  /// Inserts before the first variant.
+  mlir::OpBuilder builder;
 
 private:
   plan::ProgramOp program;
-  /// Inserts before the first variant.
-  mlir::OpBuilder builder;
   llvm::DenseMap<std::tuple<mlir::Attribute, mlir::Type, mlir::Attribute>,
                  mlir::Value>
       weights;

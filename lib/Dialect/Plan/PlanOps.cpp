@@ -44,6 +44,13 @@ static void printArguments(OpAsmPrinter &printer, LaunchOp launch,
 #define GET_OP_CLASSES
 #include "moe/Dialect/Plan/PlanOps.cpp.inc"
 
+StringRef moe::plan::getMemoryName(Value memory) {
+  static constexpr std::array parts = {"directory", "history", "slots"};
+  Operation *op = memory.getDefiningOp();
+  return isa<CacheOp>(op) ? parts[cast<OpResult>(memory).getResultNumber()]
+                          : op->getAttrOfType<StringAttr>("name").getValue();
+}
+
 static LogicalResult verifyAffine(Operation *op, StringRef what, Affine bytes,
                                   int64_t maxTokens) {
   if (bytes.fixed < 0 || bytes.perToken < 0)
@@ -111,6 +118,8 @@ LogicalResult ProgramOp::verifyRegions() {
   }
   if (covered == 0)
     return emitOpError("has no variant");
+  if (llvm::range_size(getOps<CacheOp>()) > 1)
+    return emitOpError("has more than one plan.cache");
   if (std::optional<AffineAttr> workspace = getWorkspace())
     return verifyAffine(*this, "workspace", workspace->getValue(), covered);
   return success();
@@ -125,6 +134,8 @@ LogicalResult WeightOp::verify() {
   std::optional<PackingAttr> packing = getPacking();
   if (!packing)
     return success();
+  if (getOffloaded())
+    return emitOpError("is offloaded, so it cannot be packed at load");
   if (packing->getSlabs() < 1 || packing->getSlabs() > INT32_MAX ||
       packing->getSlabBytes() < 1 ||
       !llvm::checkedMul(packing->getSlabs(), packing->getSlabBytes()))
@@ -136,6 +147,22 @@ LogicalResult WeightOp::verifySymbolUses(SymbolTableCollection &symbols) {
   std::optional<PackingAttr> packing = getPacking();
   return packing ? verifyKernel(*this, packing->getKernel(), 2, symbols)
                  : success();
+}
+
+void CacheOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
+  for (Value part : getResults())
+    setName(part, getMemoryName(part));
+}
+
+LogicalResult CacheOp::verify() {
+  for (int64_t count : {getExperts(), getEntryBytes(), getHistoryBytes()})
+    if (count < 1 || count > INT32_MAX)
+      return emitOpError() << "has the count " << count
+                           << ", which is out of range";
+  if (getSlotBytes() < 1)
+    return emitOpError("has empty slots");
+  return verifyAffine(*this, "number of uses", getUses().getValue(),
+                      getParentOp().getChunkTokens());
 }
 
 LogicalResult VariantOp::verify() {
@@ -161,9 +188,9 @@ LogicalResult LaunchOp::verify() {
       }))
     return emitOpError("needs one access for each argument");
   for (Value memory : getOperands())
-    if (!isa_and_present<InputOp, OutputOp, WeightOp, BufferOp>(
+    if (!isa_and_present<InputOp, OutputOp, WeightOp, CacheOp, BufferOp>(
             memory.getDefiningOp()))
-      return emitOpError("may name only ports, weights and buffers");
+      return emitOpError("may name only ports, weights, buffers and the cache");
   for (auto [index, memory] : llvm::enumerate(getArguments()))
     if (getAccess(index) != Access::Read &&
         isa<InputOp, WeightOp>(memory.getDefiningOp()))

@@ -24,11 +24,10 @@ static LogicalResult check(LaunchOp launch, LaunchOp previous,
   Value memory = launch.getArguments()[access.operand];
   if (access.onlyReads && !mayWrite(previous, memory))
     return success();
-  InFlightDiagnostic error =
-      launch.emitOpError()
-      << (access.onlyReads ? "reads '" : "may write '")
-      << memory.getDefiningOp()->getAttrOfType<StringAttr>("name").getValue()
-      << "' before its kern.await_predecessor";
+  InFlightDiagnostic error = launch.emitOpError()
+                             << (access.onlyReads ? "reads '" : "may write '")
+                             << getMemoryName(memory)
+                             << "' before its kern.await_predecessor";
   if (access.onlyReads)
     error << ", while " << (previous ? "the previous launch" : "the caller")
           << " may still write it";

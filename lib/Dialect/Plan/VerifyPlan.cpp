@@ -37,6 +37,9 @@ public:
       : variant(variant), bound(bound), alignment(alignment) {}
 
   LogicalResult run() {
+    for (CacheOp cache : variant.getParentOp().getOps<CacheOp>())
+      written.insert_range(
+          ValueRange{cache.getDirectory(), cache.getHistory()});
     for (BufferOp buffer : variant.getOps<BufferOp>())
       if (failed(locate(buffer)))
         return failure();
@@ -95,17 +98,11 @@ private:
     residents.emplace_hint(next, extent.begin[1], buffer);
   }
 
-  static StringRef nameOf(Value memory) {
-    if (auto buffer = memory.getDefiningOp<BufferOp>())
-      return buffer.getName();
-    return memory.getDefiningOp<OutputOp>().getName();
-  }
-
   LogicalResult checkWritten(LaunchOp launch, Value memory, StringRef verb) {
     if (written.contains(memory) ||
         isa<InputOp, WeightOp>(memory.getDefiningOp()))
       return success();
-    return launch.emitOpError() << verb << " '" << nameOf(memory)
+    return launch.emitOpError() << verb << " '" << getMemoryName(memory)
                                 << "', which no earlier launch has written";
   }
 
@@ -118,6 +115,9 @@ private:
       if (access == Access::Read &&
           failed(checkWritten(launch, memory, "reads")))
         return failure();
+      if (access == Access::Scratch && memory.getDefiningOp<CacheOp>())
+        return launch.emitOpError() << "uses '" << getMemoryName(memory)
+                                    << "' as scratch, but later runs need it";
       // A write may be partial, so only scratch forgives an earlier loss.
       if (access == Access::Scratch)
         overwrittenBy.erase(memory);
@@ -141,8 +141,9 @@ private:
         continue;
       auto [buffer, writer] = loss->second;
       InFlightDiagnostic error = launch.emitOpError()
-                                 << "needs '" << nameOf(memory) << "', but '"
-                                 << buffer.getName() << "' overwrites it";
+                                 << "needs '" << getMemoryName(memory)
+                                 << "', but '" << buffer.getName()
+                                 << "' overwrites it";
       error.attachNote(writer.getLoc()) << "written here";
       return error;
     }

@@ -1,6 +1,7 @@
 #include "moe/KernelGen/Builder/Vectors.h"
 
 #include "moe/Dialect/Kern/KernOps.h"
+#include "moe/KernelGen/Builder/Builder.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -43,6 +44,13 @@ void prefetchBytes(Val address, int64_t bytes, CacheLevel level) {
   for (int64_t offset = 0; offset < bytes; offset += cacheLineBytes)
     kern::PrefetchOp::create(builder(), (address + offset).value(),
                              static_cast<uint32_t>(level));
+}
+
+void touchBytes(Val address, int64_t bytes) {
+  forRange(0, wide(bytes), cacheLineBytes, [&](Val offset) {
+    kern::LoadOp::create(builder(), i8(), (address + offset).value(), 1,
+                         kern::Ordering::Volatile);
+  });
 }
 
 } // namespace moe::gen

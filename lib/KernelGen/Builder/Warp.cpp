@@ -16,6 +16,7 @@ Val sharedMemory(int64_t bytes, int alignment) {
 }
 
 void barrier() { kern::BarrierOp::create(builder()); }
+void globalBarrier() { kern::BarrierOp::create(builder(), /*global=*/true); }
 void warpBarrier() { kern::WarpBarrierOp::create(builder()); }
 
 void atomicAddInBlock(Val address, Val value) {

@@ -193,7 +193,9 @@ void emitFloatMatmul(const CpuMatmul &matmul,
   FloatEmitter emitter(matmul, operands, epilogue);
   operands.tiles.forEach(
       llvm::divideCeilSigned(matmul.columns, floatPartColumns),
-      [&](const RowTile &tile, Val part) { emitter.emitPart(tile, part); });
+      [&](const TilePart &part, const TilePart &) {
+        emitter.emitPart(part.tile, part.index);
+      });
 }
 
 } // namespace moe::gen

@@ -4,6 +4,8 @@
 #include "StripProduct.h"
 #include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Cpu/Matmul.h"
+#include "moe/KernelGen/Encodings/FileStrips.h"
+#include "moe/KernelGen/Encodings/StripLayout.h"
 
 #include <numeric>
 
@@ -27,24 +29,25 @@ public:
     assert(RowTile::maxRows % matmul.isa->registerRows == 0);
   }
 
-  void emitPart(const RowTile &tile, Val part) const {
+  void emitPart(const TilePart &part, const TilePart &next) const {
+    const RowTile &tile = part.tile;
     forRange(tile.rows, [&](Val i) {
       Val row = operands.tiles.rowOf(tile.first + i);
       storeAt(row / matmul.rowsPerInput * input.rowBytes(matmul.depth),
               inputOffsets, i);
       // A tile's rows are scattered, and the stores would wait for each.
-      prefetchBytes(resultOf(row, part), resultBytes(integerPartColumns),
+      prefetchBytes(resultOf(row, part.index), resultBytes(integerPartColumns),
                     CacheLevel::Second);
     });
     ifThen(tile.expert >= 0, [&] {
       // Weights of one format share their code.
       size_t count = matmul.weights.size();
       if (matmul.weights.front().format == matmul.weights.back().format)
-        return multiply(tile, part, 0, count - 1);
+        return multiply(part, next, 0, count - 1);
       for (size_t i = 0; i < count; ++i)
-        multiply(tile, part, i, i);
+        multiply(part, next, i, i);
     });
-    forRange(tile.rows, [&](Val i) { finishRow(tile, i, part); });
+    forRange(tile.rows, [&](Val i) { finishRow(tile, i, part.index); });
   }
 
 private:
@@ -59,33 +62,52 @@ private:
                               part * resultBytes(integerPartColumns));
   }
 
+  std::unique_ptr<Strips>
+  describeStrips(const CpuMatmul::Weight &weight) const {
+    if (weight.isPacked)
+      return std::make_unique<StripLayout>(*matmul.isa, *weight.format);
+    return std::make_unique<FileStrips>(*matmul.isa, *weight.format,
+                                        matmul.depth);
+  }
+
+  Val firstStripOf(const TilePart &part, size_t index) const {
+    const CpuMatmul::Weight &weight = matmul.weights[index];
+    Val row = part.tile.expert * weight.rowsPerExpert + weight.firstRow +
+              part.index * integerPartColumns;
+    std::unique_ptr<Strips> layout = describeStrips(weight);
+    return operands.weights[index] +
+           (weight.isPacked
+                ? row / layout->width * layout->stripBytes(matmul.depth)
+                : row * weight.format->rowBytes(matmul.depth));
+  }
+
   /// For the weights from `first` to `last`, which are one or two.
-  void multiply(const RowTile &tile, Val part, size_t first,
+  void multiply(const TilePart &part, const TilePart &next, size_t first,
                 size_t last) const {
-    StripLayout layout(*matmul.isa, *matmul.weights[first].format);
-    int64_t strips = integerPartColumns / layout.width;
-    int64_t stripBytes = layout.stripBytes(matmul.depth);
-    auto firstStripOf = [&](size_t index) {
-      const CpuMatmul::Weight &weight = matmul.weights[index];
-      Val row = tile.expert * weight.rowsPerExpert + weight.firstRow +
-                part * integerPartColumns;
-      return operands.weights[index] + row / layout.width * stripBytes;
+    std::unique_ptr<Strips> layout = describeStrips(matmul.weights[first]);
+    int64_t strips = integerPartColumns / layout->width;
+    auto addressOf = [&](Val i) {
+      return select(i / strips == first, firstStripOf(part, first),
+                    firstStripOf(part, last)) +
+             i % strips * layout->stripBytes(matmul.depth);
     };
-    forRange(wide(first * strips), (last + 1) * strips, 1, [&](Val i) {
-      Val weight = i / strips;
-      Val strip = i % strips;
-      Val start =
-          select(weight == first, firstStripOf(first), firstStripOf(last));
+    int64_t end = static_cast<int64_t>(last + 1) * strips;
+    Val afterLast = last + 1 < matmul.weights.size()
+                        ? firstStripOf(part, last + 1)
+                        : firstStripOf(next, 0);
+    forRange(wide(first * strips), end, 1, [&](Val i) {
+      Val following = matmul.weights[first].isPacked
+                          ? Val()
+                          : select(i + 1 < end, addressOf(i + 1), afterLast);
       auto inputOf = [&](Val row) {
         return operands.input + loadAt(i64(), inputOffsets, row);
       };
       auto sumsOfStrip = [&](Val row) {
-        return sumsOf(weight, row) + strip * (layout.width * 4);
+        return sumsOf(i / strips, row) + i % strips * (layout->width * 4);
       };
-      StripProduct{layout,       input,
-                   matmul.depth, start + strip * stripBytes,
-                   inputOf,      sumsOfStrip}
-          .emit(tile.rows);
+      StripProduct{*layout,   input,   matmul.depth, addressOf(i),
+                   following, inputOf, sumsOfStrip}
+          .emit(part.tile.rows);
     });
   }
 
@@ -128,7 +150,9 @@ void emitIntegerMatmul(const CpuMatmul &matmul, const RoundedRows &input,
   IntegerEmitter emitter(matmul, input, result, operands, epilogue);
   operands.tiles.forEach(
       llvm::divideCeilSigned(matmul.columns, integerPartColumns),
-      [&](const RowTile &tile, Val part) { emitter.emitPart(tile, part); });
+      [&](const TilePart &part, const TilePart &next) {
+        emitter.emitPart(part, next);
+      });
 }
 
 } // namespace moe::gen

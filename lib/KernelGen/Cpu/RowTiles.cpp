@@ -40,7 +40,8 @@ Val RowTiles::rowOf(Val sorted) const {
 }
 
 void RowTiles::forEach(
-    int64_t parts, llvm::function_ref<void(const RowTile &, Val)> body) const {
+    int64_t parts,
+    llvm::function_ref<void(const TilePart &, const TilePart &)> body) const {
   auto findTile = [&](Val index) -> RowTile {
     if (!static_cast<bool>(table)) {
       Val first = index * RowTile::maxRows;
@@ -56,8 +57,14 @@ void RowTiles::forEach(
   Val items = tiles * parts;
   Val share = ceilDiv(items, wide(blockCount()));
   Val first = wide(blockId()) * share;
-  forRange(first, min(first + share, items), 1,
-           [&](Val item) { body(findTile(item / parts), item % parts); });
+  Val end = min(first + share, items);
+  auto findPart = [&](Val item) {
+    return TilePart{findTile(item / parts), item % parts};
+  };
+  forRange(first, end, 1, [&](Val item) {
+    TilePart part = findPart(item);
+    body(part, findPart(min(item + 1, end - 1)));
+  });
 }
 
 } // namespace moe::gen

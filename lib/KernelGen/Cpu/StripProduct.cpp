@@ -45,20 +45,23 @@ static Vals multiplyStep(const StripProduct &product, const StripStep &weights,
   return sums;
 }
 
-static Type sumsType(const StripLayout &layout) {
+static Type sumsType(const Strips &layout) {
   return vectorOf(layout.width, f32());
 }
 
 static void multiplyLoneRow(const StripProduct &product, Val row) {
-  const StripLayout &layout = product.layout;
+  const Strips &layout = product.layout;
   Val input = product.inputOf(row);
+  Val ahead =
+      product.nextStrip ? product.nextStrip : product.strip + streamAheadBytes;
+  CacheLevel level = product.nextStrip ? CacheLevel::Second : CacheLevel::First;
+  int64_t stepBytes = layout.blockBytes() / layout.stepsPerBlock();
   Vals sums = layout.forEachStep(
-      product.strip, wide(product.depth / layout.dot.format->blockSize),
+      product.strip, wide(0),
+      wide(product.depth / layout.dot.format->blockSize),
       constant(sumsType(layout), 0),
-      [&](const StripStep &weights, Val step, Val address, const Vals &last) {
-        prefetchBytes(address + streamAheadBytes,
-                      layout.blockBytes() / layout.stepsPerBlock(),
-                      CacheLevel::First);
+      [&](const StripStep &weights, Val step, const Vals &last) {
+        prefetchBytes(ahead + step * stepBytes, stepBytes, level);
         return multiplyStep(product, weights,
                             input + step * product.input.blockBytes, last);
       });
@@ -70,7 +73,7 @@ namespace {
 /// Decoded steps: the operands, then each group's scale, then its offset.
 class Panel {
 public:
-  Panel(const StripLayout &layout, int64_t steps)
+  Panel(const Strips &layout, int64_t steps)
       : layout(layout), groups(roundedBlock / layout.dot.group),
         vectorsPerStep(quads + groups * (layout.dot.hasOffsets() ? 2 : 1)),
         memory(stackMemory(steps * vectorsPerStep * layout.width * 4)) {}
@@ -104,7 +107,7 @@ private:
     return memory + step * (vectorsPerStep * bytes) + vector * bytes;
   }
 
-  const StripLayout &layout;
+  const Strips &layout;
   int groups;
   int vectorsPerStep;
   Val memory;
@@ -114,7 +117,7 @@ private:
 
 /// Rows past the last repeat it.
 static void multiplyInPanels(const StripProduct &product, Val rows) {
-  const StripLayout &layout = product.layout;
+  const Strips &layout = product.layout;
   int registerRows = layout.dot.isa->registerRows;
   int64_t blocks = product.depth / layout.dot.format->blockSize;
   int64_t panelBlocks = llvm::divideCeilSigned(
@@ -127,14 +130,15 @@ static void multiplyInPanels(const StripProduct &product, Val rows) {
   forRange(0, wide(blocks), panelBlocks, [&](Val firstBlock) {
     Val count = min(blocks - firstBlock, panelBlocks);
     Val steps = count * layout.stepsPerBlock();
-    Val packed = product.strip + firstBlock * layout.blockBytes();
-    Val next = packed + count * layout.blockBytes();
-    layout.forEachStep(
-        packed, count, {},
-        [&](const StripStep &weights, Val step, Val, const Vals &) {
-          panel.write(step, weights);
-          return Vals{};
-        });
+    Val next =
+        (product.nextStrip ? product.nextStrip
+                           : product.strip + count * layout.blockBytes()) +
+        firstBlock * layout.blockBytes();
+    layout.forEachStep(product.strip, firstBlock, count, {},
+                       [&](const StripStep &weights, Val step, const Vals &) {
+                         panel.write(step, weights);
+                         return Vals{};
+                       });
 
     forRange(0, rows, registerRows, [&](Val firstRow) {
       Val pass = min(firstRow / registerRows, prefetchPasses - 1);
@@ -165,6 +169,9 @@ static void multiplyInPanels(const StripProduct &product, Val rows) {
 }
 
 void StripProduct::emit(Val rows) const {
+  // Memory is several times as fast in order as across the rows.
+  if (nextStrip)
+    touchBytes(strip, layout.stripBytes(depth));
   // A lone row costs about as much as two or three rows of a pass.
   int registerRows = layout.dot.isa->registerRows;
   Val rest = rows % registerRows;

@@ -3,15 +3,18 @@
 #ifndef MOE_LIB_KERNELGEN_CPU_STRIPPRODUCT_H
 #define MOE_LIB_KERNELGEN_CPU_STRIPPRODUCT_H
 
-#include "moe/KernelGen/Encodings/StripLayout.h"
+#include "moe/KernelGen/Encodings/Strips.h"
 
 namespace moe::gen {
 
 struct StripProduct {
-  const StripLayout &layout;
+  const Strips &layout;
   const RoundedRows &input;
   int64_t depth;
   Val strip;
+  /// The strip that follows, to fetch meanwhile. Null if strips are packed,
+  /// since a product reads those in the order of their bytes.
+  Val nextStrip;
   /// The address of a row's activations.
   llvm::function_ref<Val(Val row)> inputOf;
   /// Where a row's f32 sums go. The rows up to the next multiple of the

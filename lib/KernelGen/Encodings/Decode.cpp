@@ -7,9 +7,8 @@ using namespace mlir;
 namespace moe::gen {
 
 using Kind = BlockExpr::Kind;
-using ExprEmitter = function_ref<Val(const BlockExpr &)>;
 
-static Val emitOperator(const BlockExpr &expr, ExprEmitter emit) {
+Val emitOperator(const BlockExpr &expr, ExprEmitter emit) {
   Val a = emit(expr.operand(0));
   Val b = emit(expr.operand(1));
   switch (expr.kind()) {

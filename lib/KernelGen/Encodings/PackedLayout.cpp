@@ -134,8 +134,8 @@ Vals TileLayout::loadWords(Val tile) const {
   return all;
 }
 
-Val PackedMatrix::tileOffset(Val expert, Val rowTile) const {
-  return wide(expert) * expertBytes() +
+Val PackedMatrix::tileOffset(Val start, Val rowTile) const {
+  return start +
          wide(rowTile / tilesPerPanel) * (depthSteps() * panelStepBytes()) +
          rowTile % tilesPerPanel * tile.bytes;
 }
@@ -147,12 +147,12 @@ Val PackedMatrix::resultPosition(Val rowTile, Val row) const {
          holder * (run * tilesPerWarp) + rowTile % tilesPerWarp * run + index;
 }
 
-Vals PackedMatrix::loadShrinks(Val weights, Val expert, Val rowTile) const {
+Vals PackedMatrix::loadShrinks(Val weights, Val start, Val rowTile) const {
   Vals shrinks;
   for (int i = 0; tile.scalesRows() && i < tile.atom.rowsPerLane(); ++i) {
     Val position = resultPosition(rowTile, tile.atom.ownRow(i));
     shrinks.push_back(
-        shrinkFor(load(f32(), weights + rowFactorOffset(expert, position))));
+        shrinkFor(load(f32(), weights + rowFactorOffset(start, position))));
   }
   return shrinks;
 }

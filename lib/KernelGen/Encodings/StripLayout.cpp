@@ -16,13 +16,12 @@ bool StripLayout::supports(const InstructionSet &isa, const Format &format) {
 }
 
 StripLayout::StripLayout(const InstructionSet &isa, const Format &format)
-    : dot(isa, format), width(isa.stripWidth) {
-  for (const Field &field : format.scale)
-    addFactor(field, Factor::Scale);
-  for (const Field &field : format.offset)
-    addFactor(field, Factor::Offset);
+    : Strips(isa, format) {
+  for (const Field &field :
+       llvm::concat<const Field>(format.scale, format.offset))
+    addFactor(field);
   if (format.zero)
-    addFactor(*format.zero, Factor::Zero);
+    addFactor(*format.zero);
   for (int bits = 8, codeShift = 0; bits > 0; bits /= 2) {
     if (!(format.elementBits & bits))
       continue;
@@ -38,13 +37,13 @@ static bool isNibble(const BlockExpr &expr) {
          llvm::isUInt<4>(expr.operand(1).constant());
 }
 
-void StripLayout::addFactor(const Field &field, Factor::Role role) {
-  bool isInHeader = field.period == dot.format->blockSize;
+void StripLayout::addFactor(const Field &field) {
+  bool isInHeader = holdsForBlock(field);
   int count = std::max(1, roundedBlock / field.period);
   int bits =
       count == 2 && isNibble(field.bits) ? 4 : 8 * encodedBytes(field.encoding);
   int &bytes = isInHeader ? headerBytes : stepBytes;
-  factors.push_back({&field, role, isInHeader, count, bits, bytes});
+  factors.push_back({&field, isInHeader, count, bits, bytes});
   bytes += width * count * bits / 8;
 }
 
@@ -95,14 +94,15 @@ void StripLayout::packRow(Val row, int64_t depth, Val strip, Val lane) const {
   });
 }
 
-Val StripLayout::loadFactor(const Factor &factor, Val base, int group) const {
+Val StripLayout::loadField(const Field &field, Val base, int group) const {
+  const Factor &factor = *std::ranges::find(factors, &field, &Factor::field);
   int entry = factor.count == 1 ? 0 : group;
   Type stored = vectorOf(width, integer(std::max(factor.bits, 8)));
   Val address = base + (factor.offset + entry * factor.bits / 8 * width);
   Val bits = convertUnsigned(load(stored, address), i32());
   if (factor.bits == 4)
     bits = (bits >> (4 * entry)) & 15;
-  return decodeField(factor.field->encoding, bits);
+  return decodeField(field.encoding, bits);
 }
 
 Val StripLayout::loadCodes(Val step, int quad) const {
@@ -118,37 +118,22 @@ Val StripLayout::loadCodes(Val step, int quad) const {
   return codes;
 }
 
-Vals StripLayout::forEachStep(Val blocks, Val count, ArrayRef<Val> initial,
-                              StepBody body) const {
-  const Format &format = *dot.format;
-  auto times = [&](Val product, Factor::Role role, bool inHeader, Val base,
-                   int group) {
-    for (const Factor &factor : factors)
-      if (factor.role == role && factor.isInHeader == inHeader)
-        product = product * loadFactor(factor, base, group);
-    return product;
+Vals StripLayout::forEachStep(Val strip, Val firstBlock, Val count,
+                              ArrayRef<Val> initial, StepBody body) const {
+  auto fieldsAt = [&](Val base) {
+    return [=, this](const Field &field, int group) {
+      return loadField(field, base, group);
+    };
   };
-  Factor::Role offsetRole = format.zero ? Factor::Zero : Factor::Offset;
-  double offsetSign = format.zero ? -1 : format.offsetSign;
-
+  Val blocks = strip + firstBlock * blockBytes();
   return forRange(0, count, 1, initial, [&](Val block, const Vals &outer) {
     Val header = blocks + block * blockBytes();
-    Val blockScale = times(format.unit, Factor::Scale, true, header, 0);
-    Val blockOffset = times(offsetSign, offsetRole, true, header, 0);
+    BlockFactors ofBlock = loadBlockFactors(fieldsAt(header));
     auto visit = [&](Val step, const Vals &carried) {
       Val address = header + (headerBytes + step * stepBytes);
-      StripStep weights;
-      weights.operand = [&](int quad) {
-        return dot.toOperand(loadCodes(address, quad));
-      };
-      weights.scale = [&](int group) {
-        return times(blockScale, Factor::Scale, false, address, group);
-      };
-      weights.offset = [&](int group) {
-        Val offset = times(blockOffset, offsetRole, false, address, group);
-        return format.zero ? offset * weights.scale(group) : offset;
-      };
-      return body(weights, block * stepsPerBlock() + step, address, carried);
+      auto codes = [&](int quad) { return loadCodes(address, quad); };
+      return body(makeStep(ofBlock, fieldsAt(address), codes),
+                  block * stepsPerBlock() + step, carried);
     };
     return forRange(0, wide(stepsPerBlock()), 1, outer, visit);
   });

@@ -13,6 +13,16 @@ static bool dependsOnPair(ExtraKind kind) {
   return kind == ExtraKind::Slot || kind == ExtraKind::Token;
 }
 
+Vals Matmul::locate(Launch &launch, Val expert) const {
+  if (!places)
+    return llvm::map_to_vector<4>(matrices, [&](const PackedMatrix &matrix) {
+      return matrix.startOf(expert);
+    });
+  Val place = loadAt(i64(), launch.read(places), expert);
+  return llvm::map_to_vector<4>(offsetsInSlot,
+                                [&](int64_t offset) { return place + offset; });
+}
+
 Vals Matmul::loadColumnExtras(Launch &launch, Val expert, Val column) const {
   int64_t columns = op.getNumColumns();
   Vals values(extras.size());
@@ -50,20 +60,23 @@ Vals Matmul::loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer,
 
 Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
   Vals roots;
-  for (auto [matrix, weight] : llvm::zip(matrices, weights))
+  for (auto [matrix, weight, start] :
+       llvm::zip(matrices, weights, locate(launch, expert)))
     if (matrix.tile.scalesRows())
-      roots.push_back(load(f32(), launch.read(weight) + matrix.rowFactorOffset(
-                                                            expert, position)));
+      roots.push_back(load(f32(), launch.read(weight) +
+                                      matrix.rowFactorOffset(start, position)));
   return roots;
 }
 
 Vals Matmul::loadRowFactors(Launch &launch, Val expert, Val column) const {
   Vals factors(matrices.size());
-  for (auto [matrix, weight, factor] : llvm::zip(matrices, weights, factors))
+  for (auto [matrix, weight, start, factor] :
+       llvm::zip(matrices, weights, locate(launch, expert), factors))
     if (matrix.tile.normalizesScales())
-      factor = load(f32(), launch.read(weight) +
-                               matrix.rowFactorOffset(
-                                   expert, min(column, matrix.rows - 1)));
+      factor =
+          load(f32(),
+               launch.read(weight) +
+                   matrix.rowFactorOffset(start, min(column, matrix.rows - 1)));
   return factors;
 }
 

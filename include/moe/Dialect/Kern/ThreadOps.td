@@ -35,7 +35,15 @@ def Kern_AwaitPredecessorOp : Kern_Op<"await_predecessor"> {
 
 def Kern_BarrierOp : Kern_Op<"barrier"> {
   let summary = "Waits for the block's threads and orders shared memory";
-  let assemblyFormat = "attr-dict";
+  let description = [{
+    With `global` it also orders the block's own accesses to global memory.
+
+    ```mlir
+    kern.barrier global
+    ```
+  }];
+  let arguments = (ins UnitAttr:$global);
+  let assemblyFormat = "(`global` $global^)? attr-dict";
 }
 
 def Kern_WarpBarrierOp : Kern_Op<"warp_barrier"> {

@@ -21,6 +21,9 @@ inline constexpr llvm::StringLiteral kMaxTokensAttr = "moe.max_tokens";
 /// Integers on a function: token counts at which a variant ends, beside those
 /// at which a range of a schedule does.
 inline constexpr llvm::StringLiteral kVariantEndsAttr = "moe.variant_ends";
+/// A unit on a sort: the experts that it groups by stay in host memory, as the
+/// model's file holds them.
+inline constexpr llvm::StringLiteral kOffloadAttr = "moe.offload";
 /// An array on a grouped matmul: a layout for each weight.
 inline constexpr llvm::StringLiteral kLayoutsAttr = "moe.layouts";
 /// A `ScheduleAttr` on a matmul or a router.
@@ -35,6 +38,9 @@ mlir::LogicalResult setTarget(mlir::ModuleOp module, llvm::StringRef name);
 
 std::optional<int64_t> getMaxTokens(mlir::ModuleOp module);
 
+inline bool isOffloaded(GroupedMatmulOp op) {
+  return !op.isDense() && op.getSort()->hasAttr(kOffloadAttr);
+}
 inline mlir::ArrayAttr getLayouts(GroupedMatmulOp op) {
   return op->getAttrOfType<mlir::ArrayAttr>(kLayoutsAttr);
 }

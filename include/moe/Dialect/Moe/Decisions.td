@@ -52,7 +52,8 @@ def Moe_TilesAttr : Moe_Attr<"Tiles", "tiles"> {
 def Moe_StripsAttr : Moe_Attr<"Strips", "strips"> {
   let summary = "a quantised weight with its rows interleaved, for the CPU";
   let description = [{
-    A product with strips multiplies integers.
+    A product with strips multiplies integers, and spares the work of
+    transposing the rows.
 
     ```mlir
     #moe.strips<rows = 16>
@@ -196,8 +197,8 @@ def Moe_Bf16x3ProductAttr : Moe_Attr<"Bf16x3Product", "bf16x3_product"> {
 def Moe_CpuProductAttr : Moe_Attr<"CpuProduct", "cpu_product"> {
   let summary = "the CPU's matmul";
   let description = [{
-    Threads share the work as so many `blocks` for each 32 tokens. The weights'
-    layout decides between integer and f32 arithmetic.
+    Threads share the work as so many `blocks` for each 32 tokens. The input's
+    encoding decides between integer and f32 arithmetic.
   }];
   let parameters = (ins "int64_t":$blocks);
 }

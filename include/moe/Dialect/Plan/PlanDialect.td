@@ -26,7 +26,7 @@ def Plan_Dialect : Dialect {
 
 def Plan_MemoryType : TypeDef<Plan_Dialect, "Memory"> {
   let mnemonic = "memory";
-  let summary = "a port, a weight or a buffer";
+  let summary = "a port, a weight, a buffer or a part of the cache";
 }
 
 def Plan_AffineAttr : AttrDef<Plan_Dialect, "Affine"> {

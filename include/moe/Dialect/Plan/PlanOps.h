@@ -33,6 +33,8 @@ inline constexpr llvm::StringLiteral fixedTokensAttrName = "fixed_tokens";
 /// On a program whose variants the planner has cut short of the longest batch.
 inline constexpr llvm::StringLiteral chunkedAttrName = "chunked";
 
+llvm::StringRef getMemoryName(mlir::Value memory);
+
 inline bool isPortElement(mlir::Type type) {
   return type.isF32() || type.isF16() || type.isBF16() ||
          type.isSignlessInteger(32);

@@ -83,7 +83,8 @@ def Plan_WeightOp : Plan_MemoryOp<"weight", "ProgramOp",
   let summary = "a model tensor, as the file holds it or repacked";
   let description = [{
     Each `plan.layer` says which tensor this is; the name is only for readers.
-    With `slice`, it is a range of the first dimension, as in `moe.weight`.
+    With `slice`, it is a range of the first dimension, as in `moe.weight`. An
+    `offloaded` one stays in host memory, where a GPU reads it over the link.
 
     ```mlir
     %up = plan.weight "up" "q4_k" [128, 768, 2048] packing
@@ -94,11 +95,41 @@ def Plan_WeightOp : Plan_MemoryOp<"weight", "ProgramOp",
   let arguments = (ins StrAttr:$name, StrAttr:$format, DenseI64ArrayAttr:$shape,
                        OptionalAttr<Plan_Count>:$first_expert,
                        OptionalAttr<Plan_Count>:$source_experts,
-                       OptionalAttr<Plan_PackingAttr>:$packing);
+                       OptionalAttr<Plan_PackingAttr>:$packing,
+                       UnitAttr:$offloaded);
   let assemblyFormat = [{
     $name $format $shape (`slice` $first_expert^ `of` $source_experts)?
-    (`packing` $packing^)? attr-dict
+    (`packing` $packing^)? (`offloaded` $offloaded^)? attr-dict
   }];
+}
+
+def Plan_CacheOp : Plan_Op<"cache", [HasParent<"ProgramOp">,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
+  let summary = "the GPU's cache of offloaded experts, which outlasts a run";
+  let description = [{
+    All layers of a context share the `slots`, each of which holds one expert in
+    at least `slot_bytes`, and the `directory`, which has `entry_bytes` for each
+    slot. Every layer has a `history` of its own. A run needs as many slots as it
+    has `uses`, up to its number of `experts`.
+
+    Other layers change the slots between runs, so a variant may read them only
+    after it has written them.
+
+    ```mlir
+    %directory, %history, %slots = plan.cache experts 128 uses <8T + 0>
+        slot_bytes 2801664 entry_bytes 8 history_bytes 1544
+    ```
+  }];
+  let arguments = (ins Plan_Count:$experts, Plan_AffineAttr:$uses,
+                       Plan_Count:$slot_bytes, Plan_Count:$entry_bytes,
+                       Plan_Count:$history_bytes);
+  let results = (outs Plan_MemoryType:$directory, Plan_MemoryType:$history,
+                      Plan_MemoryType:$slots);
+  let assemblyFormat = [{
+    `experts` $experts `uses` $uses `slot_bytes` $slot_bytes
+    `entry_bytes` $entry_bytes `history_bytes` $history_bytes attr-dict
+  }];
+  let hasVerifier = 1;
 }
 
 def Plan_VariantOp : Plan_Op<"variant", [HasParent<"ProgramOp">, SingleBlock,

@@ -19,6 +19,9 @@ Val foldLanes(Val vector, int lanes, Val (*combine)(Val, Val));
 enum class CacheLevel : uint8_t { First = 1, Second };
 /// The bytes need not exist.
 void prefetchBytes(Val address, int64_t bytes, CacheLevel level);
+/// Brings the bytes into the cache with loads. A processor may drop prefetches
+/// that come in a burst.
+void touchBytes(Val address, int64_t bytes);
 
 } // namespace moe::gen
 

@@ -26,6 +26,8 @@ struct Warp {
 /// Reserves more of the block's shared memory.
 Val sharedMemory(int64_t bytes, int alignment = 16);
 void barrier();
+/// Also orders the block's accesses to global memory.
+void globalBarrier();
 void warpBarrier();
 
 void atomicAddInBlock(Val address, Val value);

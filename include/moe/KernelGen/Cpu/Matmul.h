@@ -16,6 +16,8 @@ struct CpuMatmul {
     /// As it is stored, with any padding.
     int64_t rowsPerExpert;
     int64_t firstRow;
+    /// In a `StripLayout`, and not as the model file holds it.
+    bool isPacked = false;
   };
 
   struct Operands {
@@ -47,8 +49,9 @@ void emitFloatMatmul(const CpuMatmul &matmul,
                      const CpuMatmul::Operands &operands,
                      CpuMatmul::Epilogue epilogue);
 
-/// Reads weights in strips, and rows in the layout `input`. Writes f32 rows, or
-/// rounds them to the layout `result` if that is not null.
+/// Reads rows in the layout `input`. Writes f32 rows, or rounds them to the
+/// layout `result` if that is not null. Weights that are not packed must have
+/// whole parts.
 void emitIntegerMatmul(const CpuMatmul &matmul, const RoundedRows &input,
                        const RoundedRows *result,
                        const CpuMatmul::Operands &operands,

@@ -34,6 +34,12 @@ private:
   Variable nextRow;
 };
 
+/// Some of the columns of a tile.
+struct TilePart {
+  RowTile tile;
+  Val index;
+};
+
 struct RowTiles {
   /// The number of rows, as an i64.
   Val rows;
@@ -42,10 +48,12 @@ struct RowTiles {
   Val table;
 
   Val rowOf(Val sorted) const;
-  /// Runs `body` on this block's share of all pairs of a tile and a part of the
-  /// columns. Any grid serves, and a block's parts are neighbours.
+  /// Runs `body` on this block's share of all tiles' parts. Any grid serves,
+  /// and a block's parts are neighbours. After its last one, `next` is that
+  /// again.
   void forEach(int64_t parts,
-               llvm::function_ref<void(const RowTile &, Val part)> body) const;
+               llvm::function_ref<void(const TilePart &, const TilePart &next)>
+                   body) const;
 };
 
 } // namespace moe::gen

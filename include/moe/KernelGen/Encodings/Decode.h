@@ -8,6 +8,10 @@
 
 namespace moe::gen {
 
+using ExprEmitter = llvm::function_ref<Val(const BlockExpr &)>;
+/// The arithmetic at the root of `expr`, on the operands that `emit` gives.
+Val emitOperator(const BlockExpr &expr, ExprEmitter emit);
+
 /// The i32 value of `expr` for element `index` of the block at `block`.
 Val emitBlockExpr(const BlockExpr &expr, Val block, Val index);
 

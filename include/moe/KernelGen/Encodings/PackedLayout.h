@@ -122,15 +122,20 @@ struct PackedMatrix {
     return tilesBytes() + (hasRowFactors ? 4 * paddedWidth(rows) : 0);
   }
 
-  /// The byte offset of a tile's first depth step; `rowTile` counts all panels.
-  Val tileOffset(Val expert, Val rowTile) const;
+  int64_t sourceRowBytes() const { return tile.format->rowBytes(columns); }
+
+  /// An expert's byte offset, if all are packed one after the other.
+  Val startOf(Val expert) const { return wide(expert) * expertBytes(); }
+  /// The byte offset of a tile's first depth step, in the expert that begins at
+  /// `start`. `rowTile` counts all panels.
+  Val tileOffset(Val start, Val rowTile) const;
   /// The position in the output of the result of a tile's row.
   Val resultPosition(Val rowTile, Val row) const;
-  Val rowFactorOffset(Val expert, Val index) const {
-    return wide(expert) * expertBytes() + tilesBytes() + index * 4;
+  Val rowFactorOffset(Val start, Val index) const {
+    return start + tilesBytes() + index * 4;
   }
   /// The reciprocal scales of the lane's rows of a tile; none if unscaled.
-  Vals loadShrinks(Val weights, Val expert, Val rowTile) const;
+  Vals loadShrinks(Val weights, Val start, Val rowTile) const;
   /// The matrix row that a tile's row holds; `rows` or more for padding.
   Val sourceRow(Val rowTile, Val row) const {
     return columnAt(resultOrder, resultPosition(rowTile, row));
@@ -140,11 +145,6 @@ struct PackedMatrix {
 using PackedMatrices = llvm::SmallVector<PackedMatrix, 2>;
 /// The op's weights, in their `moe.layouts`.
 PackedMatrices packedMatrices(const Target &target, GroupedMatmulOp op);
-
-/// Takes `experts` matrices of `expertRows` rows in the file's layout, and
-/// packs `matrix.rows` rows from `firstRow` on of each.
-Packing packWeights(mlir::Location location, const PackedMatrix &matrix,
-                    int64_t experts, int64_t expertRows, int64_t firstRow);
 
 } // namespace moe::gen
 

@@ -22,6 +22,10 @@ struct Matmul {
   llvm::SmallVector<Buffer, 2> extras;
   Rows input;
   Rows result;
+  /// If the experts are cached: `ExpertCache::places`, and where each matrix
+  /// lies in a slot. All of `weights` are then the slots.
+  Buffer places;
+  llvm::SmallVector<int64_t, 2> offsetsInSlot;
 
   Warp warp() const { return {target.warpSize}; }
   int64_t slots() const {
@@ -38,6 +42,9 @@ struct Matmul {
   bool sharesInput() const {
     return op.isDense() || getShape(op.getInput())[1] == 1;
   }
+
+  /// For each matrix, the byte offset of an expert in its buffer.
+  Vals locate(Launch &launch, Val expert) const;
 
   /// The extras that an expert and a column determine; the others are null.
   Vals loadColumnExtras(Launch &launch, Val expert, Val column) const;

@@ -104,6 +104,7 @@ static Packing describePacking(PlanBuilder &builder, Value weight,
 static Value getStrips(PlanBuilder &builder, Value weight,
                        CpuMatmul::Weight &described) {
   int64_t skipped = described.firstRow % integerPartColumns;
+  described.isPacked = true;
   described.firstRow -= skipped;
   described.rowsPerExpert =
       llvm::alignTo(described.rowsPerExpert - skipped, integerPartColumns);
@@ -123,9 +124,11 @@ void launchGroupedMatmul(PlanBuilder &builder, const GroupedLaunch &grouped) {
   for (auto [weight, first, layout] :
        llvm::zip(op.getWeights(), op.getRowOffsets(), getLayouts(op))) {
     matmul.weights.push_back(describeWeight(weight, first));
-    weights.push_back(isa<StripsAttr>(layout)
-                          ? getStrips(builder, weight, matmul.weights.back())
-                          : builder.getDense(weight));
+    if (isa<StripsAttr>(layout))
+      weights.push_back(getStrips(builder, weight, matmul.weights.back()));
+    else
+      weights.push_back(isOffloaded(op) ? builder.getHostWeight(weight)
+                                        : builder.getDense(weight));
   }
   SmallVector<Value> extras;
   for (Value extra : op.getExtras())

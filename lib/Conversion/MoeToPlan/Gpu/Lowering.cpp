@@ -18,8 +18,12 @@ bool GpuLowering::lower(Operation *op) {
       .Case<CastOp, ReshapeOp>([&](Value result) {
         return plan.findStorage(result) || lowerWidening(result);
       })
-      // It runs when a GEMM first needs it.
-      .Case([](SortOp) { return true; })
+      // The sort itself runs when a GEMM first needs it.
+      .Case([&](SortOp sort) {
+        if (sort->hasAttr(kOffloadAttr))
+          fetchExperts(sort);
+        return true;
+      })
       .Case<MulMatOp, RouteOp, SortTablesOp, GroupedMatmulOp, CombineOp>(
           [&](auto known) {
             lowerOp(known);

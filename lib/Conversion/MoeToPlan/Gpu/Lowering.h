@@ -46,6 +46,9 @@ private:
   void lowerOp(RouteOp op);
   void lowerOp(SortTablesOp op);
 
+  // Offload.cpp
+  void fetchExperts(SortOp sort);
+
   // Matmul.cpp
   gen::Matmul describe(GroupedMatmulOp op, gen::Rows input, gen::Rows result);
   void launchMatvec(GroupedMatmulOp op, gen::Rows result,
@@ -66,6 +69,10 @@ private:
   llvm::DenseMap<mlir::Operation *, gen::Router> routers;
   /// The ids or logits that each matvec read, by the buffer of its result.
   llvm::DenseMap<mlir::Value, mlir::Value> routingBehind;
+  /// Of offloaded experts; see `gen::Matmul::places`.
+  mlir::Value slots, places;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<int64_t, 2>>
+      offsetsInSlot;
 };
 
 } // namespace moe

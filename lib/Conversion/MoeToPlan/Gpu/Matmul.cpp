@@ -2,6 +2,7 @@
 
 #include "Lowering.h"
 
+#include "moe/KernelGen/Encodings/TilePacker.h"
 #include "moe/KernelGen/Gpu/MultistageGemm.h"
 #include "moe/KernelGen/Gpu/WarpgroupGemm.h"
 #include "moe/Schedule/Graph.h"
@@ -20,6 +21,12 @@ gen::Matmul GpuLowering::describe(GroupedMatmulOp op, gen::Rows input,
                      .extras = dense(op.getExtras()),
                      .input = input,
                      .result = result};
+  if (isOffloaded(op)) {
+    matmul.weights.assign(matmul.matrices.size(), slots);
+    matmul.places = places;
+    matmul.offsetsInSlot = offsetsInSlot.at(op);
+    return matmul;
+  }
   for (auto [weight, firstRow, layout, matrix] :
        llvm::zip(op.getWeights(), op.getRowOffsets(), getLayouts(op),
                  matmul.matrices)) {

@@ -132,6 +132,9 @@ std::optional<LogicalResult> verifyDecision(Operation *op,
                                    [](int64_t end) { return end > 0; }),
                   "an array<i64> of positive numbers, on a function");
   }
+  if (name == kOffloadAttr)
+    return expect(isa<SortOp>(op) && isa<UnitAttr>(value),
+                  "without a value, on a moe.sort");
   if (name == kLayoutsAttr) {
     auto matmul = dyn_cast<GroupedMatmulOp>(op);
     auto layouts = dyn_cast<ArrayAttr>(value);

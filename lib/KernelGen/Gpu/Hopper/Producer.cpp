@@ -5,7 +5,8 @@
 
 namespace moe::gen::hopper {
 
-static Val panelStep(const Gemm &gemm, const Job &job, int side, Val step) {
+static Val panelStep(const Gemm &gemm, const Job &job, const Vals &starts,
+                     int side, Val step) {
   const PackedMatrix &matrix = gemm.stage.matrix(side);
   // An odd last panel comes twice, and its second results are dropped.
   Val panel = gemm.stage.isGated()
@@ -14,20 +15,21 @@ static Val panelStep(const Gemm &gemm, const Job &job, int side, Val step) {
   Buffer weight =
       side ? gemm.matmul.weights.back() : gemm.matmul.weights.front();
   return gemm.launch.read(weight) +
-         matrix.tileOffset(job.expert, panel * tilesPerPanel) +
+         matrix.tileOffset(side ? starts.back() : starts.front(),
+                           panel * tilesPerPanel) +
          wide(step) * matrix.panelStepBytes();
 }
 
 /// In a cluster each block copies one of the panels to both.
 static void copyPanels(const Gemm &gemm, const Ring::Cursor &cursor,
-                       const Job &job, Val step) {
+                       const Job &job, const Vals &starts, Val step) {
   const StageLayout &stage = gemm.stage;
   cursor.expectBulkBytes(stage.matrix(0).panelStepBytes() +
                          stage.matrix(1).panelStepBytes());
   for (int side : {0, 1}) {
     auto copy = [&] {
       cursor.copyBulk(cursor.data() + stage.panelOffset(side),
-                      panelStep(gemm, job, side, step),
+                      panelStep(gemm, job, starts, side, step),
                       stage.matrix(side).panelStepBytes(),
                       gemm.schedule.getStreamsWeights());
     };
@@ -56,13 +58,14 @@ static void copyJob(const Gemm &gemm, const Ring::Cursor &cursor,
     inputRows.push_back(
         gemm.inputRowOf(job.firstRow + min(first + ownRow, job.rows - 1)));
 
+  Vals starts = gemm.matmul.locate(gemm.launch, job.expert);
   Val firstStep = gemm.firstStep(job);
   Val endStep = gemm.endStep(job);
   forRange(firstStep, endStep, 1, [&](Val step) {
     cursor.waitUntilEmpty();
     ifThen(threadId() == 0, [&] {
       job.storeTo(gemm.jobIn(cursor));
-      copyPanels(gemm, cursor, job, step);
+      copyPanels(gemm, cursor, job, starts, step);
       ifThen(step == max(endStep - 2, firstStep), nearEnd);
     });
     // The pins make LLVM keep 32-bit rows, and not 64-bit addresses.

@@ -15,10 +15,12 @@ namespace moe::gen {
 
 WarpMatvec::WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice)
     : launch(launch), matmul(matmul), matrix(matmul.matrices.front()),
-      atom(matrix.tile.atom.forOneColumn()), slice(slice) {
-  for (auto [each, weight] : llvm::zip(matmul.matrices, matmul.weights))
+      atom(matrix.tile.atom.forOneColumn()), slice(slice),
+      starts(matmul.locate(launch, slice.expert)) {
+  for (auto [each, weight, start] :
+       llvm::zip(matmul.matrices, matmul.weights, starts))
     shrinks.push_back(
-        each.loadShrinks(launch.read(weight), slice.expert, slice.rowTile));
+        each.loadShrinks(launch.read(weight), start, slice.rowTile));
   early = loadBatch(slice.firstStep);
 }
 
@@ -47,10 +49,9 @@ WarpMatvec::Batch WarpMatvec::loadBatch(Val firstStep) const {
   Batch batch;
   for (int i = 0; i < slice.batch; ++i) {
     Val step = min(firstStep + i, matrix.depthSteps() - 1);
-    for (auto [each, weight, shrink] :
-         llvm::zip(matmul.matrices, matmul.weights, shrinks)) {
-      Val tile = launch.read(weight) +
-                 each.tileOffset(slice.expert, slice.rowTile) +
+    for (auto [each, weight, start, shrink] :
+         llvm::zip(matmul.matrices, matmul.weights, starts, shrinks)) {
+      Val tile = launch.read(weight) + each.tileOffset(start, slice.rowTile) +
                  step * each.panelStepBytes();
       batch.emplace_back(each.tile, each.tile.loadWords(tile), shrink);
     }

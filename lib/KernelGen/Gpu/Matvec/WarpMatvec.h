@@ -42,6 +42,8 @@ private:
   const PackedMatrix &matrix;
   MatrixAtom atom;
   Slice slice;
+  /// See `Matmul::locate`.
+  Vals starts;
   /// See `PackedMatrix::loadShrinks`; for each matrix.
   llvm::SmallVector<Vals, 2> shrinks;
   Batch early;

@@ -101,6 +101,7 @@ public:
         memory(sharedMemory(shape.sharedBytes(), 128)),
         rowTile((job.group * shape.warps() + atom.warp().id()) *
                 shape.matrix(0).tilesPerWarp) {
+    Vals starts = rows.matmul.locate(rows.launch, job.expert);
     for (int side : {0, 1}) {
       const PackedMatrix &matrix = shape.matrix(side);
       // A spare warp repeats the last tile, and its results are dropped.
@@ -108,8 +109,9 @@ public:
                     matrix.tilesPerColumn() - 1);
       Val weights = rows.launch.read(side ? rows.matmul.weights.back()
                                           : rows.matmul.weights.front());
-      tiles[side] = weights + matrix.tileOffset(job.expert, own);
-      shrinks[side] = matrix.loadShrinks(weights, job.expert, own);
+      Val start = side ? starts.back() : starts.front();
+      tiles[side] = weights + matrix.tileOffset(start, own);
+      shrinks[side] = matrix.loadShrinks(weights, start, own);
     }
   }
 

@@ -1,5 +1,4 @@
-// Repacks weights from the file's layout into tiles. A warp makes one tile,
-// or all those of its rows if it must find their scales.
+#include "moe/KernelGen/Encodings/TilePacker.h"
 
 #include "moe/KernelGen/Encodings/Decode.h"
 #include "moe/KernelGen/Encodings/Fragment.h"
@@ -95,86 +94,87 @@ static void storeRecords(const TileLayout &tile, ArrayRef<Val> words,
   }
 }
 
-/// `bounds` has one for each of the lane's rows, over its own quarters.
-static void storeRoots(const PackedMatrix &matrix, ArrayRef<Val> bounds,
-                       Val packed, Val expert, Val rowTile) {
-  const MatrixAtom &atom = matrix.tile.atom;
-  for (int i = 0; i < atom.rowsPerLane(); ++i) {
-    Val bound = atom.depth.reduce(bounds[i], max);
-    Val position = matrix.resultPosition(rowTile, atom.ownRow(i));
+Vals TilePacker::packStep(Val step, ArrayRef<Val> shifts) const {
+  const TileLayout &tile = matrix.tile;
+  const MatrixAtom &atom = tile.atom;
+  Vals words(tile.words, constant(i32(), 0));
+  for (int strand = 0; strand < atom.strands(); ++strand) {
+    int index = strand % atom.rowsPerLane();
+    Val row = matrix.sourceRow(rowTile, atom.ownRow(index));
+    Val rowData = dataOf(atom.ownRow(index));
+    Val firstColumn = firstColumnOfStep(
+        step * tile.steps(), atom.ownQuarter(strand / atom.rowsPerLane()));
+    packStrand(matrix, strand, rowData, row < matrix.rows, firstColumn,
+               shifts.empty() ? Val() : shifts[index], words);
+  }
+  storeRecords(tile, words,
+               packed + matrix.tileOffset(start, rowTile) +
+                   wide(step) * matrix.panelStepBytes());
+  return words;
+}
+
+Vals TilePacker::packSteps(Val first, int stride) const {
+  const TileLayout &tile = matrix.tile;
+  const MatrixAtom &atom = tile.atom;
+  Vals shifts;
+  for (int i = 0; tile.normalizesScales() && i < atom.rowsPerLane(); ++i) {
+    Val row = matrix.sourceRow(rowTile, atom.ownRow(i));
+    shifts.push_back(findScaleShift(matrix, dataOf(atom.ownRow(i))));
     ifThen(atom.depth.get() == 0, [&] {
-      store(rootFor(bound), packed + matrix.rowFactorOffset(expert, position));
+      store(powerOfTwo(-weightExponent - shifts[i]),
+            packed + matrix.rowFactorOffset(start, row));
+    });
+  }
+  Vals bounds(tile.scalesRows() ? atom.rowsPerLane() : 0, 0);
+  return forRange(first, matrix.depthSteps(), stride, bounds,
+                  [&](Val step, Vals last) {
+                    TileFragments fragments(tile, packStep(step, shifts), {});
+                    for (int strand = 0;
+                         !last.empty() && strand < atom.strands(); ++strand) {
+                      Val &bound = last[strand % atom.rowsPerLane()];
+                      bound = max(bound, fragments.bound(strand));
+                    }
+                    return last;
+                  });
+}
+
+void TilePacker::storeRoots(ArrayRef<Val> bounds) const {
+  const MatrixAtom &atom = matrix.tile.atom;
+  for (auto [i, own] : llvm::enumerate(bounds)) {
+    Val bound = atom.depth.reduce(own, max);
+    Val position =
+        matrix.resultPosition(rowTile, atom.ownRow(static_cast<int>(i)));
+    ifThen(atom.depth.get() == 0, [&] {
+      store(rootFor(bound), packed + matrix.rowFactorOffset(start, position));
     });
   }
 }
 
+/// A warp makes one tile, or all those of its rows.
 Packing packWeights(Location location, const PackedMatrix &matrix,
                     int64_t experts, int64_t expertRows, int64_t firstRow) {
-  const TileLayout &tile = matrix.tile;
-  const MatrixAtom &atom = tile.atom;
-  bool needsWholeRows = tile.scalesRows() || tile.normalizesScales();
+  Warp warp = matrix.tile.atom.warp();
+  bool needsWholeRows = TilePacker::needsWholeRows(matrix.tile);
   int64_t blocksPerPanel = needsWholeRows ? 1 : matrix.depthSteps();
   int64_t blocksPerExpert = matrix.panels() * blocksPerPanel;
   auto body = [&](ArrayRef<Val> operands, Val) {
     Val expert = blockId() / blocksPerExpert;
     Val panel = blockId() % blocksPerExpert / blocksPerPanel;
-    Val rowTile = panel * tilesPerPanel + atom.warp().id();
-    auto ownRow = [&](int index) {
-      return matrix.sourceRow(rowTile, atom.ownRow(index));
-    };
+    Val rowTile = panel * tilesPerPanel + warp.id();
     auto dataOf = [&](Val row) {
-      Val sourceRow =
-          wide(expert) * expertRows + firstRow + min(row, matrix.rows - 1);
-      return operands[0] + sourceRow * tile.format->rowBytes(matrix.columns);
+      Val sourceRow = wide(expert) * expertRows + firstRow +
+                      min(matrix.sourceRow(rowTile, row), matrix.rows - 1);
+      return operands[0] + sourceRow * matrix.sourceRowBytes();
     };
-    Vals shifts(atom.rowsPerLane());
-    auto packTile = [&](Val depthStep) {
-      Vals words(tile.words, constant(i32(), 0));
-      for (int strand = 0; strand < atom.strands(); ++strand) {
-        int index = strand % atom.rowsPerLane();
-        Val row = ownRow(index);
-        Val rowData = dataOf(row);
-        Val firstColumn =
-            firstColumnOfStep(depthStep * tile.steps(),
-                              atom.ownQuarter(strand / atom.rowsPerLane()));
-        packStrand(matrix, strand, rowData, row < matrix.rows, firstColumn,
-                   shifts[index], words);
-      }
-      storeRecords(tile, words,
-                   operands[1] + matrix.tileOffset(expert, rowTile) +
-                       wide(depthStep) * matrix.panelStepBytes());
-      return words;
-    };
-    if (!needsWholeRows) {
-      packTile(blockId() % blocksPerPanel);
-      return;
-    }
-    if (tile.normalizesScales()) {
-      for (int i = 0; i < atom.rowsPerLane(); ++i) {
-        Val row = ownRow(i);
-        shifts[i] = findScaleShift(matrix, dataOf(row));
-        ifThen(atom.depth.get() == 0, [&] {
-          store(powerOfTwo(-weightExponent - shifts[i]),
-                operands[1] + matrix.rowFactorOffset(expert, row));
-        });
-      }
-      forRange(0, matrix.depthSteps(), 1, [&](Val step) { packTile(step); });
-      return;
-    }
-    Vals bounds(atom.rowsPerLane(), 0);
-    bounds =
-        forRange(0, matrix.depthSteps(), 1, bounds, [&](Val step, Vals last) {
-          TileFragments fragments(tile, packTile(step), {});
-          for (int strand = 0; strand < atom.strands(); ++strand) {
-            Val &bound = last[strand % atom.rowsPerLane()];
-            bound = max(bound, fragments.bound(strand));
-          }
-          return last;
-        });
-    storeRoots(matrix, bounds, operands[1], expert, rowTile);
+    TilePacker packer{matrix, operands[1], matrix.startOf(expert), rowTile,
+                      dataOf};
+    if (needsWholeRows)
+      packer.storeRoots(packer.packSteps(0, 1));
+    else
+      packer.packStep(blockId() % blocksPerPanel);
   };
   return {buildKernel(location, "pack_weights", 2,
-                      {{.threads = tilesPerPanel * atom.warp().size}}, body),
+                      {{.threads = tilesPerPanel * warp.size}}, body),
           {blocksPerExpert},
           experts,
           matrix.expertBytes()};

@@ -1,0 +1,46 @@
+"""Runs layers in turn with resident and with offloaded experts, and prints each
+cache's counts. Fails at the first run whose bits differ.
+
+The executor must be found when a process starts, so the tests start this."""
+
+import dataclasses
+import json
+import sys
+
+import numpy as np
+
+import moec
+
+
+def make_inputs(layer, tokens, experts, rng):
+    def draw(port):
+        shape = (tokens, *port.shape[1:])
+        if port.type == "i32":
+            return rng.integers(-1, experts + 1, shape, np.int32)
+        return rng.standard_normal(shape, np.float32)
+
+    return [draw(port) for port in layer.inputs]
+
+
+def main(resident, offloaded, model, experts, caches, token_counts):
+    def bind(path, **options):
+        artifact = moec.load(path)
+        return [artifact.bind(model, index, **options) for index in artifact.layers]
+
+    references = bind(resident)
+    contexts = [bind(offloaded, expert_cache=size) for size in caches]
+    rng = np.random.default_rng(0)
+    for tokens in token_counts:
+        for reference, *layers in zip(references, *contexts, strict=True):
+            inputs = make_inputs(reference, tokens, experts, rng)
+            expected = reference(*inputs)
+            assert np.isfinite(expected).all()
+            for size, layer in zip(caches, layers, strict=True):
+                same = layer(*inputs).tobytes() == expected.tobytes()
+                assert same, f"other bits at {tokens} tokens with a cache of {size}"
+    counts = [dataclasses.asdict(layers[0].expert_cache()) for layers in contexts]
+    print(json.dumps(counts))
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

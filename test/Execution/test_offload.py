@@ -1,0 +1,156 @@
+"""Experts in host memory. On a GPU they give the bits of resident ones."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from moec_testing import settings
+from moec_testing.checkpoint_formats import Fp8, Int4
+from moec_testing.checkpoints import Checkpoint
+from moec_testing.execution import FEW_KERNELS, ExecutionTest
+from moec_testing.families import FAMILIES
+from moec_testing.formats import FORMATS
+from moec_testing.models import MoeModel
+from moec_testing.testcase import each
+
+PARTS = ("ffn_gate_exps", "ffn_up_exps", "ffn_down_exps")
+SMALL = MoeModel(hidden=128, width=64, experts=6, used=3)
+NAMES = list(FORMATS) * 2
+TRIPLES = {
+    ", ".join(NAMES[i : i + 3]): NAMES[i : i + 3] for i in range(0, len(FORMATS), 3)
+}
+
+
+class Offload(ExecutionTest):
+    def need_gpu(self):
+        if settings.target() == "cpu":
+            self.skipTest("only a GPU has a cache of experts")
+        if settings.compile_only():
+            self.skipTest("this test is about running")
+
+    def need_executor(self):
+        if not settings.uses_executor():
+            self.skipTest("only the executor fails on request")
+
+    def compile_both(self, model, tokens, *flags, **options):
+        resident = self.compile(model, tokens, *FEW_KERNELS, *flags, **options)
+        flags = (*FEW_KERNELS, *flags, "--offload")
+        return resident, self.compile(resident.source, tokens, *flags, **options)
+
+    def compare_once(self, resident, offloaded, inputs):
+        actual = offloaded.check(inputs)["y"]
+        if settings.target() != "cpu":
+            self.assert_same_bits(actual, resident.run(inputs)["y"])
+
+    def compare_runs(self, model, caches, token_counts, *flags, **options):
+        """Gives each cache's counts."""
+        self.need_gpu()
+        pair = self.compile_both(model, max(token_counts), *flags, **options)
+        arguments = {
+            "resident": str(pair[0].path),
+            "offloaded": str(pair[1].path),
+            "model": str(pair[0].weights),
+            "experts": model.experts,
+            "caches": caches,
+            "token_counts": token_counts,
+        }
+        script = Path(__file__).with_name("offload_runs.py")
+        done = self._launch([sys.executable, script, json.dumps(arguments)])
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)
+
+    def test_caches_of_every_size_at_once(self):
+        """Two kinds of layer take turns, and batches sweep the cache."""
+        model = replace(SMALL, layers=3, formats={"blk.1.ffn_down": "f16"})
+        caches = [0, "12%", "40%", "100%"]
+        none, tiny, some, whole = self.compare_runs(
+            model, caches, [1, 1, 2, 9, 1, 1], external=True
+        )
+        kept = [cache["kept_experts"] for cache in (none, tiny, some, whole)]
+        self.assertEqual(kept, [0, 2, 7, 18])
+        self.assertEqual(none["hits"], 0)
+        self.assertEqual(whole["uses"] - whole["hits"], 18)
+        self.assertTrue(tiny["hits"] < some["hits"] < whole["hits"])
+        # The smaller caches still need room for one layer's experts.
+        self.assertEqual(3 * none["bytes"], whole["bytes"])
+
+    @each(["qwen35moe", "gpt-oss", "nemotron_h_moe"])
+    def test_family(self, name):
+        model = replace(FAMILIES[name], layers=2)
+        self.compare_runs(model, ["60%"], [1, 2, 7, 1])
+
+    def test_slice_in_chunks(self):
+        # The two workspaces differ, and so do their chunks.
+        flags = ["--experts=1:5", "--workspace-limit=256K", "--batch-invariant"]
+        (cache,) = self.compare_runs(SMALL, ["50%"], [1, 200], *flags, external=True)
+        self.assertGreater(cache["uses"], 3 + 4)
+
+    @each(TRIPLES)
+    def test_three_formats(self, names):
+        formats = dict(zip(PARTS, names, strict=True))
+        model = MoeModel(experts=2, used=2, formats=formats)
+        pair = self.compile_both(model, 1, external=True)
+        self.compare_once(*pair, self.routed_inputs(model, [[1, 0]]))
+
+    @each({"long rows": ("mxfp4", 1504, 32), "odd": ("bf16", 203, 77)})
+    def test_width(self, case):
+        weights, hidden, width = case
+        model = replace(SMALL, weights=weights, hidden=hidden, width=width)
+        pair = self.compile_both(model, 5, external=True)
+        self.compare_once(*pair, self.routed_inputs(model, self.random_ids(model, 5)))
+
+    @each({"fp8": Fp8(), "awq": Int4("awq", 128, "BF16")})
+    def test_checkpoint(self, stored):
+        """Its experts are gathered, so they cannot be pinned where they lie."""
+        model = Checkpoint(stored)
+        pair = self.compile_both(model.write(self.folder / "model"), 2)
+        self.compare_once(*pair, {"x": self.normal(2, model.hidden)})
+
+    @each(["read-only", "registered"])
+    def test_driver_that_refuses_to_pin(self, kind):
+        self.need_executor()
+        pair = self.compile_both(SMALL, 1)
+        self.environment["MOE_EXECUTOR_REFUSES"] = kind
+        self.compare_once(*pair, {"x": self.normal(1, SMALL.hidden)})
+
+    def test_too_little_memory(self):
+        self.need_executor()
+        compiled = self.compile(SMALL, 2, "--offload")
+        slot = compiled.inspect()["slot_bytes"]
+
+        def refuses(message, tokens, cache, **environment):
+            x = self.save(self.normal(tokens, SMALL.hidden))
+            flags = [f"--weights={compiled.weights}", f"--input={x}", "--output=y.npy"]
+            flags.append(f"--expert-cache={cache}")
+            self.assert_refuses(
+                message, "moe-run", compiled.path, *flags, environment=environment
+            )
+
+        room = {"MOE_EXECUTOR_MEMORY": str(4 * slot)}
+        refuses("does not fit.*out of memory.*smaller cache", 1, 5 * slot, **room)
+        refuses("does not fit.*lower the maximum token count", 2, 0, **room)
+        refuses("ffn_gate_exps.weight: cannot pin", 1, 0, MOE_EXECUTOR_REFUSES="all")
+
+    @each({"few slots": (8, 2, "30%"), "more slots than threads": (300, 48, "30%")})
+    def test_a_trace_hits_as_the_model_says(self, case):
+        self.need_gpu()
+        experts, used, size = case
+        model = MoeModel(hidden=32, width=32, experts=experts, used=used, layers=2)
+        compiled = self.compile(model, 1, "--offload", external=True)
+        chances = 1 / np.arange(1, experts + 1)
+        shape = (100 // used + 6, 3, used - 1)
+        trace = self.save(self.rng.choice(experts, shape, p=chances / chances.sum()))
+        flags = [compiled.path, f"--trace={trace}", f"--expert-cache={size}", "--json"]
+        measured, modelled = (
+            json.loads(self.tool("moe-bench", *flags, *more))
+            for more in ([], ["--device=cpu"])
+        )
+        self.assertGreater(measured["microseconds"], 0)
+        self.assertIsNone(modelled["microseconds"])
+        misses = measured["uses"] - measured["hits"]
+        self.assertTrue(measured["hits"] and misses > measured["kept_experts"])
+        for key in ("kept_experts", "cache_bytes", "uses", "hits", "bytes_moved"):
+            self.assertEqual(measured[key], modelled[key], key)
