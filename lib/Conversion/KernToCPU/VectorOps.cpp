@@ -52,12 +52,13 @@ LogicalResult lowerCpuVectorOps(ModuleOp kernels, const Target &target) {
         bool isPin = isa<kern::PinOp>(op);
         StringRef intrinsic = isPin ? "" : findIntrinsic(op, set.dot);
         if (gen::byteSize(type) != 4 * set.lanes ||
-            (isPin ? set.dot != Dot::Pairs : intrinsic.empty()))
+            (isPin ? set.dot == Dot::None : intrinsic.empty()))
           return op->emitOpError()
                  << "does not exist in this form on " << target.name;
         if (isPin)
           return std::optional(
-              Values{assembly(type, op->getOperands(), "", "=x,0")});
+              Values{assembly(type, op->getOperands(), "",
+                              set.dot == Dot::SignedQuads ? "=w,0" : "=v,0")});
         // The intrinsics take the sums first.
         if (isa<kern::DotQuadsOp>(op))
           std::rotate(operands.begin(), operands.end() - 1, operands.end());

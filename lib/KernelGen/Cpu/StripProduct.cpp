@@ -49,6 +49,12 @@ static Type sumsType(const Strips &layout) {
   return vectorOf(layout.width, f32());
 }
 
+static Val pinSums(const Strips &layout, Val sums) {
+  Val bits = bitcast(sums, vectorOf(layout.width, i32()));
+  return bitcast(joinLanes(pin(splitLanes(bits, layout.dot.isa->lanes))),
+                 sums.type());
+}
+
 static void multiplyLoneRow(const StripProduct &product, Val row) {
   const Strips &layout = product.layout;
   Val input = product.inputOf(row);
@@ -62,8 +68,12 @@ static void multiplyLoneRow(const StripProduct &product, Val row) {
       constant(sumsType(layout), 0),
       [&](const StripStep &weights, Val step, const Vals &last) {
         prefetchBytes(ahead + step * stepBytes, stepBytes, level);
-        return multiplyStep(product, weights,
-                            input + step * product.input.blockBytes, last);
+        Vals next = multiplyStep(product, weights,
+                                 input + step * product.input.blockBytes, last);
+        // Or LLVM gathers the prefetches of unrolled steps into one burst.
+        if (product.nextStrip)
+          next[0] = pinSums(layout, next[0]);
+        return next;
       });
   store(sums[0], product.sumsOf(row));
 }

@@ -40,7 +40,7 @@ def Kern_PinOp : Kern_Op<"pin", [AllTypesMatch<["value", "result"]>]> {
   let description = [{
     LLVM moves pure arithmetic freely, also across the fences of asynchronous
     matrix instructions. What makes `value` stays before this op, and what uses
-    the result stays after it. GPUs pin scalars, and x86 pins vectors.
+    the result stays after it. GPUs pin scalars, and CPUs pin vectors.
   }];
   let arguments = (ins Kern_Pinnable:$value);
   let results = (outs Kern_Pinnable:$result);
