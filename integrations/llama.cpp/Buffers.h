@@ -18,6 +18,8 @@ struct Entry {
   int restorations = 0;
   /// Why the tensor is not to be repacked (again).
   std::string refusal;
+  /// A GPU copies it from the host for long batches.
+  bool isStreamed = false;
 };
 
 struct Watched {

@@ -113,7 +113,7 @@ static void protect(const std::string &path) {
 }
 
 static Status compile(const std::string &graph, const std::string &stem,
-                      const char *target) {
+                      const char *target, bool offloads) {
   std::string source = stem + ".ggml.json";
   std::string compiled = stem + ".moe";
   // A file that is replaced would keep its owner, and a link would be followed.
@@ -130,6 +130,8 @@ static Status compile(const std::string &graph, const std::string &stem,
                                         std::to_string(artifactTokens),
                                         "-o",
                                         compiled};
+  if (offloads)
+    arguments.emplace_back("--offload");
   Result<std::string> compiler = findCompiler(arguments);
   MOE_TRY(compiler);
   log("compiling " + compiled);
@@ -139,7 +141,7 @@ static Status compile(const std::string &graph, const std::string &stem,
   return status;
 }
 
-Status openCachedArtifact(const Pattern &pattern,
+Status openCachedArtifact(const Pattern &pattern, bool offloads,
                           const moe_context_options &options,
                           ArtifactHandle &artifact) {
   const char *target = nullptr;
@@ -148,7 +150,7 @@ Status openCachedArtifact(const Pattern &pattern,
   Result<fs::path> folder = findCache();
   MOE_TRY(folder);
   std::ostringstream digits;
-  digits << '-' << std::hex
+  digits << (offloads ? "-offload-" : "-") << std::hex
          << std::hash<std::string>()(pattern.toJson(getBuildName()));
   std::string digest = digits.str();
   std::string stem = *folder / (target + digest);
@@ -164,7 +166,7 @@ Status openCachedArtifact(const Pattern &pattern,
     return {};
   if (std::error_code error; fs::exists(stem + ".moe", error))
     log("not using a cached artifact: " + found.error().message);
-  MOE_TRY(compile(pattern.toJson(digest), stem, target));
+  MOE_TRY(compile(pattern.toJson(digest), stem, target, offloads));
   return open();
 }
 

@@ -11,7 +11,7 @@ constexpr uint32_t artifactTokens = 4096;
 
 /// Opens the cached artifact of a pattern, which moe-compile makes
 /// first if there is none that a context with these options can run.
-Status openCachedArtifact(const Pattern &pattern,
+Status openCachedArtifact(const Pattern &pattern, bool offloads,
                           const moe_context_options &options,
                           ArtifactHandle &artifact);
 

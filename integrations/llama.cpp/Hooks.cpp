@@ -144,7 +144,7 @@ static bool supportsOp(Device *device, const Tensor *op) {
   // BLAS would take the router out of the block, for long batches only.
   if (hooked.kind == Hooked::Accelerator &&
       (multipliesExperts(op)
-           ? weights::mayPack(op->sources[0])
+           ? weights::mayTake(op->sources[0])
            : isOp(op, "MUL_MAT") && hasInName(op->sources[0], "ffn_gate_inp.")))
     return false;
   return hooked.stock.supportsOp(device, op);

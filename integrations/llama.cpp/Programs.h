@@ -10,6 +10,8 @@ namespace moe::ggml {
 struct Program {
   Device *device;
   Pattern pattern;
+  /// It reads the experts as ggml loaded them.
+  bool offloads = false;
   ArtifactHandle artifact;
   Status status;
 };
@@ -17,7 +19,7 @@ struct Program {
 /// Compiles a new pattern, or finds it in the cache. A program is shared for as
 /// long as anyone holds it, even one that has failed.
 Result<std::shared_ptr<const Program>>
-getProgram(const Block &block, Device *device,
+getProgram(const Block &block, Device *device, bool offloads,
            const moe_context_options &options);
 
 } // namespace moe::ggml

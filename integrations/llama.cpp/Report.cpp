@@ -21,22 +21,25 @@ void log(const std::string &line) {
     std::fprintf(stderr, "moec: %s\n", line.c_str());
 }
 
-void Report::add(int layer, const std::string &reason) {
+void Report::add(int layer, const Fate &fate) {
   // A model that spans devices comes a layer at a time: wait for the whole.
   if (layer < lastLayer)
     flush();
   lastLayer = layer;
-  if (said.emplace(layer, reason).second)
-    pending[reason].insert(layer);
+  if (said.emplace(layer, fate).second)
+    pending[fate].insert(layer);
 }
 
 void Report::flush() {
-  for (const auto &[reason, layers] : pending) {
+  for (const auto &[fate, layers] : pending) {
     std::string list =
         (layers.size() == 1 ? "layer " : "layers ") +
         formatLayers(std::vector<int64_t>(layers.begin(), layers.end()));
-    log(device + (reason.empty() ? ": took " + list
-                                 : ": left " + list + " to ggml: " + reason));
+    if (!fate.isTaken)
+      log(device + ": left " + list + " to ggml: " + fate.reason);
+    else
+      log(device + ": took " + list +
+          (fate.reason.empty() ? "" : " as loaded: " + fate.reason));
   }
   pending.clear();
 }

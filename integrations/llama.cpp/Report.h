@@ -17,15 +17,20 @@ public:
   explicit Report(std::string device) : device(std::move(device)) {}
   ~Report() { flush(); }
 
-  /// An empty `reason` means that the layer was taken.
-  void add(int layer, const std::string &reason);
+  struct Fate {
+    bool isTaken;
+    /// Why it is left, or why it is taken without repacking.
+    std::string reason;
+    auto operator<=>(const Fate &) const = default;
+  };
+  void add(int layer, const Fate &fate);
   void flush();
 
 private:
   std::string device;
   int lastLayer = -1;
-  std::set<std::pair<int, std::string>> said;
-  std::map<std::string, std::set<int>> pending;
+  std::set<std::pair<int, Fate>> said;
+  std::map<Fate, std::set<int>> pending;
 };
 
 } // namespace moe::ggml

@@ -38,7 +38,8 @@ Result<std::shared_ptr<const Program>> Runner::prepare(const Block &block) {
   if (!block.obstacle.empty())
     return makeError(block.obstacle);
   MOE_TRY(weights::check(block.weights, stock.device));
-  auto program = getProgram(block, stock.device, options);
+  bool offloads = !weights::findReasonNotToPack(block.weights).empty();
+  auto program = getProgram(block, stock.device, offloads, options);
   MOE_TRY(program);
   ContextHandle &context = contexts[*program];
   MOE_TRY((*program)->status);
@@ -54,10 +55,15 @@ bool Runner::settle(const Block &block, const Graph &graph) {
   // --fit measures a model without weights, and must get the same lifetimes.
   if (!block.experts->data)
     return block.obstacle.empty() && hasUsefulType(block.experts);
-  if (auto program = prepare(block);
-      program && weights::pack(block.weights, *program, contexts[*program])) {
-    taken[block.experts] = {*program, block.weights};
-    return true;
+  // Repacking may find a reason against itself, which leads to another program.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    auto program = prepare(block);
+    if (!program)
+      break;
+    if (weights::pack(block.weights, *program, contexts[*program])) {
+      taken[block.experts] = {*program, block.weights};
+      return true;
+    }
   }
   // One token tells nothing, as its shapes cannot be compiled.
   if (block.tokens > 1)
@@ -168,8 +174,11 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
     if (auto found = taken.find(blocks[i].experts);
         blocks[i].isWarmUp && found != taken.end())
       interrupted.push_back(found->second);
+    else if (!status)
+      report.add(blocks[i].layer, {false, status.error().message});
     else
-      report.add(blocks[i].layer, status ? "" : status.error().message);
+      report.add(blocks[i].layer,
+                 {true, weights::findReasonNotToPack(blocks[i].weights)});
   }
   if (blocks.size() > 1)
     report.flush();

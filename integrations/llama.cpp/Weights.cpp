@@ -12,15 +12,28 @@ using Forms = std::vector<Form>;
 
 void markStreamed(const Tensor *experts) {
   std::lock_guard lock(getBuffersMutex());
-  if (Entry *entry = findEntry(experts); entry && entry->refusal.empty())
-    entry->refusal = "the GPU reads these experts for long batches, so "
-                     "repacking would double them; see --no-op-offload";
+  if (Entry *entry = findEntry(experts))
+    entry->isStreamed = true;
 }
 
-bool mayPack(const Tensor *experts) {
+/// The CPU has kernels for the file's layout too, if ggml has kept that.
+static bool isReadableInPlace(const Tensor *tensor) {
+  return api.backend_buffer_is_host(tensor->buffer);
+}
+
+bool mayTake(const Tensor *experts) {
   std::lock_guard lock(getBuffersMutex());
   Entry *entry = findEntry(experts);
-  return entry && entry->refusal.empty();
+  return entry && !entry->isStreamed &&
+         (entry->refusal.empty() || isReadableInPlace(experts));
+}
+
+std::string findReasonNotToPack(std::span<Tensor *const> tensors) {
+  std::lock_guard lock(getBuffersMutex());
+  for (const Tensor *tensor : tensors)
+    if (Entry *entry = findEntry(tensor); entry && !entry->refusal.empty())
+      return entry->refusal;
+  return "";
 }
 
 static Status checkOne(const Tensor *tensor, Device *device) {
@@ -41,8 +54,9 @@ static Status checkOne(const Tensor *tensor, Device *device) {
     return makeError("the weights are in ", memory, " memory");
   if (isExperts && !entry)
     return makeError("the experts are not whole tensors of a GGUF file");
-  if (entry && !entry->refusal.empty())
-    return makeError(entry->refusal);
+  if (entry && entry->isStreamed)
+    return makeError("the GPU reads these experts for long batches, so "
+                     "repacking would double them; see --no-op-offload");
   return {};
 }
 
@@ -50,6 +64,9 @@ Status check(std::span<Tensor *const> tensors, Device *device) {
   std::lock_guard lock(getBuffersMutex());
   for (const Tensor *tensor : tensors)
     MOE_TRY(checkOne(tensor, device));
+  if (std::string reason = findReasonNotToPack(tensors);
+      !reason.empty() && !std::ranges::all_of(tensors, isReadableInPlace))
+    return makeError(reason);
   return {};
 }
 
@@ -98,6 +115,8 @@ static Status packAnew(const Tensor *tensor, const Forms &forms,
                        const std::shared_ptr<const Program> &program,
                        moe_context *context) {
   Entry &entry = getEntry(tensor);
+  if (!entry.refusal.empty())
+    return makeError(entry.refusal);
   if (entry.weight.isPacked())
     MOE_TRY(restoreTensor(tensor, /*mayMove=*/true));
   ContextHandle withThreads;

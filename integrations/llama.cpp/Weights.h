@@ -14,10 +14,12 @@ namespace moe::ggml::weights {
 /// A GPU copies these experts from the host for long batches.
 void markStreamed(const Tensor *experts);
 
-/// Says why these weights cannot be repacked, as far as is known so far.
+/// Says why moec cannot take these weights, as far as is known so far.
 Status check(std::span<Tensor *const> tensors, Device *device);
-/// Whether nothing is known against repacking these experts.
-bool mayPack(const Tensor *experts);
+/// Whether nothing is known against taking these experts.
+bool mayTake(const Tensor *experts);
+/// Why weights that pass `check` must be read as ggml loaded them, or nothing.
+std::string findReasonNotToPack(std::span<Tensor *const> tensors);
 
 /// The address of each of the program's weights, repacked now if need be.
 /// `tensors` are a block's weights.

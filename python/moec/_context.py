@@ -60,6 +60,7 @@ class Context:
         )
         self.lock = threading.RLock()
         """libmoert allows one thread at a time, and ctypes releases the GIL."""
+        self.latest_stream = 0
         self._workspaces: list[Handle] = []
         self._workspace_size = 0
         _CONTEXTS.add(self)

@@ -42,6 +42,8 @@ class Runner:
         self._handle, self._weight_owners = bound
         self.inputs = _native.list_tensors(context.artifact, index, _native.INPUT)
         self.outputs = _native.list_tensors(context.artifact, index, _native.OUTPUT)
+        weights = _native.list_tensors(context.artifact, index, _native.WEIGHT)
+        self.offloads = any(weight.offloaded for weight in weights)
         # A saved graph holds the key, and must not find another process's layer.
         self.key = secrets.randbits(62)
         RUNNERS[self.key] = self

@@ -71,7 +71,13 @@ def launch(
     workspace = beside.new_empty(size, dtype=torch.uint8)
     # torch.cuda.current_stream takes longer than a launch.
     stream = torch._C._cuda_getCurrentRawStream(context.device.ordinal)
-    runner.launch(tokens, inputs, outputs, stream, (workspace.data_ptr(), size))
+    with context.lock:
+        # The layers of a context share one cache of experts, whatever the stream.
+        if runner.offloads and not torch.cuda.is_current_stream_capturing():
+            if stream != context.latest_stream:
+                torch.cuda.synchronize(beside.device)
+            context.latest_stream = stream
+        runner.launch(tokens, inputs, outputs, stream, (workspace.data_ptr(), size))
 
 
 def _run(runner: Runner, inputs: Sequence[torch.Tensor], outputs: list[int]) -> None:

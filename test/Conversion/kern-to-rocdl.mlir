@@ -29,6 +29,10 @@ func.func @kernel(%out: !kern.ptr, %tokens: i32) attributes {kern.threads = 64 :
   // CHECK-NEXT: rocdl.s.barrier
   // CHECK-NEXT: llvm.fence syncscope("workgroup") acquire {llvm.mmra
   kern.barrier
+  // CHECK: llvm.fence syncscope("workgroup") release{{$}}
+  // CHECK-NEXT: rocdl.s.barrier
+  // CHECK-NEXT: llvm.fence syncscope("workgroup") acquire{{$}}
+  kern.barrier global
   // The high word comes first.
   // CHECK: "llvm.amdgcn.perm"(%[[BLOCKS]], %arg1,
   %bytes = kern.permute_bytes %tokens, %blocks by %tokens

@@ -25,6 +25,7 @@ PLACEHOLDERS = {
     "T": "4",
     "N": "2",
     "KIND": "cpu",
+    "SIZE": "0",
     "NAME": "cpu",
     "TARGET": "cpu",
 }

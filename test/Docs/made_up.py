@@ -38,6 +38,7 @@ def write_files(folder):
     }.items():
         np.save(folder / name, rng.standard_normal((TOKENS, *shape), np.float32))
     np.save(folder / "ids", rng.integers(0, BLOCKS.experts, (TOKENS, BLOCKS.used)))
+    np.save(folder / "trace", rng.integers(0, BLOCKS.experts, (TOKENS, 3, BLOCKS.used)))
 
     for name, *flags in (
         ("moe-import", "--layer=3", "-o=layer.mlir"),

@@ -134,6 +134,26 @@ class Offload(ExecutionTest):
         refuses("does not fit.*lower the maximum token count", 2, 0, **room)
         refuses("ffn_gate_exps.weight: cannot pin", 1, 0, MOE_EXECUTOR_REFUSES="all")
 
+    @each({"in all": (100, 100), "available": (1 << 30, 1 << 20)})
+    def test_no_more_is_pinned_than_the_machine_can_spare(self, kibibytes):
+        self.need_gpu()
+        compiled = self.compile(SMALL, 1, "--offload")
+        (self.folder / "proc").mkdir()
+        (self.folder / "proc/meminfo").write_text(
+            "MemTotal: {} kB\nMemAvailable: {} kB".format(*kibibytes)
+        )
+        library = settings.tool("").parent / "lib/libmoe-test-small-machine.so"
+        if not library.exists():
+            self.skipTest(f"{library} is not built")
+        x = self.save(self.normal(1, SMALL.hidden))
+        self.assert_refuses(
+            "cannot load .*_exps.weight: .* would leave too little",
+            "moe-run",
+            *(compiled.path, f"--weights={compiled.weights}"),
+            *(f"--input={x}", "--output=y.npy"),
+            environment={"LD_PRELOAD": str(library), "MOE_TEST_ROOT": str(self.folder)},
+        )
+
     @each({"few slots": (8, 2, "30%"), "more slots than threads": (300, 48, "30%")})
     def test_a_trace_hits_as_the_model_says(self, case):
         self.need_gpu()

@@ -26,7 +26,7 @@ class Access(LlamaTest):
         steps = [*START, "read=plain", f"zero={way}", "read=plain", "prompt=8"]
         ours = self.run_both(steps)
         self.assertNotEqual(*ours.numbers)
-        self.assertIn("left layer 0 to ggml: the weights no longer are", ours.log)
+        self.assertRegex(ours.log, "layer 0 (to ggml|as loaded): the weights no longer")
 
     def test_clearing(self):
         ours = self.run_both([*START, "read=plain", "zero=clear", "read=plain"])

@@ -87,11 +87,12 @@ class Fallbacks(LlamaTest):
     def test_no_repack_is_obeyed_for_its_model_alone(self):
         if ON_GPU:
             self.skipTest("--no-repack is about the CPU")
-        self.assert_is_stock(self.model, "--no-repack", ["repack=0", *USUAL])
+        run = self.compare(tiny_q4_k(), options=["repack=0"])
+        self.assert_log(run, "took layers 0-1 as loaded: .*--no-repack")
         turn = ["prompt=8", self.write_lora(), "close"]
         run = self.plugged(self.model, [*turn, "repack=0", *turn, "repack=1", *turn])
         self.assert_log(run, "took", "step repack=0", "switched off", "took")
-        self.assertEqual(run.log.count("took"), 2)
+        self.assertEqual(run.log.count("as loaded"), 1)
 
     @each(["bare-op", "borrowed-functions"])
     def test_an_odd_question_gets_stocks_answer(self, question):
@@ -157,7 +158,11 @@ class Fallbacks(LlamaTest):
 
     def test_weights_are_not_overwritten_without_their_file(self):
         steps = ["load-mode=none", "load", "append", "prompt=8"]
-        self.assert_is_stock(self.model, "the model's file has changed", steps)
+        reason = "the model's file has changed"
+        if ON_GPU:
+            self.assert_is_stock(self.model, reason, steps)
+        else:
+            self.assert_log(self.compare(tiny("llama"), steps), f"as loaded: {reason}")
 
     def test_a_file_that_changed_is_an_error_and_no_misread(self):
         steps = ["load-mode=none", "prompt=8", "append", self.write_lora(), "prompt=8"]

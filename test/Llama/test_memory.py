@@ -64,6 +64,15 @@ class Memory(LlamaTest):
         self.assertLess(closed - stock.numbers[3], 0.1 * size)
         self.assertGreater(running - closed, 0.9 * size)
 
+    def test_weights_that_are_not_repacked_are_not_copied(self):
+        if ON_GPU:
+            self.skipTest("only the CPU reads them as they are")
+        model, size = self.write_large()
+        steps = ["repack=0", "load-mode=none", "warm-up", "prompt=8", MEASURE]
+        stock, ours = self.stock(model, steps), self.plugged(model, steps)
+        self.assertIn(f"took {self.all_layers} as loaded", ours.log)
+        self.assertLess(ours.numbers[0] - stock.numbers[0], 0.05 * size)
+
     @each({"cold": [], "warm": ["warm-up"]})
     def test_repacking_belongs_to_loading(self, warming):
         """It needs the file, so it cannot follow a change to that."""
@@ -82,22 +91,20 @@ class Memory(LlamaTest):
         self.assertLessEqual(growth[1], growth[0] + 2 * MIB)
 
     @each(MACHINES)
-    def test_experts_that_do_not_fit_are_left(self, case):
+    def test_experts_that_do_not_fit_are_not_repacked(self, case):
         if ON_GPU:
             self.skipTest("this is about the host's memory")
         fits, files = case
         for name, text in files.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(str(text))
-        model = self.write(tiny("llama"))
         variables = {
             "LD_PRELOAD": f"{PLUGIN} {LIBRARIES}/libmoe-test-small-machine.so",
             "MOE_TEST_ROOT": str(self.folder),
         }
-        if fits:
-            self.assertIn("took layers 0-1", self.plugged(model, **variables).log)
-        else:
-            self.assert_is_stock(model, "would not fit", **variables)
+        run = self.compare(tiny("llama"), **variables)
+        fate = "\n" if fits else " as loaded: the repacked experts would not fit"
+        self.assertIn(f"took layers 0-1{fate}", run.log)
 
     @each(["before loading", "after repacking"])
     def test_a_full_card_holds_no_more_than_in_stock(self, when):
@@ -125,7 +132,7 @@ class Memory(LlamaTest):
     def test_locked_weights_are_not_doubled(self):
         if ON_GPU:
             self.skipTest("only host memory is locked")
-        model = self.write(tiny("llama"))
         if 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] < 4 << 20:
             self.skipTest("this user may not lock 4 MiB")
-        self.assert_is_stock(model, "locked in memory", ["load-mode=mlock", "prompt=8"])
+        run = self.compare(tiny("llama"), options=["load-mode=mlock"])
+        self.assertIn("took layers 0-1 as loaded: the experts are locked", run.log)

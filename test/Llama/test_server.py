@@ -31,7 +31,7 @@ FLAGS = {
     "-t 1 -tb 2 --poll 0 --cpu-strict 1": "took layers 0-1",
     "-b 32 -ub 16 --cpu-moe --cache-ram 0": "took layer",
     "-md model.gguf --spec-type draft-simple": "took layers 0-1",
-    "--no-repack": "left layers 0-1 to ggml: repacking is switched off",
+    "--no-repack": "took layers 0-1 as loaded: repacking is switched off",
 }
 
 

@@ -34,6 +34,24 @@ class Artifacts(PackageTest):
         expected = self.reference(model, {"x": x})["y"]
         self.assert_close(artifact.bind(model)(x), expected, FLOAT_TOLERANCE)
 
+    def test_offloaded_experts(self):
+        model = MODEL.write(self.new_path(".gguf"))
+        options = {"target": settings.target(), "max_tokens": 3, "layer": 2}
+        artifact = moec.compile(model, offload=True, **options)
+        for weight in artifact.weights():
+            self.assertEqual(weight.offloaded, "_exps" in weight.name, weight.name)
+        x = self.normal(3, MODEL.hidden)
+        expected = self.reference(model, {"x": x})["y"]
+        for weights, size in ((model, "50%"), (arrays_of(MODEL), 1 << 20)):
+            layer = artifact.bind(weights, expert_cache=size)
+            self.assert_close(layer(x), expected, FLOAT_TOLERANCE)
+            self.assertEqual(layer.expert_cache().uses > 0, layer.device != "cpu")
+        for size in (-1, 0.5, True, "1G", "101%"):
+            with self.assertRaisesRegex(moec.Error, "expert.cache must be"):
+                artifact.bind(model, expert_cache=size)
+        with self.assertRaisesRegex(moec.Error, "compile with --offload"):
+            moec.compile(model, **options).bind(model, expert_cache="1%")
+
     def test_bad_compilations(self):
         model, output = self.compile()[0], self.new_path(".moe")
         for message, source, options in [

@@ -174,6 +174,28 @@ TEST(Artifact, RefusesSizesThatOverflow) {
   EXPECT_MALFORMED("token limit", a.max_tokens = 1U << 31);
 }
 
+schema::CacheT &addCache(ProgramT &program) {
+  program.cache = std::make_unique<CacheT>();
+  program.cache->experts = 4;
+  program.cache->uses = std::make_unique<Affine>(0, 2);
+  program.cache->slot_bytes = 256;
+  program.cache->history_bytes = 64;
+  return *program.cache;
+}
+
+TEST(Artifact, RefusesABrokenCache) {
+  EXPECT_MALFORMED("there is no cache", v.launches[0]->operands[0] = {
+                                            Space::Slots, Access::Read, 0});
+  EXPECT_MALFORMED("uses are out of range", *addCache(p).uses = {0, 0});
+  EXPECT_MALFORMED("uses are out of range", addCache(p).experts = 0);
+  EXPECT_MALFORMED("sizes are out of range", addCache(p).slot_bytes = 8);
+  EXPECT_MALFORMED("sizes are out of range",
+                   addCache(p).slot_bytes = 1LL << 47);
+  EXPECT_MALFORMED("sizes are out of range", addCache(p).history_bytes = 4);
+  EXPECT_MALFORMED("is packed or holds no experts",
+                   p.weights[0]->offloaded = true, p.weights[0]->shape = {32});
+}
+
 TEST(Artifact, RefusesWhatItDoesNotKnow) {
   EXPECT_MALFORMED("format 'q9' is unknown", p.weights[0]->format = "q9");
   EXPECT_MALFORMED("whole q4_k blocks", p.weights[0]->format = "q4_k");
