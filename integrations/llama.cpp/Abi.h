@@ -4,6 +4,7 @@
 #ifndef MOE_LLAMA_CPP_ABI_H
 #define MOE_LLAMA_CPP_ABI_H
 
+#include "Libraries.h"
 #include "moe/Support/Result.h"
 
 #include <array>
@@ -18,6 +19,7 @@ struct Buffer;
 struct BufferType;
 struct Context;
 struct Device;
+struct Scheduler;
 
 /// Ops and types are numbered differently in each version: go by their names.
 struct Tensor {
@@ -79,7 +81,7 @@ struct Backend {
   void *moreUnused[6];
   int (*compute)(Backend *, Graph *);
   void *events[2];
-  /// Precedes allocation. The last argument exists if `Version::hasLifetimes`.
+  /// Precedes allocation. The last argument exists if `Traits::hasLifetimes`.
   void (*optimize)(Backend *, Graph *, Lifetimes *);
   Device *device;
   void *context;
@@ -132,10 +134,8 @@ struct ContextOptions {
 
 using CustomOp = void (*)(Tensor *, int thread, int threads, void *data);
 
-/// What differs between the versions that the plug-in knows.
-struct Version {
-  std::string_view prefix;
-  int apiVersion;
+/// What differs between versions of ggml, as trying it shows.
+struct Traits {
   int allocatedSizeSlot;
   /// Optional slots after `Buffer::reset`, which copy several tensors at once.
   size_t batchSlots;
@@ -162,6 +162,11 @@ struct Version {
   X(build_forward_expand, void(Graph *, Tensor *))                             \
   X(backend_dev_count, size_t())                                               \
   X(backend_dev_get, Device *(size_t))                                         \
+  X(backend_dev_by_type, Device *(int))                                        \
+  X(backend_sched_new,                                                         \
+    Scheduler *(Backend **, BufferType **, int, size_t, bool, bool))           \
+  X(backend_sched_split_graph, void(Scheduler *, Graph *))                     \
+  X(backend_sched_free, void(Scheduler *))                                     \
   X(backend_dev_name, const char *(Device *))                                  \
   X(backend_dev_type, int(Device *))                                           \
   X(backend_dev_backend_reg, Registration *(Device *))                         \
@@ -210,18 +215,18 @@ struct Api {
 #define MOE_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name;
   MOE_GGML_FUNCTIONS(MOE_DECLARE)
 #undef MOE_DECLARE
-  Version traits;
+  Traits traits;
 };
 extern Api api;
 
-/// Null if neither ggml nor llama.cpp in this process has the function.
-void *findFunction(const char *name);
-
-/// Fills `api`, if the version is a known one and is laid out as declared.
+/// Fills `api`, if ggml is laid out as declared.
 Status loadApi();
 
 /// Calls ggml on objects that are laid out as declared, to see if it agrees.
-Status checkLayout();
+/// These two find the traits, and the second relies on the first. An error
+/// follows "ggml" in a sentence.
+Status tryTables();
+Status tryScheduler();
 
 inline AllocatedSize &getAllocatedSizeSlot(BufferType *type) {
   return reinterpret_cast<AllocatedSize *>(type)[api.traits.allocatedSizeSlot];

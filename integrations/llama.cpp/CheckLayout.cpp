@@ -1,10 +1,13 @@
-// ggml's private tables have changed within a version before. Each slot that
-// the plug-in replaces is therefore tried through the function that calls it.
+// ggml's version does not tell how its private tables are laid out. Each slot
+// that the plug-in replaces is therefore tried through the function that calls
+// it.
 
 #include "Abi.h"
 #include "Nodes.h"
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
 
 namespace moe::ggml {
 
@@ -66,6 +69,28 @@ static bool agreesOnDevices(const Tensor *op) {
                      backend_reg_get_proc_address(fake, ""));
 }
 
+/// Only slots that are known to be optional may have been added, and each has a
+/// function of its own.
+static bool findBufferTraits(const Tensor &scalar) {
+  auto countFunctions = [](std::initializer_list<const char *> names) {
+    return std::ranges::count_if(names, findFunction);
+  };
+  api.traits.batchSlots =
+      countFunctions({"ggml_backend_tensor_set_n", "ggml_backend_tensor_get_n",
+                      "ggml_backend_tensor_copy_n"});
+  api.traits.allocatedSizeSlot =
+      4 + int(countFunctions({"ggml_backend_buft_alloc_buffer_n"}));
+
+  std::array<size_t, 64> words{};
+  std::iota(words.begin(), words.end(), 0);
+  auto *numbered = reinterpret_cast<Buffer *>(words.data());
+  return api.backend_buffer_get_size(numbered) == getSize(numbered) &&
+         reaches<BufferType>(api.traits.allocatedSizeSlot * sizeof(void *),
+                             [&](BufferType *fake) {
+                               api.backend_buft_get_alloc_size(fake, &scalar);
+                             });
+}
+
 static bool agreesOnBuffers(Tensor scalar) {
   float value = 0;
   scalar.data = &value;
@@ -73,15 +98,7 @@ static bool agreesOnBuffers(Tensor scalar) {
     scalar.buffer = buffer;
     return &scalar;
   };
-  std::array<size_t, 64> words{};
-  auto *sized = reinterpret_cast<Buffer *>(words.data());
-  getSize(sized) = 1;
-  return api.backend_buffer_get_size(sized) == 1 &&
-         reaches<BufferType>(api.traits.allocatedSizeSlot * sizeof(void *),
-                             [&](BufferType *fake) {
-                               api.backend_buft_get_alloc_size(fake, &scalar);
-                             }) &&
-         MOE_REACHES(BufferType, allocate,
+  return MOE_REACHES(BufferType, allocate,
                      backend_buft_alloc_buffer(fake, 1)) &&
          MOE_REACHES(Buffer, initTensor,
                      backend_buffer_init_tensor(fake, &scalar)) &&
@@ -95,27 +112,34 @@ static bool agreesOnBuffers(Tensor scalar) {
          MOE_REACHES(Buffer, clear, backend_buffer_clear(fake, 0));
 }
 
-Status checkLayout() {
+Status tryTables() {
+  auto changed = [](const char *what) {
+    return makeError("has changed its ", what);
+  };
+  constexpr size_t objectHeaderBytes = 32;
+  if (api.tensor_overhead() != sizeof(Tensor) + objectHeaderBytes)
+    return changed("tensors");
   Nodes nodes(64);
   Tensor *first = nodes.custom(nullptr, nullptr);
   Tensor *second = api.cont(nodes.get(), first);
   if (second->sources[0] != first ||
       std::strcmp(second->name, " (cont)") != 0 ||
       second->strides[0] != sizeof(float))
-    return makeError("tensors");
+    return changed("tensors");
 
   Graph *graph = api.new_graph_custom(nodes.get(), 4, false);
   api.build_forward_expand(graph, second);
   // The list of nodes follows the struct, which tells its size.
   if (static_cast<void *>(graph->nodes) != graph + 1 || graph->nodeCount != 2 ||
-      countUses(*graph, first) != 1 || countUses(*graph, second) != 0)
-    return makeError("graphs");
+      countUses(*graph, first) != 1 || countUses(*graph, second) != 0 ||
+      !(second->flags & Tensor::Compute))
+    return changed("graphs");
   if (!agreesOnBackends() || !agreesOnTransfers(*first))
-    return makeError("back ends");
+    return changed("back ends");
   if (!agreesOnDevices(first))
-    return makeError("devices");
-  if (!agreesOnBuffers(*first))
-    return makeError("buffers");
+    return changed("devices");
+  if (!findBufferTraits(*first) || !agreesOnBuffers(*first))
+    return changed("buffers");
   return {};
 }
 

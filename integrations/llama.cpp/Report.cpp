@@ -5,12 +5,26 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <fstream>
+#include <unistd.h>
 #include <vector>
 
 namespace moe::ggml {
 
+void record(const std::string &line) {
+  if (const char *path = secure_getenv("MOE_LOG"))
+    std::ofstream(path, std::ios::app) << line + '\n';
+}
+
+void showProgress(const std::string &line) {
+  if (isatty(STDERR_FILENO))
+    std::fprintf(stderr, "\r\033[K%s%s",
+                 line.empty() ? "" : "moec: ", line.c_str());
+}
+
 void log(const std::string &line) {
-  static auto *logInGgml = reinterpret_cast<void (*)(int, const char *, ...)>(
+  record(line);
+  auto *logInGgml = reinterpret_cast<void (*)(int, const char *, ...)>(
       findFunction("ggml_log_internal"));
   // llama.cpp's programs hide lower levels, and llama-bench hides all.
   constexpr int warning = 3;

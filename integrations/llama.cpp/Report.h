@@ -9,6 +9,10 @@ namespace moe::ggml {
 
 /// To ggml's log, which the host sends where its user wants it.
 void log(const std::string &line);
+/// Only to the file that MOE_LOG names, which gets the log's lines too.
+void record(const std::string &line);
+/// A line on a terminal that the next one replaces. An empty one clears it.
+void showProgress(const std::string &line);
 
 /// Says what becomes of each layer on one device, once, with layers of the same
 /// fate in one line.

@@ -1,6 +1,7 @@
 #include "Weights.h"
 
 #include "Buffers.h"
+#include "Report.h"
 #include "Types.h"
 #include "moe/Support/HostMemory.h"
 
@@ -130,7 +131,10 @@ static Status packAnew(const Tensor *tensor, const Forms &forms,
     context = withThreads;
   }
   auto change = beginChange();
-  return entry.weight.pack(program, forms, context);
+  showProgress(std::string("repacking ") + tensor->name);
+  Status status = entry.weight.pack(program, forms, context);
+  showProgress("");
+  return status;
 }
 
 Result<std::vector<const void *>>

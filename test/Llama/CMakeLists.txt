@@ -1,4 +1,7 @@
 add_library(moe-test-impostor MODULE Impostor.cpp)
+target_link_libraries(moe-test-impostor PRIVATE ${CMAKE_DL_LIBS})
+add_library(moe-test-saboteur MODULE Saboteur.cpp)
+target_link_libraries(moe-test-saboteur PRIVATE ${CMAKE_DL_LIBS})
 add_library(moe-test-small-machine MODULE SmallMachine.cpp)
 
 function(moe_add_llama_driver name headers)

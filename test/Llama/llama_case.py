@@ -22,6 +22,7 @@ from whole_models import GEMMA, HEAD, MODELS
 LIBRARIES = settings.tool("").parent / "lib"
 PLUGIN = LIBRARIES / "libggml-moec.so"
 DRIVER = settings.tool(os.environ.get("MOE_LLAMA_DRIVER", "moe-test-llama"))
+INSTALLATION = Path(os.environ.get("MOE_GGML_LIBRARY", "lib/")).parent.parent
 ON_GPU = settings.target() != "cpu"
 DEVICE = "CUDA0" if ON_GPU else "CPU"
 HIDDEN_GPUS = {} if ON_GPU else {"CUDA_VISIBLE_DEVICES": ""}

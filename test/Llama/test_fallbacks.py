@@ -4,8 +4,6 @@ import signal
 
 import numpy as np
 from llama_case import (
-    DEVICE,
-    LIBRARIES,
     ON_GPU,
     PLUGIN,
     USUAL,
@@ -43,32 +41,9 @@ class Fallbacks(LlamaTest):
         }
         return f"lora={write_gguf(self.new_path('.gguf'), metadata, tensors)}"
 
-    def test_ggml_can_load_the_plugin_itself(self):
-        loaded = self.stock(self.model, GGML_BACKEND_PATH=str(PLUGIN))
-        self.assertIn(f"{DEVICE}: took layers 0-1", loaded.log)
-        self.assert_same_bits(loaded.logits, self.plugged(self.model).logits)
-
     def test_off_switch(self):
         self.assert_is_stock(self.model, "MOE_DISABLE is set", MOE_DISABLE="1")
         self.assertIn("took", self.plugged(self.model, MOE_DISABLE="0").log)
-
-    @each(["LD_PRELOAD", "GGML_BACKEND_PATH"])
-    def test_another_version_of_ggml(self, way):
-        variables = {"LD_PRELOAD": "", way: str(PLUGIN)}
-        variables["LD_PRELOAD"] += f" {LIBRARIES}/libmoe-test-impostor.so"
-        variables["MOE_TEST_GGML_VERSION"] = "0.9.4"
-        self.assert_is_stock(self.model, "version 0.9.4, .* needs 0.12", **variables)
-
-    def test_a_known_version_that_has_changed(self):
-        libraries = f"{PLUGIN} {LIBRARIES}/libmoe-test-impostor.so"
-        logs = "".join(
-            self.assert_is_stock(
-                self.model, "", LD_PRELOAD=libraries, MOE_TEST_GGML_VERSION=version
-            ).log
-            for version in ("0.12.7", "1.0.7")
-        )
-        self.assertIn("has changed its devices", logs)
-        self.assertIn("of the back-end interface", logs)
 
     def test_a_type_that_is_not_taken(self):
         model = self.write(tiny("olmoe", width=256, formats={"ffn_down": "q2_k"}))

@@ -1,0 +1,14 @@
+#ifndef MOE_TOOLS_MOEC_CHECK_H
+#define MOE_TOOLS_MOEC_CHECK_H
+
+#include "moe/Support/Result.h"
+
+namespace moe {
+
+/// Runs a program with and without the plug-in, prints what it finds, and says
+/// whether all is well. `command` ends in null.
+Result<bool> checkProgram(char *const *command);
+
+} // namespace moe
+
+#endif // MOE_TOOLS_MOEC_CHECK_H
