@@ -30,8 +30,15 @@ std::span<const Target> allTargets() {
       {"gfx90a",  ROCDL, 256, 64, Mfma,           0,          64 * k,  512, {64 * k,  128 * k, 2048}, 104},
       {"gfx942",  ROCDL, 256, 64, Mfma,           0,          64 * k,  512, {64 * k,  128 * k, 2048}, 304},
       {"gfx1030", ROCDL, 256, 32, Dot,            0,          64 * k,  256, {128 * k, 128 * k, 2048}, 40},
+      {"gfx1031", ROCDL, 256, 32, Dot,            0,          64 * k,  256, {128 * k, 128 * k, 2048}, 20},
+      {"gfx1032", ROCDL, 256, 32, Dot,            0,          64 * k,  256, {128 * k, 128 * k, 2048}, 14},
       {"gfx1100", ROCDL, 256, 32, WmmaReplicated, 0,          64 * k,  256, {128 * k, 192 * k, 2048}, 48},
+      {"gfx1101", ROCDL, 256, 32, WmmaReplicated, 0,          64 * k,  256, {128 * k, 192 * k, 2048}, 30},
+      {"gfx1102", ROCDL, 256, 32, WmmaReplicated, 0,          64 * k,  256, {128 * k, 128 * k, 2048}, 16},
+      {"gfx1103", ROCDL, 256, 32, WmmaReplicated, 0,          64 * k,  256, {128 * k, 128 * k, 2048}, 6},
+      {"gfx1150", ROCDL, 256, 32, WmmaReplicated, 0,          64 * k,  256, {128 * k, 128 * k, 2048}, 8},
       {"gfx1151", ROCDL, 256, 32, WmmaReplicated, 0,          64 * k,  256, {128 * k, 192 * k, 2048}, 20},
+      {"gfx1200", ROCDL, 256, 32, Wmma,           0,          64 * k,  256, {128 * k, 192 * k, 2048}, 16},
       {"gfx1201", ROCDL, 256, 32, Wmma,           0,          64 * k,  256, {128 * k, 192 * k, 2048}, 32},
   };
   // clang-format on

@@ -49,8 +49,11 @@ static Ranking rank(const Executables &executables, moe_device kind,
           executable);
     } else if (Result<std::string> gpu = detectGpuTarget(ordinal, kind)) {
       bool isPtx = executable->code_kind() == schema::CodeKind::Ptx;
-      if (auto place =
-              rankGpuCode(executable->target()->string_view(), isPtx, *gpu))
+      std::string_view target = executable->target()->string_view();
+      std::optional<int> place = rankGpuCode(target, isPtx, *gpu);
+      if (!place && executable->ptx())
+        place = rankGpuCode(target, /*isPtx=*/true, *gpu);
+      if (place)
         ranking.emplace(*place, executable);
     }
   }

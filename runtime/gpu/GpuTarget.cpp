@@ -71,6 +71,8 @@ Result<const Target *> moe::findTargetForGpu(std::string_view gpu) {
   int bestRank = 0;
   for (const Target &target : allTargets()) {
     std::optional<int> rank = rankGpuCode(target.name, /*isPtx=*/false, gpu);
+    if (!rank)
+      rank = rankGpuCode(target.name, /*isPtx=*/true, gpu);
     if (rank && (!best || *rank < bestRank)) {
       best = &target;
       bestRank = *rank;

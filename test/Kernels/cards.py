@@ -58,6 +58,7 @@ _HOPPER = {"async_copy": True, "dependent_launch": True}
 _DOT = r"v_(dual_)?dot2(c|acc)?_f32_f16(_e32|_dpp)?"
 _MFMA = "v_mfma_f32_16x16x16_?b?f16(_1k)?"
 _WMMA = "v_wmma_f32_16x16x16_b?f16"
+_RDNA3 = _WMMA, f"{_DOT}|{_WMMA}"
 
 NVIDIA = {
     "sm_75": _nvidia(64, "HMMA.1688.F32"),
@@ -73,9 +74,13 @@ AMD = {
     "gfx906": _amd(64, 256, 256, 4, _DOT),
     "gfx90a": _amd(64, 512, 512, 8, _MFMA),
     "gfx942": _amd(64, 512, 512, 8, _MFMA),
-    "gfx1030": _amd(32, 256, 1024, 16, _DOT),
-    "gfx1100": _amd(32, 256, 1536, 24, _WMMA, f"{_DOT}|{_WMMA}"),
-    "gfx1151": _amd(32, 256, 1536, 24, _WMMA, f"{_DOT}|{_WMMA}"),
-    "gfx1201": _amd(32, 256, 1536, 24, _WMMA),
+    **dict.fromkeys(["gfx1030", "gfx1031", "gfx1032"], _amd(32, 256, 1024, 16, _DOT)),
+    **dict.fromkeys(
+        ["gfx1100", "gfx1101", "gfx1151"], _amd(32, 256, 1536, 24, *_RDNA3)
+    ),
+    **dict.fromkeys(
+        ["gfx1102", "gfx1103", "gfx1150"], _amd(32, 256, 1024, 16, *_RDNA3)
+    ),
+    **dict.fromkeys(["gfx1200", "gfx1201"], _amd(32, 256, 1536, 24, _WMMA)),
 }
 CARDS = NVIDIA | AMD

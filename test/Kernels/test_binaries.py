@@ -22,7 +22,8 @@ QWEN = REAL_SHAPES["qwen3-30b-a3b"]
 Q4_K_M = replace(QWEN, weights="q4_k", formats={"ffn_down": "q6_k"})
 
 # To save time these leave the kernels of long batches to a close relative.
-RELATIVES = {"sm_80", "sm_89", "sm_90a", "sm_100", "gfx90a", "gfx1151"}
+RELATIVES = {"sm_80", "sm_89", "sm_90a", "sm_100", "gfx90a", "gfx1031", "gfx1032"}
+RELATIVES |= {"gfx1101", "gfx1103", "gfx1150", "gfx1151", "gfx1200"}
 
 LAYERS = {
     f"{target}-q4_k_m": (target, Q4_K_M, 32 if target in RELATIVES else 2048)

@@ -142,6 +142,18 @@ TEST_P(Choice, TakesThePtxBesideACubinThatDoesNotLoad) {
   EXPECT_HAS(whyMalformed(), "PTX beside code that is no cubin");
 }
 
+TEST_P(Choice, GivesPtxToACardOfAnotherGeneration) {
+  for (auto [card, target] : {std::pair{110, "sm_100"}, {130, "sm_120"}}) {
+    insertNvidiaCard(card);
+    EXPECT_EQ(deviceTarget(MOE_CUDA), target);
+    hold({target});
+    EXPECT_HAS(choose(), "compile with --target");
+    ASSERT_TRUE(moe::keepPtx(executable(description), MOE_TOY_KERNELS));
+    executable(description).code = {'/', '?'};
+    EXPECT_EQ(choose(), target);
+  }
+}
+
 TEST_P(Choice, SaysWhenTheNvidiaDriverIsTooOld) {
   hold({"sm_86"});
   insertNvidiaCard(86);

@@ -25,6 +25,10 @@ Stage getStage(Product product) {
 static const Target *detectTarget() {
   if (Result<std::string> gpu = detectGpuTarget()) {
     Result<const Target *> target = findTargetForGpu(*gpu);
+    if (target && (*target)->name != *gpu)
+      llvm::errs() << "moe-compile: note: " << *gpu
+                   << " has no target of its own, and gets the code of "
+                   << (*target)->name << '\n';
     if (target)
       return *target;
     llvm::errs() << "moe-compile: warning: " << target.error().message
