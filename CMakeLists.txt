@@ -1,9 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(moec VERSION 0.1.0 LANGUAGES C CXX)
+project(moec VERSION 0.2.0 LANGUAGES C CXX)
 
 option(MOE_BUILD_COMPILER "Build the compiler, which needs MLIR 22" ON)
 option(MOE_BUILD_FUZZERS "Build the fuzzers, as the fuzz preset does" OFF)
 option(MOE_BUILD_TESTS "Build the tests" ON)
+option(MOE_PORTABLE "Carry lld, and one static MLIR for all tools" OFF)
 option(MOE_STATIC_LLVM "Link MLIR statically, for machines without it" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,13 +1,22 @@
 # Finds MLIR and defines how the compiler's libraries and tools are built.
 
-if(NOT MLIR_DIR)
+if(MLIR_DIR)
+  set(llvm_prefix ${MLIR_DIR}/../../..)
+else()
   find_program(MOE_LLVM_CONFIG NAMES llvm-config-22 llvm-config)
   if(MOE_LLVM_CONFIG)
     execute_process(COMMAND ${MOE_LLVM_CONFIG} --prefix
       OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
   endif()
 endif()
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${llvm_prefix}/lib/cmake/mlir)
+if(MOE_STATIC_LLVM)
+  # MLIR's own package needs the shared libraries, and links them even to the
+  # static ones. A program with both aborts at start.
+  find_package(LLVM 22.1 REQUIRED CONFIG HINTS ${llvm_prefix}/lib/cmake/llvm)
+  set(MLIR_INCLUDE_DIRS ${LLVM_INCLUDE_DIRS})
+else()
+  find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${llvm_prefix}/lib/cmake/mlir)
+endif()
 
 # A plug-in shares the tool's MLIR, so that must be the shared library. A wheel
 # has no use for the headers.
@@ -23,24 +32,20 @@ target_include_directories(MoeMLIR INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(MoeMLIR INTERFACE -fno-exceptions)
 
 if(MOE_STATIC_LLVM)
-  # Debian's static MLIR libraries also name the shared LLVM, and a program
-  # with both aborts at start.
-  foreach(library ${MLIR_EXPORTED_TARGETS})
-    get_target_property(type ${library} TYPE)
-    if(NOT type STREQUAL "STATIC_LIBRARY" OR library MATCHES "CAPI|Test|Lsp|Engine$|JitRunner")
-      continue()
-    endif()
-    list(APPEND static_mlir ${library})
-    get_target_property(links ${library} INTERFACE_LINK_LIBRARIES)
-    if(links)
-      list(FILTER links EXCLUDE REGEX "(^|:)(LLVM|MLIR)>?$")
-      set_target_properties(${library} PROPERTIES
-        INTERFACE_LINK_LIBRARIES "${links}")
-    endif()
-  endforeach()
+  file(GLOB static_mlir ${LLVM_LIBRARY_DIR}/libMLIR*.a)
+  list(FILTER static_mlir EXCLUDE REGEX "/libMLIR[^/]*(CAPI|Test|Lsp)[^/]*$")
+  if(NOT static_mlir)
+    message(FATAL_ERROR "${LLVM_LIBRARY_DIR} lacks MLIR's static libraries")
+  endif()
   llvm_map_components_to_libnames(static_llvm
     AArch64 AMDGPU NVPTX X86 Passes FrontendOpenMP)
-  target_link_libraries(MoeMLIR INTERFACE ${static_mlir} ${static_llvm})
+  target_link_libraries(MoeMLIR INTERFACE
+    "$<LINK_GROUP:RESCAN,${static_mlir}>" ${static_llvm})
+  if(TARGET zstd::libzstd_static)
+    get_target_property(links LLVMSupport INTERFACE_LINK_LIBRARIES)
+    list(TRANSFORM links REPLACE libzstd_shared libzstd_static)
+    set_property(TARGET LLVMSupport PROPERTY INTERFACE_LINK_LIBRARIES ${links})
+  endif()
   target_link_options(MoeMLIR INTERFACE LINKER:--gc-sections,--as-needed)
 else()
   target_link_libraries(MoeMLIR INTERFACE MLIR LLVM)
@@ -91,6 +96,28 @@ function(moe_add_mlir_tool name)
   target_link_libraries(${name} PUBLIC ${ARG_LINK}
                                 PRIVATE $<LINK_ONLY:MoeLlvmTool>)
   moe_use_mlir(${name})
+endfunction()
+
+# For a tool that holds the whole compiler, which is over 100 MB.
+function(moe_add_compiler_tool name)
+  if(NOT MOE_PORTABLE)
+    moe_add_mlir_tool(${name} ${ARGN})
+    return()
+  endif()
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  string(MAKE_C_IDENTIFIER ${name}-main entry)
+  set(common ${PROJECT_SOURCE_DIR}/tools/common)
+  add_library(${entry} OBJECT ${ARG_UNPARSED_ARGUMENTS})
+  target_compile_definitions(${entry} PRIVATE main=${entry})
+  target_include_directories(${entry} PRIVATE ${common})
+  target_link_libraries(${entry} PUBLIC ${ARG_LINK} PRIVATE $<LINK_ONLY:MoeLlvmTool>)
+  moe_use_mlir(${entry})
+  target_link_libraries(moec-compiler PRIVATE ${entry})
+
+  add_executable(${name} ${common}/Forward.cpp)
+  target_compile_definitions(${name} PRIVATE MOE_MAIN=${entry})
+  target_link_libraries(${name} PRIVATE moec-compiler)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 endfunction()
 
 # Lets the tool's plug-ins call the dialects: all of their code is linked, and

@@ -12,6 +12,13 @@ install(FILES ${PROJECT_SOURCE_DIR}/include/moe/moert.h
 install(EXPORT moec NAMESPACE moec:: FILE moecRuntime.cmake
   DESTINATION ${package_dir})
 
+set(notices ${CMAKE_INSTALL_DOCDIR}/notices)
+install(FILES ${PROJECT_SOURCE_DIR}/lib/Format/Grids.LICENSE
+  DESTINATION ${notices}/ggml RENAME LICENSE)
+if(MOE_TOOLCHAIN)
+  install(DIRECTORY ${MOE_TOOLCHAIN}/notices/ DESTINATION ${notices})
+endif()
+
 set(MOE_HAS_COMPILER_PACKAGE FALSE)
 if(MOE_BUILD_COMPILER AND MOE_PASS_PLUGINS)
   set(MOE_HAS_COMPILER_PACKAGE TRUE)

@@ -5,6 +5,8 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 test_tools=$root/build-ci
+toolchain=$root/build-toolchain
+preset=default
 export PYTHONPATH=$root/python:$root/test/Support${PYTHONPATH:+:$PYTHONPATH}
 
 die() {
@@ -19,6 +21,14 @@ help_if_asked() {
     exit 0
   fi
 }
+
+# Builds with a folder that scripts/install-toolchain has filled.
+use_toolchain() {
+  export MOE_TOOLCHAIN=$1 PATH=$1/bin:$1/libexec/llvm:$PATH
+  # shellcheck disable=SC2034
+  preset=portable
+}
+[[ ! -d $toolchain/notices ]] || use_toolchain "$toolchain"
 
 # Lets this process find what scripts/install-test-tools has installed.
 use_test_tools() {

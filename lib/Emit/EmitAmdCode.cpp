@@ -11,7 +11,7 @@ namespace moe {
 
 FailureOr<KernelCode> emitAmdCode(ModuleOp kernels, const Target &target) {
   Location location = UnknownLoc::get(kernels.getContext());
-  Result<std::string> linker = findTool(lldNames);
+  Result<std::string> linker = findLinker();
   if (!linker)
     return emitError(location)
            << "the " << target.name << " target needs ld.lld, which "

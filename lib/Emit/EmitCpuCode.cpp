@@ -36,9 +36,7 @@ static void splitMultiplyAdds(llvm::Module &module) {
 }
 
 FailureOr<KernelCode> emitCpuCode(ModuleOp kernels, const Target &target) {
-  SmallVector<StringRef> linkers = llvm::to_vector(lldNames);
-  linkers.push_back("ld");
-  Result<std::string> linker = findTool(linkers);
+  Result<std::string> linker = findLinker({"ld"});
   if (!linker)
     return emitError(kernels.getLoc())
            << "the cpu target needs a linker, ld.lld or ld, which "

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
 using llvm::StringRef;
@@ -28,4 +29,12 @@ moe::Result<std::string> moe::findTool(llvm::ArrayRef<StringRef> names,
       problem = makeError("is not run: ", tool.error().message);
     }
   return problem;
+}
+
+moe::Result<std::string> moe::findLinker(llvm::ArrayRef<StringRef> others) {
+  llvm::SmallVector<StringRef> names = {"ld.lld-22", "ld.lld"};
+  llvm::append_range(names, others);
+  std::string program = sys::fs::getMainExecutable("", nullptr);
+  StringRef prefix = sys::path::parent_path(sys::path::parent_path(program));
+  return findTool(names, (prefix + "/libexec/moec").str());
 }

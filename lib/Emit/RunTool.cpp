@@ -11,7 +11,6 @@
 
 #include <csignal>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +41,21 @@ static std::vector<char *> toCStrings(std::vector<std::string> &strings) {
   return pointers;
 }
 
+/// Follows `fork`, so it takes no lock. posix_spawn cannot change the folder
+/// before glibc 2.29.
+[[noreturn]] static void becomeTool(const char *folder, char **command,
+                                    char **environment) {
+  constexpr StringRef problem = "it does not start";
+  if (chdir(folder) == 0) {
+    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    dup2(open("log", O_WRONLY | O_CREAT, 0600), STDOUT_FILENO);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    execve(command[0], command, environment);
+    std::ignore = write(STDERR_FILENO, problem.data(), problem.size());
+  }
+  _exit(127);
+}
+
 /// Runs `command` inside `folder`, so that no path it is given holds the user's
 /// text: lld too takes a % for a placeholder. What it prints goes to "log".
 static moe::Status execute(std::vector<std::string> command,
@@ -50,22 +64,15 @@ static moe::Status execute(std::vector<std::string> command,
   for (char **variable = environ; *variable; ++variable)
     if (!StringRef(*variable).starts_with("TMPDIR="))
       environment.emplace_back(*variable);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
-  posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, 1, "log", O_WRONLY | O_CREAT,
-                                   0600);
-  posix_spawn_file_actions_adddup2(&actions, 1, 2);
+  std::vector<char *> words = toCStrings(command);
+  std::vector<char *> variables = toCStrings(environment);
 
   auto held = moe::delayInterrupts();
-  pid_t child = 0;
-  int problem =
-      posix_spawn(&child, command.front().c_str(), &actions, nullptr,
-                  toCStrings(command).data(), toCStrings(environment).data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (problem)
-    return moe::makeError(std::strerror(problem));
+  pid_t child = fork();
+  if (child < 0)
+    return moe::makeError(std::strerror(errno));
+  if (child == 0)
+    becomeTool(folder.c_str(), words.data(), variables.data());
   // It must have stopped writing before its folder is removed.
   moe::Cleanup stop([&] {
     kill(child, SIGKILL);

@@ -1,6 +1,6 @@
 // The grids that define the IQ formats. The points were chosen by the authors
-// of ggml (MIT licence). Each entry holds, lowest bits first, the index of each
-// coordinate's magnitude: 8 of 2 bits, or 4 of 3 bits in the IQ3 grids.
+// of ggml (Grids.LICENSE). Each entry holds, lowest bits first, the index of
+// each coordinate's magnitude: 8 of 2 bits, or 4 of 3 bits in the IQ3 grids.
 
 #ifndef MOE_LIB_FORMAT_GRIDS_H
 #define MOE_LIB_FORMAT_GRIDS_H

@@ -51,8 +51,8 @@ def _why_not(command):
     for tool in ("moe-capture", "moe-example-ggml"):
         if _runs(tool, command) and not settings.tool(tool).exists():
             return f"{tool} is not built"
-    llama = _runs(r"llama-[\w-]+", command)
-    if llama and not shutil.which(llama[3], path=LLAMA_PROGRAMS):
+    llama = _runs(r"(?:moec \w+ )?(llama-[\w-]+)", command)
+    if llama and not shutil.which(llama[4], path=LLAMA_PROGRAMS):
         return "this llama.cpp has no programs"
     return None
 

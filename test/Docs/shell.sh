@@ -17,7 +17,8 @@ step() {
 # The real server, on a socket in this folder, until it has loaded and warmed up.
 llama-server() {
   local line
-  coproc server { exec llama-server "$@" --host "$PWD/server.sock" 2>&1; }
+  # shellcheck disable=SC2086
+  coproc server { exec ${front:-} llama-server "$@" --host "$PWD/server.sock" 2>&1; }
   # shellcheck disable=SC2154
   local pid=$server_PID
   while IFS= read -r line; do
@@ -29,4 +30,16 @@ llama-server() {
     fi
   done <&"${server[0]}"
   return 1
+}
+
+moec() {
+  case "$1 ${2:-}" in
+    "run llama-server") front="moec run" llama-server "${@:3}" ;;
+    # So small a model may well be slower.
+    "check llama-server")
+      { command moec "$@" --host "$PWD/server.sock" || true; } | tee .verdict
+      grep -qE '^Verdict +(all is well|the plug-in is slower)' .verdict
+      ;;
+    *) command moec "$@" ;;
+  esac
 }

@@ -55,7 +55,8 @@ def folder(given_files, tmp_path):
 
 def run(steps, folder):
     """Returns the failure, or nothing."""
-    llvm = subprocess.check_output(["llvm-config-22", "--bindir"], text=True).strip()
+    finder = "llvm-config" if "MOE_TOOLCHAIN" in os.environ else "llvm-config-22"
+    llvm = subprocess.check_output([finder, "--bindir"], text=True).strip()
     paths = [BUILD / "bin", Path(sys.executable).parent, llvm, os.environ["PATH"]]
     environment = os.environ | {
         "PATH": os.pathsep.join(map(str, [*paths, LLAMA_PROGRAMS])),

@@ -11,3 +11,11 @@ if(MOE_BUILD_COMPILER)
   target_compile_definitions(MoeLlvmTool PRIVATE
     MOE_PASS_PLUGINS=$<BOOL:${MOE_PASS_PLUGINS}>)
 endif()
+
+if(MOE_BUILD_COMPILER AND MOE_PORTABLE)
+  # Its code comes from `moe_add_compiler_tool`.
+  add_library(moec-compiler SHARED ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+  target_link_options(moec-compiler PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/compiler-exports.map)
+  install(TARGETS moec-compiler DESTINATION lib)
+endif()

@@ -1,3 +1,3 @@
-moe_add_mlir_tool(moe-compile moe-compile.cpp Options.cpp
+moe_add_compiler_tool(moe-compile moe-compile.cpp Options.cpp
   LINK MoeDriver MoeGpuDrivers MoeImport)
 moe_export_to_plugins(moe-compile)

@@ -1,2 +1,2 @@
-moe_add_mlir_tool(moe-tune LayerMeasurer.cpp moe-tune.cpp
+moe_add_compiler_tool(moe-tune LayerMeasurer.cpp moe-tune.cpp
   LINK MoeDriver MoeImport MoeTiming MoeTuning)
