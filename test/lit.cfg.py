@@ -24,3 +24,5 @@ config.substitutions.append(("%python", config.python))
 
 if shutil.which("ptxas", path=config.environment["PATH"]):
     config.available_features.add("ptxas")
+if (build / "libexec/moec").exists():
+    config.available_features.add("own-linker")

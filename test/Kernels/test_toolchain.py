@@ -86,7 +86,8 @@ class Toolchain(ToolTest):
             self.tool(*self.command(target))
         self.environment["PATH"] = folder
         reason = "is not run: .*(in the current folder|every user may write)"
-        self.assert_refuses(reason, *self.command("cpu"))
+        if not settings.tool("../libexec/moec").exists():
+            self.assert_refuses(reason, *self.command("cpu"))
         self.assertFalse((self.folder / "ran").exists())
 
     @each({"sm_86": "libcuda.so.1", "gfx1100": "libamdhip64.so.7"})

@@ -36,6 +36,7 @@ moe_add_google_test(moe-test-runtime
   LINK moert MoeArtifact MoeGpuDrivers MoeFakeCuda ZLIB::ZLIB)
 add_dependencies(moe-test-runtime MoeToyKernels)
 target_compile_definitions(moe-test-runtime PRIVATE
+  MOE_PORTABLE=$<BOOL:${MOE_PORTABLE}>
   MOE_TOY_KERNELS="$<TARGET_FILE:MoeToyKernels>"
   MOE_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
 if(MOE_CUDA_INCLUDE_DIR)

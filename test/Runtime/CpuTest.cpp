@@ -22,6 +22,8 @@ using Cpu = ToyTest;
 INSTANTIATE_TEST_SUITE_P(Toy, Cpu, testing::Values("cpu"), moe::test::nameOf);
 
 TEST_P(Cpu, RunsWithoutAllocating) {
+  if (MOE_PORTABLE)
+    GTEST_SKIP() << "the library has its own operator new";
   options.threads = 3;
   ASSERT_OK(start());
   float *x = upload(pattern(maxTokens * columns));
