@@ -41,6 +41,12 @@ uint64_t moe::weightBytes(const schema::Weight &weight) {
   return storageFormat(weight)->rowBytes(elements);
 }
 
+uint64_t moe::loadedBytes(const schema::Weight &weight) {
+  const schema::Packing *packing = weight.packing();
+  return packing ? packing->slabs() * packing->packed_slab_bytes()
+                 : weightBytes(weight);
+}
+
 uint64_t moe::offloadedExpertBytes(const schema::Program &program) {
   uint64_t bytes = 0;
   for (const schema::Weight *weight : *program.weights())

@@ -12,12 +12,6 @@ constexpr uint64_t stagingBytes = 32 << 20;
 /// What ggml gives its tensors.
 constexpr uint64_t packedAlignment = 32;
 
-uint64_t runtime::loadedBytes(const schema::Weight &weight) {
-  const schema::Packing *packing = weight.packing();
-  return packing ? packing->slabs() * packing->packed_slab_bytes()
-                 : weightBytes(weight);
-}
-
 Status runtime::checkWeightAddress(const Device &device,
                                    const schema::Weight &weight,
                                    std::string_view name, const void *address) {

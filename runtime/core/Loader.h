@@ -8,9 +8,6 @@
 
 namespace moe::runtime {
 
-/// The size of a weight in the form that the kernels read.
-uint64_t loadedBytes(const schema::Weight &weight);
-
 /// Whether the kernels can read `weight` at `address`.
 Status checkWeightAddress(const Device &device, const schema::Weight &weight,
                           std::string_view name, const void *address);

@@ -21,6 +21,15 @@ static Json describePorts(
   return list;
 }
 
+/// Only the routed experts are stacks of matrices.
+static uint64_t countExpertBytes(const schema::Program &program) {
+  uint64_t bytes = 0;
+  for (const schema::Weight *weight : *program.weights())
+    if (weight->shape()->size() == 3)
+      bytes += loadedBytes(*weight);
+  return bytes;
+}
+
 std::string moe::formatJson(const Report &report) {
   const schema::Program &program = *report.program;
   Json targets = Json::array();
@@ -67,6 +76,7 @@ std::string moe::formatJson(const Report &report) {
       {"inputs", describePorts(*program.inputs())},
       {"outputs", describePorts(*program.outputs())},
       {"weights", weights},
+      {"expert_bytes", countExpertBytes(program)},
       {"bound",
        {{"fixed", program.workspace()->fixed()},
         {"per_token", program.workspace()->per_token()}}},

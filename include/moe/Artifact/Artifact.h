@@ -55,6 +55,8 @@ schema::Affine portBytes(const schema::Port &port);
 const Format *storageFormat(const schema::Weight &weight);
 /// The size as the model file holds it.
 uint64_t weightBytes(const schema::Weight &weight);
+/// The size as the kernels read it.
+uint64_t loadedBytes(const schema::Weight &weight);
 /// One expert's part of the offloaded weights.
 uint64_t offloadedExpertBytes(const schema::Program &program);
 /// The workspace that is enough for every batch of up to `tokens`.
