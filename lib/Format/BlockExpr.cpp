@@ -31,8 +31,8 @@ BlockExpr::Kind BlockExpr::kind() const { return node->kind; }
 
 int32_t BlockExpr::constant() const { return node->constant; }
 
-const BlockExpr &BlockExpr::operand(unsigned position) const {
-  return node->operands[position];
+std::span<const BlockExpr> BlockExpr::operands() const {
+  return node->operands;
 }
 
 bool BlockExpr::readsBlock() const {

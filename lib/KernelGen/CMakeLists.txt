@@ -23,6 +23,7 @@ moe_add_mlir_library(MoeKernelGen
   Encodings/StripLayout.cpp
   Encodings/Strips.cpp
   Encodings/TilePacker.cpp
+  Encodings/TransposedBlock.cpp
   Gpu/Cache/Admit.cpp
   Gpu/Cache/Fetch.cpp
   Gpu/GemmJobs.cpp

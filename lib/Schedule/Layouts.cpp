@@ -1,7 +1,6 @@
 // The layouts that a matmul's weights may have, and the pass that picks them.
 
 #include "moe/KernelGen/Cpu/Matmul.h"
-#include "moe/KernelGen/Encodings/FileStrips.h"
 #include "moe/KernelGen/Encodings/PackedLayout.h"
 #include "moe/KernelGen/Encodings/StripLayout.h"
 #include "moe/Schedule/Checks.h"
@@ -100,8 +99,8 @@ bool canMultiplyIntegers(GroupedMatmulOp op, const Target &target) {
   // A partial strip would be read past the end of the tensor.
   return op.getNumColumns() % gen::integerPartColumns == 0 &&
          llvm::all_of(op.getWeights(), [&](Value weight) {
-           return gen::FileStrips::supports(gen::getInstructionSet(target),
-                                            *getFormat(weight.getType()));
+           return gen::ByteDot::supports(gen::getInstructionSet(target),
+                                         *getFormat(weight.getType()));
          });
 }
 

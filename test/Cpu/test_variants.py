@@ -19,10 +19,13 @@ from moec_testing.testcase import ToolTest, each
 VARIANTS = {"cpu-avx512": "avx512_vnni", "cpu-avx2": "avx2", "cpu-neon": "asimddp"}
 HOST_FLAGS = Path("/proc/cpuinfo").read_text().split()
 NATIVE = [target for target, flag in VARIANTS.items() if flag in HOST_FLAGS]
-# The others would grow, or their levels are no integers.
 REPACKED = [
     *("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"),
     *("iq4_nl", "iq4_xs", "tq2_0", "q1_0", "q2_0", "mxfp4", "nvfp4"),
+]
+# These would grow.
+IN_PLACE = [
+    *("iq1_s", "iq1_m", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s", "tq1_0"),
 ]
 
 
@@ -69,14 +72,18 @@ class Variants(ToolTest):
         blocks, at = tensor.blocks, tensor.format.scale_at
         fill = self.rng.choice(np.uint8([0, 0x77, 0x7F, 0x80, 0xFF]), (len(blocks), 1))
         is_filled = self.rng.random(blocks.shape) < 0.95
-        is_filled[::2] = is_filled[:, at : at + 4] = False
+        is_filled[::2] = is_filled[:, at : at + (8 if name == "iq1_m" else 4)] = False
         return replace(tensor, blocks=np.where(is_filled, fill, blocks))
 
-    @each(list(VARIANTS))
-    def test_is_exact_where_rounding_loses_nothing(self, target):
-        """So repacking is lossless, and no sum saturates."""
+    @each(
+        {f"{target}-repacked": (target, REPACKED, 40) for target in VARIANTS}
+        | {f"{target}-in-place": (target, IN_PLACE, 64) for target in VARIANTS}
+    )
+    def test_is_exact_where_rounding_loses_nothing(self, case):
+        """So decoding is lossless, and no sum saturates."""
         # Unequal panels and a partial strip. Lone rows, a padded pass, two tiles.
-        shape = (3, 40, 1280)
+        target, formats, columns = case
+        shape = (3, columns, 1280)
         ids = self.rng.permutation(np.repeat(np.int32([-1, 0, 1, 2]), [1, 1, 11, 61]))
         x = self.rng.integers(-127, 128, (len(ids), 40, 32))
         x[:, :, 7] = 127
@@ -84,7 +91,7 @@ class Variants(ToolTest):
         x = x * 2.0 ** self.rng.integers(-2, 3, (len(ids), 40, 1))
         inputs = {"x": np.float32(x).reshape(-1, 1, 1280), "ids": ids[:, None]}
 
-        g = products(REPACKED, *shape)
+        g = products(formats, *shape)
         tensors = {w: self.extreme_weights(w.split(".")[0], shape) for w in g.weights}
         compiled = self.compile(target, tensors, {"general.architecture": "test"}, g)
         self.check(target, compiled, tensors, inputs, 1e-5)
@@ -142,6 +149,19 @@ class Variants(ToolTest):
         compiled.check({"x": self.normal(30, model.hidden)}, [1])
         names = [weight["name"] for weight in compiled.inspect()["weights"]]
         self.assertEqual(names.count("blk.0.ffn_gate_up_exps.weight"), copies)
+
+    def test_every_type_with_integer_levels_is_multiplied_as_integers(self):
+        for name in FORMATS:
+            source = self.save_ir(products([name], 2, 32, 256).text())
+            flags = [
+                "--target=cpu-avx2",
+                "--max-tokens=1",
+                "--emit=scheduled",
+                "-o",
+                "-",
+            ]
+            rounds = "reads <i8" in self.tool("moe-compile", source, *flags)
+            self.assertEqual(rounds, name in REPACKED + IN_PLACE, name)
 
     def test_repacking_adds_at_most_four_percent(self):
         source = self.save_ir(products(FORMATS, 2, 32, 256).text())

@@ -49,7 +49,10 @@ public:
   int32_t constant() const;
   std::span<const uint16_t> table() const;
   int tablePeriod() const { return constant(); }
-  const BlockExpr &operand(unsigned position) const;
+  std::span<const BlockExpr> operands() const;
+  const BlockExpr &operand(unsigned position) const {
+    return operands()[position];
+  }
   /// False when the value follows from the index alone.
   bool readsBlock() const;
 

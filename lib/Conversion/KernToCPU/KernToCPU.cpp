@@ -76,14 +76,13 @@ struct KernToCPU : impl::KernToCPUPassBase<KernToCPU> {
     ModuleOp kernels = getOperation();
     const Target *found =
         findLoweringTarget(kernels, Target::Family::CPU, target);
-    if (!found)
+    if (!found || failed(lowerCpuVectorOps(kernels, *found)))
       return signalPassFailure();
     lowerMemoryOps(kernels);
     for (func::FuncOp function : kernels.getOps<func::FuncOp>())
       if (kern::isKernel(function) && !function.isExternal())
         adoptRuntimeSignature(function);
-    if (failed(lowerCpuVectorOps(kernels, *found)) ||
-        failed(expandFunctions(kernels)) || failed(lowerKernelsToLLVM(kernels)))
+    if (failed(expandFunctions(kernels)) || failed(lowerKernelsToLLVM(kernels)))
       signalPassFailure();
   }
 };

@@ -1,5 +1,6 @@
 #include "VectorOps.h"
 
+#include "LookUp.h"
 #include "moe/Dialect/Kern/KernOps.h"
 #include "moe/KernelGen/Cpu/InstructionSet.h"
 
@@ -44,6 +45,8 @@ LogicalResult lowerCpuVectorOps(ModuleOp kernels, const Target &target) {
   const gen::InstructionSet &set = gen::getInstructionSet(target);
   return replaceOps(
       kernels, [&](Operation *op) -> FailureOr<std::optional<Values>> {
+        if (auto lookUp = dyn_cast<kern::LookUpOp>(op))
+          return std::optional(Values{lowerLookUp(lookUp, set).value()});
         if (!isa<kern::LookUpBytesOp, kern::ApplySignsOp, kern::DotPairsOp,
                  kern::DotQuadsOp, kern::PinOp>(op))
           return std::optional<Values>();

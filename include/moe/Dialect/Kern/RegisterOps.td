@@ -70,6 +70,20 @@ def Kern_LookUpBytesOp : Kern_BytewiseOp<"look_up_bytes"> {
   let summary = "For each index of `b`, below 16, that byte of the same 16 of `a`";
 }
 
+def Kern_LookUpOp : Kern_Op<"look_up", [Pure, AllTypesMatch<["positions", "result"]>]> {
+  let summary = "For each lane, the entry at its position in a constant array";
+  let description = [{
+    For the CPU. No position may lie outside the array.
+
+    ```mlir
+    %powers = kern.look_up %places : vector<16xi16> in dense<[1, 3, 9]> : tensor<3xi16>
+    ```
+  }];
+  let arguments = (ins Kern_Lanes<[I16]>:$positions, SignlessIntElementsAttr<16>:$entries);
+  let results = (outs Kern_Lanes<[I16]>:$result);
+  let assemblyFormat = "$positions `:` type($result) `in` $entries attr-dict";
+}
+
 def Kern_ApplySignsOp : Kern_BytewiseOp<"apply_signs"> {
   let summary = "Each byte of `a` times the sign (-1, 0 or 1) of that of `b`";
 }

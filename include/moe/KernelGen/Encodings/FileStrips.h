@@ -10,9 +10,6 @@ namespace moe::gen {
 /// Transposes the rows' bytes in registers, and then decodes all rows at once.
 class FileStrips : public Strips {
 public:
-  /// False where a code takes more than shifts and masks of a few bytes.
-  static bool supports(const InstructionSet &isa, const Format &format);
-
   FileStrips(const InstructionSet &isa, const Format &format, int64_t depth)
       : Strips(isa, format), depth(depth) {}
 

@@ -1,0 +1,208 @@
+#include "TransposedBlock.h"
+
+#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/KernelGen/Builder/Vectors.h"
+#include "moe/KernelGen/Encodings/Decode.h"
+
+using namespace mlir;
+
+namespace moe::gen {
+
+using Kind = BlockExpr::Kind;
+
+/// Every instruction set loads and shuffles pieces of four words.
+static constexpr int pieceBytes = 16;
+
+/// Whether its value is the same for the four elements from `first` on.
+static bool holdsForQuad(const BlockExpr &expr, int first) {
+  if (!expr.readsBlock())
+    return llvm::all_of(llvm::seq(first, first + 4), [&](int element) {
+      return expr.evaluate(element, nullptr) == expr.evaluate(first, nullptr);
+    });
+  return llvm::all_of(expr.operands(), [&](const BlockExpr &operand) {
+    return holdsForQuad(operand, first);
+  });
+}
+
+/// Whether the low byte of its value needs only those of its operands.
+static bool isBytewise(const BlockExpr &expr) {
+  if (expr.kind() == Kind::Shr)
+    return expr.operand(0).kind() == Kind::Byte;
+  return llvm::is_contained({Kind::Add, Kind::And, Kind::Or, Kind::Shl},
+                            expr.kind());
+}
+
+/// Whether it is `(byte >> shift) & 1`, with shifts that differ.
+static bool picksBitsOfBytes(const BlockExpr &expr, int first) {
+  return expr.kind() == Kind::And && expr.operand(1).kind() == Kind::Constant &&
+         expr.operand(1).constant() == 1 &&
+         expr.operand(0).kind() == Kind::Shr && isBytewise(expr.operand(0)) &&
+         !holdsForQuad(expr.operand(0).operand(1), first);
+}
+
+Val TransposedBlock::evaluate(const BlockExpr &expr, int element) {
+  if (!expr.readsBlock())
+    return constant(vectorOf(isa.stripWidth, i32()),
+                    expr.evaluate(element, nullptr));
+  if (expr.kind() == Kind::Table)
+    return convertUnsigned(lookUp({expr.table().data(), expr.table().size()},
+                                  expr.operand(0), element),
+                           i32());
+  if (expr.kind() != Kind::Byte)
+    return emitOperator(expr, [&](const BlockExpr &operand) {
+      return evaluate(operand, element);
+    });
+  int offset = expr.operand(0).evaluate(element, nullptr);
+  auto [start, word] = findWord(offset, offset);
+  return (word >> (8 * (offset - start))) & 255;
+}
+
+static SmallVector<int64_t> repeatQuad(const BlockExpr &ofIndex, int first,
+                                       int rows) {
+  SmallVector<int64_t> values;
+  for (int lane = 0; lane < 4 * rows; ++lane)
+    values.push_back(ofIndex.evaluate(first + lane % 4, nullptr));
+  return values;
+}
+
+Val TransposedBlock::evaluateQuad(const BlockExpr &expr, int first) {
+  if (!expr.readsBlock())
+    return constantVector(i8(), repeatQuad(expr, first, isa.stripWidth));
+  if (expr.kind() == Kind::Byte)
+    return loadQuad(expr.operand(0), first);
+  if (holdsForQuad(expr, first)) {
+    SmallVector<int64_t> lowest;
+    for (int lane = 0; lane < 4 * isa.stripWidth; ++lane)
+      lowest.push_back(lane - lane % 4);
+    return pickLanes(asQuads(evaluate(expr, first)), lowest);
+  }
+  if (std::optional<Val> quad = lookUpQuad(expr, first))
+    return *quad;
+  // No processor shifts each byte by a count of its own, but all can test a
+  // bit.
+  if (picksBitsOfBytes(expr, first)) {
+    const BlockExpr &shifted = expr.operand(0);
+    Val bits = evaluateQuad(shifted.operand(0), first) &
+               evaluateQuad(1 << shifted.operand(1), first);
+    return convertUnsigned(bits != 0, i8());
+  }
+  if (isBytewise(expr))
+    return emitOperator(expr, [&](const BlockExpr &operand) {
+      return evaluateQuad(operand, first);
+    });
+  Val quad = 0;
+  for (int i = 0; i < 4; ++i)
+    quad = quad | ((evaluate(expr, first + i) & 255) << (8 * i));
+  return asQuads(quad);
+}
+
+Val TransposedBlock::asQuads(Val words) const {
+  return bitcast(words, vectorOf(4 * isa.stripWidth, i8()));
+}
+
+Val TransposedBlock::loadQuad(const BlockExpr &offset, int first) {
+  SmallVector<int64_t> lanes = repeatQuad(offset, first, isa.stripWidth);
+  auto [lowest, highest] = std::ranges::minmax(lanes);
+  auto [start, word] =
+      findWord(static_cast<int>(lowest), static_cast<int>(highest));
+  for (auto [index, lane] : llvm::enumerate(lanes))
+    lane += static_cast<int64_t>(index / 4 * 4) - start;
+  return pickLanes(asQuads(word), lanes);
+}
+
+Val TransposedBlock::lookUp(ArrayRef<uint16_t> entries,
+                            const BlockExpr &position, int element) {
+  auto type = RankedTensorType::get({std::ssize(entries)}, i16());
+  return kern::LookUpOp::create(
+             builder(), convert(evaluate(position, element), i16()).value(),
+             DenseIntElementsAttr::get(type, entries))
+      .getResult();
+}
+
+/// For `(table[position] >> shift) & mask`, where an entry has a field for each
+/// of its elements. The fields are put in another order beforehand: those of
+/// even elements in the low byte, and of odd ones in the high byte. An entry,
+/// and above it the entry shifted by a field, then hold whole quads.
+std::optional<Val> TransposedBlock::lookUpQuad(const BlockExpr &expr,
+                                               int first) {
+  if (expr.kind() != Kind::And || expr.operand(0).kind() != Kind::Shr ||
+      expr.operand(1).kind() != Kind::Constant)
+    return std::nullopt;
+  const BlockExpr &table = expr.operand(0).operand(0);
+  const BlockExpr &shift = expr.operand(0).operand(1);
+  if (table.kind() != Kind::Table || shift.readsBlock())
+    return std::nullopt;
+  unsigned mask = expr.operand(1).constant();
+  int bits = llvm::bit_width(mask);
+  int period = table.tablePeriod();
+  if (period % 4 != 0 || period * bits > 16)
+    return std::nullopt;
+
+  int start = first - first % period;
+  auto [place, isNew] =
+      spreadEntries.try_emplace({table.table().data(), start});
+  Val &spread = place->second;
+  if (isNew) {
+    SmallVector<uint16_t> entries(table.table().size());
+    for (int i = 0; i < period; ++i) {
+      int from = shift.evaluate(start + i, nullptr);
+      for (auto [entry, old] : llvm::zip(entries, table.table()))
+        entry |= ((old >> from) & mask) << (i % 2 * 8 + i / 2 * bits);
+    }
+    Val found = lookUp(entries, table.operand(0), start);
+    SmallVector<int64_t> inTurn;
+    for (int lane = 0; lane < 2 * isa.stripWidth; ++lane)
+      inTurn.push_back(lane / 2 + lane % 2 * isa.stripWidth);
+    spread = bitcast(pickLanes(joinLanes({found, found >> bits}), inTurn),
+                     vectorOf(isa.stripWidth, i32()));
+  }
+  return asQuads((spread >> ((first - start) / 2 * bits)) &
+                 (0x01010101U * mask));
+}
+
+/// Within each piece, takes runs of `run` words from `a` and `b` in turn.
+static Val interleave(Val a, Val b, int run, int half) {
+  SmallVector<int64_t> lanes;
+  for (int lane = 0; lane < a.lanes(); ++lane)
+    lanes.push_back(lane / 4 * 4 + 2 * half +
+                    (run == 1 ? lane % 4 / 2 : lane % 2) +
+                    lane / run % 2 * a.lanes());
+  return pickLanes(joinLanes({a, b}), lanes);
+}
+
+std::pair<int, Val> TransposedBlock::findWord(int lowest, int highest) {
+  assert(highest - lowest < 4 && "a quad's bytes are neighbours");
+  auto word = words.lower_bound(highest - 3);
+  if (word == words.end() || word->first > lowest) {
+    // No piece leaves the block, since the last block ends the tensor.
+    int start = std::min(lowest, format.blockBytes - pieceBytes);
+    while ((lowest - start) / 4 != (highest - start) / 4)
+      --start;
+    assert(start >= 0 && "a piece fits the block");
+    loadPiece(start);
+    word = words.lower_bound(highest - 3);
+  }
+  return *word;
+}
+
+void TransposedBlock::loadPiece(int start) {
+  std::array<Vals, 4> registers;
+  for (int first = 0; first < isa.stripWidth; first += isa.lanes) {
+    Vals rows;
+    for (int i = 0; i < 4; ++i) {
+      Vals pieces;
+      for (int row = first + i; row < first + isa.lanes; row += 4)
+        pieces.push_back(
+            load(vectorOf(4, i32()), firstRow + (row * rowBytes + start), 1));
+      rows.push_back(joinLanes(pieces));
+    }
+    for (int word = 0; word < 4; ++word)
+      registers[word].push_back(
+          interleave(interleave(rows[0], rows[1], 1, word / 2),
+                     interleave(rows[2], rows[3], 1, word / 2), 2, word % 2));
+  }
+  for (int word = 0; word < 4; ++word)
+    words.emplace(start + 4 * word, joinLanes(registers[word]));
+}
+
+} // namespace moe::gen
