@@ -7,6 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 test_tools=$root/build-ci
 toolchain=$root/build-toolchain
 preset=default
+llvm_config=llvm-config-22
 export PYTHONPATH=$root/python:$root/test/Support${PYTHONPATH:+:$PYTHONPATH}
 
 die() {
@@ -26,7 +27,7 @@ help_if_asked() {
 use_toolchain() {
   export MOE_TOOLCHAIN=$1 PATH=$1/bin:$1/libexec/llvm:$PATH
   # shellcheck disable=SC2034
-  preset=portable
+  preset=portable llvm_config=llvm-config
 }
 [[ ! -d $toolchain/notices ]] || use_toolchain "$toolchain"
 

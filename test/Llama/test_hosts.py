@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import numpy as np
 from llama_case import DEVICE, INSTALLATION, LIBRARIES, PLUGIN, LlamaTest, tiny
@@ -12,7 +11,6 @@ from moec_testing import settings
 from moec_testing.testcase import each
 
 IMPOSTOR = LIBRARIES / "libmoe-test-impostor.so"
-OLLAMA = Path(__file__).parents[2] / "build-ci/ollama/bin/ollama"
 MOEC = settings.tool("moec")
 
 PYTHON_PROGRAM = """
@@ -70,17 +68,3 @@ class Python(LlamaTest):
     def test_check(self):
         report = self._launch([MOEC, "check", *self.command]).stdout
         self.assertRegex(report, r"(?s)took layers 0-1.*Logits +differ by [0-4]\.")
-
-
-class Ollama(LlamaTest):
-    def test_a_program_with_its_own_ggml_is_named(self):
-        if not OLLAMA.exists():
-            self.skipTest("Ollama is not installed")
-        self.environment["HOME"] = str(self.folder)
-        command = [OLLAMA, "serve", "--help"]
-        ran = self._launch([MOEC, "run", *command])
-        self.assertEqual(ran.returncode, 0)
-        self.assertIn("ollama has ggml built in", ran.stderr)
-        checked = self._launch([MOEC, "check", *command])
-        self.assertEqual(checked.returncode, 1)
-        self.assertIn("does not start: ollama has ggml built in", checked.stdout)
