@@ -26,6 +26,7 @@ llama-server() {
     if [[ $line == *"listening on"* ]]; then
       kill -KILL "$pid"
       wait "$pid"
+      rm server.sock
       return 0
     fi
   done <&"${server[0]}"
