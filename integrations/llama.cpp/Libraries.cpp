@@ -45,10 +45,7 @@ bool isInLlama(const void *code) {
   return function && findBase(function) == findBase(code);
 }
 
-void adoptLibraries(const void *caller) {
-  if (!adopted)
-    adopted = openLibraryOf(caller);
-}
+void adoptLibraries(const void *caller) { adopted = openLibraryOf(caller); }
 
 void *findFunction(const char *name) { return findIn(adopted, name); }
 

@@ -52,9 +52,10 @@ static Return callFor(const void *caller, const char *name) {
 extern "C" {
 
 void llama_backend_init() {
-  const void *caller = __builtin_return_address(0);
-  void *stock = findFunctionFor(caller, "llama_backend_init");
-  callFor(caller, "llama_backend_init");
+  void *stock =
+      findFunctionFor(__builtin_return_address(0), "llama_backend_init");
+  if (stock)
+    reinterpret_cast<void (*)()>(stock)();
   start(stock);
 }
 

@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <fstream>
-#include <unistd.h>
 #include <vector>
 
 namespace moe::ggml {
@@ -14,12 +13,6 @@ namespace moe::ggml {
 void record(const std::string &line) {
   if (const char *path = secure_getenv("MOE_LOG"))
     std::ofstream(path, std::ios::app) << line + '\n';
-}
-
-void showProgress(const std::string &line) {
-  if (isatty(STDERR_FILENO))
-    std::fprintf(stderr, "\r\033[K%s%s",
-                 line.empty() ? "" : "moec: ", line.c_str());
 }
 
 void log(const std::string &line) {

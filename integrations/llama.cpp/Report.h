@@ -11,8 +11,6 @@ namespace moe::ggml {
 void log(const std::string &line);
 /// Only to the file that MOE_LOG names, which gets the log's lines too.
 void record(const std::string &line);
-/// A line on a terminal that the next one replaces. An empty one clears it.
-void showProgress(const std::string &line);
 
 /// Says what becomes of each layer on one device, once, with layers of the same
 /// fate in one line.

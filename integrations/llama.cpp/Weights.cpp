@@ -1,9 +1,9 @@
 #include "Weights.h"
 
 #include "Buffers.h"
-#include "Report.h"
 #include "Types.h"
 #include "moe/Support/HostMemory.h"
+#include "moe/Support/Progress.h"
 
 #include <algorithm>
 
@@ -131,7 +131,7 @@ static Status packAnew(const Tensor *tensor, const Forms &forms,
     context = withThreads;
   }
   auto change = beginChange();
-  showProgress(std::string("repacking ") + tensor->name);
+  showProgress(std::string("moec: repacking ") + tensor->name);
   Status status = entry.weight.pack(program, forms, context);
   showProgress("");
   return status;

@@ -4,7 +4,7 @@
 #include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Dialect/Plan/PlanOps.h"
-#include "moe/Driver/Progress.h"
+#include "moe/Support/Progress.h"
 
 #include "mlir/Pass/PassInstrumentation.h"
 
@@ -78,7 +78,7 @@ struct ProgressLine : PassInstrumentation {
   void runBeforePass(Pass *pass, Operation *op) override {
     if (const Target *target = lookUpTarget(op);
         target && !pass->getDescription().empty())
-      showProgress(Twine(target->name) + ": " + pass->getDescription());
+      showProgress((Twine(target->name) + ": " + pass->getDescription()).str());
   }
 };
 

@@ -2,9 +2,9 @@
 
 #include "StackOverflow.h"
 #include "Tool.h"
-#include "moe/Driver/Progress.h"
 #include "moe/Support/ByteSize.h"
 #include "moe/Support/FileRoles.h"
+#include "moe/Support/Progress.h"
 
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/VirtualFileSystem.h"

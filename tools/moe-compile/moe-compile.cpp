@@ -3,10 +3,10 @@
 #include "Options.h"
 #include "moe/Dialect/Plan/Passes.h"
 #include "moe/Driver/ArtifactWriter.h"
-#include "moe/Driver/Progress.h"
 #include "moe/InitAll.h"
 #include "moe/Support/FileRoles.h"
 #include "moe/Support/OutputFiles.h"
+#include "moe/Support/Progress.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/Support/Timing.h"

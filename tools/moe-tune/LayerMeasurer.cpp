@@ -2,8 +2,8 @@
 
 #include "Workload.h"
 #include "moe/Driver/ArtifactWriter.h"
-#include "moe/Driver/Progress.h"
 #include "moe/Import/Import.h"
+#include "moe/Support/Progress.h"
 #include "moe/Tuning/Table.h"
 
 #include "llvm/Support/ThreadPool.h"
@@ -38,7 +38,7 @@ LayerMeasurer::compile(const Schedule &schedule) const {
 
 Result<std::vector<Schedule>>
 LayerMeasurer::prepare(const std::vector<Schedule> &schedules) {
-  showProgress("Compiling candidates: " + llvm::Twine(schedules.size()));
+  showProgress("Compiling candidates: " + std::to_string(schedules.size()));
   std::vector<Result<std::vector<uint8_t>>> files(schedules.size());
   llvm::DefaultThreadPool pool;
   for (size_t i = 0; i < schedules.size(); ++i)

@@ -3,11 +3,11 @@
 #include "LayerMeasurer.h"
 #include "LlvmTool.h"
 #include "moe/Dialect/Moe/MoeOps.h"
-#include "moe/Driver/Progress.h"
 #include "moe/Import/Import.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Schedule/TuningKey.h"
 #include "moe/Support/OutputFiles.h"
+#include "moe/Support/Progress.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"

@@ -1,6 +1,7 @@
 #include "Trial.h"
 
 #include "Launch.h"
+#include "moe/Support/Progress.h"
 
 #include <algorithm>
 #include <csignal>
@@ -23,6 +24,7 @@ constexpr auto patienceForProbe = 10s;
 /// Enough to load and measure the largest models from a slow disk.
 constexpr auto patienceForProgram = 60min;
 constexpr size_t shownLines = 6;
+constexpr size_t progressColumns = 79;
 constexpr std::string_view refusalPrefix = "left everything to ggml: ";
 
 namespace {
@@ -95,13 +97,6 @@ static std::string describeFailure(int status, const MemoryFile &output) {
   return text;
 }
 
-/// One line on a terminal, which the next replaces.
-static void showProgress(const std::string &line) {
-  constexpr size_t columns = 79;
-  if (isatty(STDERR_FILENO))
-    std::cerr << "\r\033[K" << line.substr(0, columns);
-}
-
 static void readResult(Trial &trial, const std::string &bytes) {
   probe::Measurement header{};
   if (bytes.size() < sizeof header)
@@ -141,9 +136,11 @@ Result<Trial> Trial::run(char *const *command, bool withPlugin) {
     if (withPlugin)
       readMessages(trial, log);
     auto waited = std::chrono::steady_clock::now() - start;
-    showProgress(std::to_string(waited / 1s) + " s " +
-                 (withPlugin ? "with" : "without") + " the plug-in" +
-                 (trial.messages.empty() ? "" : ": " + trial.messages.back()));
+    std::string step =
+        std::to_string(waited / 1s) + " s " +
+        (withPlugin ? "with" : "without") + " the plug-in" +
+        (trial.messages.empty() ? "" : ": " + trial.messages.back());
+    showProgress(step.substr(0, progressColumns));
     bool isPointless = !trial.refusal.empty() ||
                        (!trial.loadsLibraries && waited > patienceForProbe);
     if (!isRunning) {
