@@ -15,6 +15,15 @@ find_library(MOE_GGML_REGISTRY ggml HINTS ${MOE_LLAMA_ROOT} PATH_SUFFIXES lib li
 if(TARGET moe-capture AND MOE_GGML_REGISTRY)
   moe_add_llama_driver(moe-test-llama ${MOE_LLAMA_INCLUDE_DIR}
     ${MOE_LLAMA_LIBRARY} ${MOE_GGML_REGISTRY} ${MOE_GGML_LIBRARY})
+
+  # It takes ggml from the program that loads it, and so serves each version.
+  if(TARGET executor-cuda)
+    add_library(moe-test-fake-gpu MODULE FakeGpu.cpp FakeGpuMemory.cpp)
+    target_include_directories(moe-test-fake-gpu PRIVATE ../Runtime)
+    target_include_directories(moe-test-fake-gpu SYSTEM PRIVATE
+      ${MOE_LLAMA_INCLUDE_DIR})
+    target_link_libraries(moe-test-fake-gpu PRIVATE executor-cuda ${CMAKE_DL_LIBS})
+  endif()
 endif()
 
 set(MOE_LLAMA_SECOND_ROOT "" CACHE PATH "Another llama.cpp to test the plug-in on")

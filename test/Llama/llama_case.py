@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from moec_testing import qwen3, settings
+from moec_testing import executor, qwen3, settings
 from moec_testing.formats import FORMATS
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.models import MoeModel
@@ -21,6 +21,7 @@ from whole_models import GEMMA, HEAD, MODELS
 
 LIBRARIES = settings.tool("").parent / "lib"
 PLUGIN = LIBRARIES / "libggml-moec.so"
+FAKE_GPU = LIBRARIES / "libmoe-test-fake-gpu.so"
 DRIVER = settings.tool(os.environ.get("MOE_LLAMA_DRIVER", "moe-test-llama"))
 INSTALLATION = Path(os.environ.get("MOE_GGML_LIBRARY", "lib/")).parent.parent
 ON_GPU = settings.target() != "cpu"
@@ -110,7 +111,13 @@ def splittable():
     return qwen3.q4_k_m(MoeModel(layers=2, hidden=1024, width=512), vocabulary=64)
 
 
+def has_cuda():
+    return any(Path(os.environ["MOE_GGML_LIBRARY"]).parent.glob("libggml-cuda.so*"))
+
+
 class LlamaTest(ToolTest):
+    on_gpu = ON_GPU
+
     def setUp(self):
         if not DRIVER.exists():
             which = "SECOND_" if DRIVER.name.endswith("second") else ""
@@ -119,8 +126,7 @@ class LlamaTest(ToolTest):
             self.skipTest("MOE_GGML_LIBRARY does not name libggml-base")
         if ON_GPU and (reason := settings.why_no_gpu()):
             self.skipTest(reason)
-        folder = Path(os.environ["MOE_GGML_LIBRARY"]).parent
-        if ON_GPU and not any(folder.glob("libggml-cuda.so*")):
+        if ON_GPU and not has_cuda():
             self.skipTest("this llama.cpp is built without CUDA")
         super().setUp()
         self.environment |= HIDDEN_GPUS | {"GGML_NO_BACKTRACE": "1"}
@@ -139,7 +145,7 @@ class LlamaTest(ToolTest):
         return str(path)
 
     def launch(self, model, logits, steps, variables):
-        place = ["gpu-layers=99"] if ON_GPU else []
+        place = ["gpu-layers=99"] if self.on_gpu else []
         return self._launch([DRIVER, model, logits, *place, *steps], variables)
 
     def stock(self, model, steps=USUAL, **variables):
@@ -189,3 +195,24 @@ class LlamaTest(ToolTest):
     def assert_log(self, run, *patterns):
         """The patterns match in this order."""
         self.assertRegex(run.log, "(?s)" + ".*".join(patterns))
+
+
+class GpuTest(LlamaTest):
+    """Runs on the target if that is a GPU, and else on FakeGpu.cpp."""
+
+    on_gpu = True
+
+    def setUp(self):
+        super().setUp()
+        if ON_GPU:
+            return
+        if has_cuda():
+            self.skipTest("the fake GPU cannot stand beside ggml's own CUDA back end")
+        executor.attach(self, "sm_80")
+        if not FAKE_GPU.exists():
+            self.skipTest(f"{FAKE_GPU} is not built; it needs MOE_LLAMA_ROOT")
+        # The executor needs the IR of all that the tests' cache holds.
+        kernels = Path(self.environment["MOE_CACHE"], "kernels")
+        kernels.mkdir(exist_ok=True)
+        self.environment["MOE_DUMP_KERNELS"] = str(kernels)
+        self.environment["GGML_BACKEND_PATH"] = str(FAKE_GPU)

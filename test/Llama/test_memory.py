@@ -3,7 +3,7 @@
 import os
 import resource
 
-from llama_case import LIBRARIES, ON_GPU, PLUGIN, LlamaTest, splittable, tiny
+from llama_case import LIBRARIES, ON_GPU, PLUGIN, GpuTest, LlamaTest, splittable, tiny
 
 from moec_testing import qwen3
 from moec_testing.models import MoeModel
@@ -41,7 +41,7 @@ MACHINES = {
 }
 
 
-class Memory(LlamaTest):
+class MemoryTest(LlamaTest):
     def write_large(self):
         if ON_GPU and not os.environ.get("MOE_GPU_IS_IDLE"):
             self.skipTest("others' GPU memory would count: set MOE_GPU_IS_IDLE and -n0")
@@ -52,6 +52,8 @@ class Memory(LlamaTest):
         model = self.write(qwen3.q4_k_m(blocks, vocabulary=64))
         return model, model.stat().st_size
 
+
+class Memory(MemoryTest):
     @each({"mapped": [], "read": ["load-mode=none"]})
     def test_repacked_weights_replace_the_loaded_ones(self, loading):
         model, size = self.write_large()
@@ -106,17 +108,6 @@ class Memory(LlamaTest):
         fate = "\n" if fits else " as loaded: the repacked experts would not fit"
         self.assertIn(f"took layers 0-1{fate}", run.log)
 
-    @each(["before loading", "after repacking"])
-    def test_a_full_card_holds_no_more_than_in_stock(self, when):
-        if not ON_GPU:
-            self.skipTest("this is about a GPU's memory")
-        model, size = self.write_large()
-        early = when == "before loading"
-        steps = [f"fill-gpu={size // MIB + 500}"] if early else ["open", "fill-gpu=500"]
-        steps += ["prompt=40", "generate=4", MEASURE]
-        ours = self.assert_is_stock(model, "no memory to spare", steps)
-        self.assertLess(ours.numbers[0] - self.stock(model, steps).numbers[0], 16 * MIB)
-
     def test_graphs_that_are_split_by_tensor_leave_nothing_behind(self):
         """ggml numbers new graphs there, and does not say when the old ones end."""
         if not ON_GPU:
@@ -136,3 +127,17 @@ class Memory(LlamaTest):
             self.skipTest("this user may not lock 4 MiB")
         run = self.compare(tiny("llama"), options=["load-mode=mlock"])
         self.assertIn("took layers 0-1 as loaded: the experts are locked", run.log)
+
+
+class FullCard(MemoryTest, GpuTest):
+    @each(["before loading", "after repacking"])
+    def test_it_holds_no_more_than_in_stock(self, when):
+        # The fake GPU counts each byte, so a tiny model will do.
+        model = self.write_large()[0] if ON_GPU else self.write(tiny("llama"))
+        size = model.stat().st_size
+        early = when == "before loading"
+        steps = [f"fill-gpu={size // MIB + 500}"] if early else ["open", "fill-gpu=500"]
+        steps += ["prompt=40", "generate=4", "gpu-memory"]
+        ours = self.assert_is_stock(model, "no memory to spare", steps)
+        excess = ours.numbers[0] - self.stock(model, steps).numbers[0]
+        self.assertLess(excess, 16 * MIB if ON_GPU else size / 100)

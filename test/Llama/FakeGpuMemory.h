@@ -1,0 +1,22 @@
+// The fake GPU's buffers, which lie in the executor's memory.
+
+#ifndef MOE_TEST_LLAMA_FAKEGPUMEMORY_H
+#define MOE_TEST_LLAMA_FAKEGPUMEMORY_H
+
+#include "GgmlTables.h"
+
+namespace fake {
+
+ggml_backend_buffer_type_t getDeviceBufferType(ggml_backend_dev_t device);
+ggml_backend_buffer_type_t getHostBufferType(ggml_backend_dev_t device);
+
+/// The total is MOE_TEST_GPU_MIB, or 8 GiB. What moec's runtime allocates
+/// counts too.
+void measureMemory(ggml_backend_dev_t, size_t *free, size_t *total);
+
+/// Aborts unless these bytes of the tensor lie in one allocation on the device.
+char *accessOnDevice(const ggml_tensor *tensor, size_t offset, size_t bytes);
+
+} // namespace fake
+
+#endif // MOE_TEST_LLAMA_FAKEGPUMEMORY_H
