@@ -20,10 +20,11 @@ endif()
 moe_add_library(MoeRuntime
   api/Artifacts.cpp api/Contexts.cpp api/Errors.cpp api/Layers.cpp
   api/Weights.cpp
-  core/Bind.cpp core/ChooseDevice.cpp core/Context.cpp core/ExpertCache.cpp
-  core/HostWeights.cpp core/Loader.cpp core/Run.cpp
+  core/Bind.cpp core/CacheShape.cpp core/ChooseDevice.cpp core/Context.cpp
+  core/CpuCosts.cpp core/ExpertCache.cpp core/HostWeights.cpp core/HostWorker.cpp
+  core/Loader.cpp core/Run.cpp
   cpu/CpuDevice.cpp cpu/SharedObject.cpp cpu/ThreadPool.cpp
-  gpu/GpuDevice.cpp gpu/Pinning.cpp
+  gpu/GpuDevice.cpp gpu/GpuLink.cpp gpu/Pinning.cpp
   LINK MoeArtifact MoeGpuDrivers MoeModel Threads::Threads)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)

@@ -131,6 +131,17 @@ typedef struct moe_context_options {
   uint64_t expert_cache_bytes;
   double expert_cache_percent;
   uint32_t expert_cache_layers; /* To be bound. 0: the artifact's, once each. */
+  /* The longest run, which decides the least room. 0: `max_tokens`. */
+  uint32_t expert_cache_tokens;
+  /* Unless null, the `expert_cache_bytes` on the GPU that the cache lies in,
+   * aligned to 128. It must have room for that run. */
+  void *expert_cache_memory;
+  /* Unless null, a context on the same GPU whose cache and threads serve this
+   * one too, with the settings that they have. */
+  moe_context *expert_cache_of;
+  /* 1: the CPU computes no offloaded expert, so the bits are those of resident
+   * ones. Else it does on `threads` of the runtime's own. */
+  uint32_t gpu_only;
   uint32_t reserved2;
 } moe_context_options;
 
@@ -154,11 +165,20 @@ typedef struct moe_expert_cache_info {
   uint64_t uses;
   uint64_t hits;
   uint64_t bytes_moved;
+  uint64_t computed_on_cpu; /* Of the misses. */
+  uint64_t longest_run;     /* The tokens that there is room for. */
 } moe_expert_cache_info;
 
 /* Follows the work on the default stream, and waits until that is done. */
 moe_status moe_context_expert_cache(moe_context *context,
                                     moe_expert_cache_info *info);
+
+/* Takes `threads` and the cache's size, layers, tokens and memory from
+ * `options`. If the size changes, the cache is emptied: its runs must have
+ * ended, and graphs that have captured them are void. After a failure, no run
+ * has room. */
+moe_status moe_context_set_expert_cache(moe_context *context,
+                                        const moe_context_options *options);
 
 /* Memory on the context's device, for callers with no allocator of their own.
  * Copies follow the work on the default stream, and wait until they are done.
@@ -220,8 +240,8 @@ moe_status moe_weight_pack(moe_context *context, const moe_pack_args *args);
 
 /* Copies nothing: `weights` has the device's address for each position, and the
  * memory must outlive the layer's runs. Packed weights are aligned to 32 bytes,
- * and others as inputs are. For an offloaded weight, give the
- * address at which the GPU sees pinned host memory. */
+ * and others as inputs are. An offloaded weight is in host memory, which is
+ * pinned where it lies unless it is so already. */
 moe_status moe_layer_bind_packed(moe_context *context, uint32_t index,
                                  const void *const *weights, size_t count,
                                  moe_layer **layer);

@@ -184,6 +184,7 @@ struct Traits {
   X(backend_buffer_get_base, void *(Buffer *))                                 \
   X(backend_buffer_get_type, BufferType *(Buffer *))                           \
   X(backend_buffer_get_usage, int(Buffer *))                                   \
+  X(backend_buffer_set_usage, void(Buffer *, int))                             \
   X(backend_buffer_free, void(Buffer *))                                       \
   X(backend_buffer_get_size, size_t(Buffer *))                                 \
   X(backend_buffer_get_alignment, size_t(Buffer *))                            \
@@ -261,6 +262,14 @@ bool isView(const Tensor *tensor);
 bool isWeight(const Tensor *tensor);
 /// By name, so it is known before the tensor is loaded. False for null.
 bool isExpertMatrix(const Tensor *tensor);
+/// Whoever asks a device about an op may have filled in no more than its kind.
+inline bool multipliesExperts(const Tensor *op) {
+  return isOp(op, "MUL_MAT_ID") && isExpertMatrix(op->sources[0]);
+}
+/// As llama.cpp's warm-up does.
+inline bool usesAllExperts(const Tensor *product) {
+  return product->sources[2]->extents[0] == product->sources[0]->extents[2];
+}
 
 } // namespace moe::ggml
 

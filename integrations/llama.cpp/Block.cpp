@@ -32,10 +32,6 @@ static const Tensor *idsOf(const Tensor *product) {
   return product->sources[2];
 }
 
-static bool usesAllExperts(const Tensor *product) {
-  return idsOf(product)->extents[0] == product->sources[0]->extents[2];
-}
-
 static int findLastProduct(const Graph &graph, int first) {
   int last = first;
   for (int i = first + 1; i < graph.nodeCount; ++i) {

@@ -96,6 +96,10 @@ void prepareWrite(const Tensor *tensor, size_t bytes) {
     return;
   if (Status status = restoreTensor(tensor, /*mayMove=*/false); !status)
     abortFor(status.error());
+  if (entry->standIn) {
+    auto change = beginChange();
+    ++entry->standIn->version;
+  }
   // A router's repacked form is made anew, and needs no file.
   if (bytes > entry->unwrittenBytes && isExpertMatrix(getOwner(tensor)))
     entry->refusal = "the weights no longer are the file's";

@@ -4,6 +4,7 @@
 #ifndef MOE_LLAMA_CPP_BUFFERS_H
 #define MOE_LLAMA_CPP_BUFFERS_H
 
+#include "StandIn.h"
 #include "Weight.h"
 
 #include <mutex>
@@ -18,8 +19,7 @@ struct Entry {
   int restorations = 0;
   /// Why the tensor is not to be repacked (again).
   std::string refusal;
-  /// A GPU copies it from the host for long batches.
-  bool isStreamed = false;
+  std::unique_ptr<StandIn> standIn;
 };
 
 struct Watched {

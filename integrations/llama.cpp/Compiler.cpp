@@ -20,6 +20,10 @@ const char *getSetting(const char *name) {
   return value && *value ? value : nullptr;
 }
 
+bool isSwitchedOn(const char *name) {
+  return getSetting(name) && std::string_view(getSetting(name)) != "0";
+}
+
 static std::string quoteForShell(const std::string &word) {
   auto isPlain = [](char letter) {
     return std::string_view("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWX"

@@ -15,6 +15,8 @@ Status runCompiler(const std::string &compiler,
 
 /// A variable of the environment. Null if it is unset or empty.
 const char *getSetting(const char *name);
+/// Whether it is set, to anything but 0.
+bool isSwitchedOn(const char *name);
 
 } // namespace moe::ggml
 

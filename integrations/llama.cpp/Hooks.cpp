@@ -133,11 +133,6 @@ static Backend *createBackend(Device *device, const char *parameters) {
   return backend;
 }
 
-/// Whoever asks a device about an op may have filled in no more than its kind.
-static bool multipliesExperts(const Tensor *op) {
-  return isOp(op, "MUL_MAT_ID") && isExpertMatrix(op->sources[0]);
-}
-
 static bool supportsOp(Device *device, const Tensor *op) {
   noteSupportQuery();
   const Hooked &hooked = lookUp(state.devices, device);
@@ -147,6 +142,10 @@ static bool supportsOp(Device *device, const Tensor *op) {
            ? weights::mayTake(op->sources[0])
            : isOp(op, "MUL_MAT") && hasInName(op->sources[0], "ffn_gate_inp.")))
     return false;
+  if (hooked.kind == Hooked::Cuda && isOp(op, "MUL_MAT_ID"))
+    if (auto offloader = Offloader::find(device);
+        offloader && offloader->replacesLlamasCache(op))
+      return false;
   return hooked.stock.supportsOp(device, op);
 }
 
@@ -159,7 +158,8 @@ static bool offloadsOp(Device *device, const Tensor *op) {
     if (stock(device, &longer))
       weights::markStreamed(op->sources[0]);
   }
-  return stock(device, op);
+  // The scheduler owns the op, and itself replaces sources with their copies.
+  return claimForGpu(device, const_cast<Tensor *>(op)) || stock(device, op);
 }
 
 /// With GGML_CUDA_DEVICES, ggml deals more devices out over the GPUs in turn.

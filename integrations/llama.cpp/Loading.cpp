@@ -1,10 +1,9 @@
 #include "Loading.h"
 
 #include "Buffers.h"
+#include "Offloader.h"
 #include "Types.h"
 #include "Weights.h"
-
-#include <cstring>
 
 namespace moe::ggml {
 
@@ -21,6 +20,7 @@ struct State {
   Device *cpu = nullptr;
   decltype(Device::wrapMemory) wrapMemory = nullptr;
   decltype(Registration::findFunction) findCpuFunction = nullptr;
+  std::atomic<void *> setThreads = nullptr;
 };
 
 /// The loader asks for the CPU's repacking buffer types unless told not to,
@@ -178,10 +178,20 @@ static Buffer *wrapMemory(Device *cpu, void *data, size_t bytes,
   return buffer;
 }
 
+static void setThreads(Backend *cpu, int threads) {
+  Offloader::noteThreads(threads);
+  reinterpret_cast<decltype(&setThreads)>(state.setThreads.load())(cpu,
+                                                                   threads);
+}
+
 static void *findCpuFunction(Registration *registration, const char *name) {
   void *function = state.findCpuFunction(registration, name);
-  if (!function || !name ||
-      std::strcmp(name, "ggml_backend_dev_get_extra_bufts") != 0)
+  std::string_view wanted = function && name ? name : "";
+  if (wanted == "ggml_backend_set_n_threads") {
+    state.setThreads = function;
+    return reinterpret_cast<void *>(&setThreads);
+  }
+  if (wanted != "ggml_backend_dev_get_extra_bufts")
     return function;
   loader.isChoosingMemory = loader.mayRepack = true;
   auto list = reinterpret_cast<BufferType **(*)(Device *)>(function);

@@ -25,12 +25,11 @@ Result<Memory> Memory::allocate(Device *device, uint64_t bytes) {
   return memory;
 }
 
-bool canSpare(Device *gpu, uint64_t bytes) {
-  constexpr uint64_t margin = uint64_t{1} << 30;
+uint64_t measureFreeBytes(Device *gpu) {
   size_t free = 0;
   size_t total = 0;
   api.backend_dev_memory(gpu, &free, &total);
-  return free >= bytes + margin;
+  return free;
 }
 
 } // namespace moe::ggml

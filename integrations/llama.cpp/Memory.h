@@ -22,9 +22,14 @@ private:
   uint64_t bytes = 0;
 };
 
-/// Whether a GPU can give `bytes`, and keep as much free as --fit does. ggml
-/// draws on that while it runs, and aborts if it fails.
-bool canSpare(Device *gpu, uint64_t bytes);
+/// What --fit keeps free on a GPU. ggml draws on that while it runs, and aborts
+/// if it fails.
+constexpr uint64_t gpuMargin = uint64_t{1} << 30;
+
+uint64_t measureFreeBytes(Device *gpu);
+inline bool canSpare(Device *gpu, uint64_t bytes) {
+  return measureFreeBytes(gpu) >= bytes + gpuMargin;
+}
 
 } // namespace moe::ggml
 

@@ -48,19 +48,26 @@ Plan::Plan(const Engine &engine, const Graph &graph, size_t inputCount)
     : engine(engine), graph(graph), ownNodes(2 * inputCount + 1) {}
 
 void Plan::keepUpTo(int end) {
-  std::vector<Tensor *> &nodes = segments.back().nodes;
-  nodes.insert(nodes.end(), graph.nodes + nextNode, graph.nodes + end);
+  for (Tensor *node : std::span(graph.nodes + nextNode, graph.nodes + end)) {
+    if (!StreamedProduct::isNeeded(node)) {
+      segments.back().nodes.push_back(node);
+      continue;
+    }
+    stagingBytes =
+        std::max(stagingBytes, StreamedProduct::getStagingBytes(node));
+    segments.back().product.emplace(node);
+    segments.emplace_back();
+  }
 }
 
 Status Plan::replace(const Block &block, const Program &program,
-                     moe_context *context,
-                     std::span<const void *const> addresses,
+                     std::shared_ptr<BoundLayer> layer, uint32_t longestRun,
                      std::byte *workspace) {
   Result<uint64_t> runtimeBytes = getRuntimeBytes(block, program);
   MOE_TRY(runtimeBytes);
   Call &call = calls.emplace_back();
-  MOE_TRY(toStatus(moe_layer_bind_packed(context, 0, addresses.data(),
-                                         addresses.size(), call.layer.out())));
+  call.layer = std::move(layer);
+  call.longestRun = longestRun;
   keepUpTo(block.first);
   nextNode = block.last + 1;
 
@@ -112,27 +119,37 @@ Status Plan::finish() {
 
 Status Plan::Call::run() {
   uint64_t outputRowBytes = api.nbytes(output) / args.tokens;
-  for (uint32_t first = 0; first < args.tokens; first += artifactTokens) {
+  for (uint32_t first = 0; first < args.tokens; first += longestRun) {
     for (size_t i = 0; i < inputs.size(); ++i)
       partInputs[i] = inputs[i] + first * inputRowBytes[i];
     void *rows =
         static_cast<std::byte *>(output->data) + first * outputRowBytes;
     moe_run_args part = args;
-    part.tokens = std::min(args.tokens - first, artifactTokens);
+    part.tokens = std::min(args.tokens - first, longestRun);
     part.outputs = &rows;
-    MOE_TRY(toStatus(moe_layer_run(layer, &part)));
+    MOE_TRY(toStatus(moe_layer_run(layer->handle, &part)));
   }
   return {};
 }
 
+int Plan::compute(std::span<Tensor *> nodes, uint64_t id) {
+  Graph part = graph;
+  part.nodes = nodes.data();
+  part.nodeCount = nodes.size();
+  part.id = id;
+  return nodes.empty() ? success : engine.stock.compute(engine.backend, &part);
+}
+
 Result<int> Plan::run() {
   for (Segment &segment : segments) {
-    graph.nodes = segment.nodes.data();
-    graph.nodeCount = segment.nodes.size();
-    if (graph.nodeCount != 0)
-      if (int status = engine.compute(engine.backend, &graph);
-          status != success)
-        return status;
+    int status = compute(segment.nodes, graph.id);
+    if (status == success && segment.product) {
+      Tensor *product = segment.product->stage(engine.backend, engine.stock,
+                                               engine.staging.data());
+      status = compute({&product, 1}, /*id=*/0);
+    }
+    if (status != success)
+      return status;
     if (segment.call)
       MOE_TRY(segment.call->run());
   }

@@ -2,7 +2,8 @@
 #define MOE_LLAMA_CPP_PLAN_H
 
 #include "Nodes.h"
-#include "Programs.h"
+#include "Offloader.h"
+#include "Streaming.h"
 #include "Team.h"
 
 #include <deque>
@@ -13,9 +14,10 @@ namespace moe::ggml {
 /// How the work of one back end is run.
 struct Engine {
   Backend *backend;
-  decltype(Backend::compute) compute; ///< ggml's own.
-  void *stream;                       ///< On a GPU.
-  Team *team;                         ///< On the CPU.
+  const Backend &stock;  ///< Its functions as they were.
+  void *stream;          ///< On a GPU.
+  Team *team;            ///< On the CPU.
+  const Memory &staging; ///< Enough for each `StreamedProduct`.
 };
 
 /// The runtime's workspace, followed by copies of some of the inputs.
@@ -28,17 +30,20 @@ public:
 
   /// Blocks come in order. After a failure the block stays with ggml.
   Status replace(const Block &block, const Program &program,
-                 moe_context *context, std::span<const void *const> addresses,
+                 std::shared_ptr<BoundLayer> layer, uint32_t longestRun,
                  std::byte *workspace);
   /// Ends the list of blocks, and makes the weights fit for what ggml runs.
   Status finish();
+
+  uint64_t getStagingBytes() const { return stagingBytes; }
 
   /// Gives ggml's status, unless the runtime fails.
   Result<int> run();
 
 private:
   struct Call {
-    LayerHandle layer;
+    std::shared_ptr<BoundLayer> layer;
+    uint32_t longestRun;
     moe_run_args args;
     std::vector<const std::byte *> inputs;
     std::vector<uint64_t> inputRowBytes;
@@ -49,18 +54,21 @@ private:
 
     Status run();
   };
-  /// Nodes that ggml runs, and on a GPU the call that follows them.
+  /// Nodes that ggml runs, and on a GPU the call or product that follows them.
   struct Segment {
     std::vector<Tensor *> nodes;
     Call *call = nullptr;
+    std::optional<StreamedProduct> product;
   };
 
   void keepUpTo(int end);
+  int compute(std::span<Tensor *> nodes, uint64_t id);
 
   Engine engine;
   Graph graph;
   Nodes ownNodes;
   int nextNode = 0;
+  uint64_t stagingBytes = 0;
   std::deque<Call> calls;
   std::vector<Segment> segments{1};
 };

@@ -3,19 +3,16 @@
 // llama.cpp, or else sees llama.cpp start its clock to load a model.
 
 #include "Abi.h"
+#include "Compiler.h"
 #include "Hooks.h"
 #include "Report.h"
 
 #include <cerrno>
-#include <cstdlib>
 
 using namespace moe;
 using namespace moe::ggml;
 
-static bool isDisabled() {
-  const char *value = std::getenv("MOE_DISABLE");
-  return value && *value && std::string_view(value) != "0";
-}
+static bool isDisabled() { return isSwitchedOn("MOE_DISABLE"); }
 
 static void leaveEverything(const std::string &reason) {
   log("left everything to ggml: " + reason);

@@ -1,6 +1,7 @@
 #include "Runner.h"
 
 #include "Buffers.h"
+#include "Cache.h"
 #include "Scratch.h"
 #include "Types.h"
 #include "Weights.h"
@@ -18,35 +19,84 @@ using HiddenNodes = std::map<const Tensor *, std::vector<Tensor *>>;
 
 Runner::Runner(Backend *backend, int gpu, void *stream)
     : stock(*backend),
-      engine{backend, stock.compute, stream, stream ? nullptr : &team},
+      engine{backend, stock, stream, stream ? nullptr : &team, staging},
       options{.size = sizeof(options),
               .gpu = gpu,
               .caller_workspace = 1,
               .parallel_for = Team::parallelFor,
               .parallel_for_data = &team,
-              .device = stream ? MOE_CUDA : MOE_CPU},
+              .device = stream ? MOE_CUDA : MOE_CPU,
+              .expert_cache_tokens = 1,
+              .gpu_only = 1},
       report(api.backend_dev_name(stock.device)) {
   addReader(backend);
+  if (stream)
+    offloader = Offloader::share(stock.device, options);
 }
 
 Runner::~Runner() {
   removeReader(engine.backend);
   api.backend_synchronize(engine.backend);
+  if (offloader)
+    offloader->leave(engine.backend);
 }
 
 Result<std::shared_ptr<const Program>> Runner::prepare(const Block &block) {
   if (!block.obstacle.empty())
     return makeError(block.obstacle);
   MOE_TRY(weights::check(block.weights, stock.device));
-  bool offloads = !weights::findReasonNotToPack(block.weights).empty();
+  bool offloads = isGpu(stock.device)
+                      ? weights::areOnHost(block.weights)
+                      : !weights::findReasonNotToPack(block.weights).empty();
   auto program = getProgram(block, stock.device, offloads, options);
   MOE_TRY(program);
-  ContextHandle &context = contexts[*program];
+  // Holding a program that has failed keeps it from being compiled again.
+  contexts.try_emplace(*program);
   MOE_TRY((*program)->status);
+  MOE_TRY(getContext(*program));
+  return program;
+}
+
+Result<moe_context *>
+Runner::getContext(const std::shared_ptr<const Program> &program) {
+  if (offloader && program->offloads)
+    return offloader->getContext(program);
+  ContextHandle &context = contexts[program];
   if (!context)
     MOE_TRY(toStatus(
-        moe_context_create((*program)->artifact, &options, context.out())));
-  return program;
+        moe_context_create(program->artifact, &options, context.out())));
+  return static_cast<moe_context *>(context);
+}
+
+/// Repacks the weights, or pins them, if need be.
+Result<std::shared_ptr<BoundLayer>>
+Runner::bind(const Block &block,
+             const std::shared_ptr<const Program> &program) {
+  Result<moe_context *> context = getContext(program);
+  MOE_TRY(context);
+  auto addresses = weights::pack(block.weights, program, *context);
+  MOE_TRY(addresses);
+  if (weights::areOnHost(block.weights)) {
+    auto layer = offloader->bind(block, *context, *addresses);
+    MOE_TRY(layer);
+    return hostLayers[block.experts] = *layer;
+  }
+  auto layer = std::make_shared<BoundLayer>();
+  MOE_TRY(toStatus(moe_layer_bind_packed(
+      *context, 0, addresses->data(), addresses->size(), layer->handle.out())));
+  taken[block.experts] = {program, block.weights};
+  return layer;
+}
+
+/// A block with stand-ins will not come here again, so it is reported now.
+void Runner::leave(const Block &block, const Graph &graph,
+                   const Error &reason) {
+  std::vector<StandIn *> standIns =
+      findStandIns({graph.nodes + block.first, graph.nodes + block.last + 1});
+  if (standIns.empty())
+    return;
+  offloader->refuse(standIns, reason.message);
+  report.add(block.layer, {false, reason.message});
 }
 
 /// Repacks the block's weights for moec or for ggml, and tells if for moec.
@@ -56,19 +106,19 @@ bool Runner::settle(const Block &block, const Graph &graph) {
   if (!block.experts->data)
     return block.obstacle.empty() && hasUsefulType(block.experts);
   // Repacking may find a reason against itself, which leads to another program.
+  Result<std::shared_ptr<BoundLayer>> layer;
   for (int attempt = 0; attempt < 2; ++attempt) {
     auto program = prepare(block);
-    if (!program)
-      break;
-    if (weights::pack(block.weights, *program, contexts[*program])) {
-      taken[block.experts] = {*program, block.weights};
+    layer = program ? bind(block, *program) : program.error();
+    if (layer)
       return true;
-    }
   }
   // One token tells nothing, as its shapes cannot be compiled.
-  if (block.tokens > 1)
+  if (block.tokens > 1) {
+    leave(block, graph, layer.error());
     (void)weights::restore(
         {graph.nodes + block.first, graph.nodes + block.last + 1});
+  }
   return false;
 }
 
@@ -88,6 +138,7 @@ static void keepApart(std::span<Tensor *const> nodes,
 
 void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
   plans.clear();
+  staging = {};
   bool hasLifetimes = api.traits.hasLifetimes && lifetimes;
   // ggml's own pass would move a shared expert's nodes into the blocks, so it
   // sees only their outputs. It gets one graph, since each call makes ggml-cuda
@@ -141,17 +192,24 @@ Status Runner::reserve(const Block &block, const Program &program) {
 
 Status Runner::take(const Block &block,
                     const std::shared_ptr<const Program> &program, Plan &plan) {
-  moe_context *context = contexts[program];
-  auto addresses = weights::pack(block.weights, program, context);
-  MOE_TRY(addresses);
+  auto layer = bind(block, program);
+  MOE_TRY(layer);
   Result<uint64_t> bytes = getWorkspaceBytes(block, *program);
   MOE_TRY(bytes);
-  return plan.replace(block, *program, context, *addresses,
+  return plan.replace(block, *program, *layer,
+                      weights::areOnHost(block.weights)
+                          ? offloader->getLongestRun()
+                          : artifactTokens,
                       *bytes <= workspace.size() ? workspace.data()
                                                  : findScratch(block).data());
 }
 
 Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
+  for (StandIn *standIn :
+       findStandIns({graph.nodes, size_t(graph.nodeCount)})) {
+    std::lock_guard lock(getBuffersMutex());
+    standIn->refresh();
+  }
   // The scheduler cuts a graph, which loses its id, where a callback wants a
   // node.
   std::vector<Block> blocks = findBlocks(graph, /*isObserved=*/graph.id == 0);
@@ -171,6 +229,8 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
   for (size_t i = 0; i < blocks.size(); ++i) {
     Status status = programs[i] ? take(blocks[i], *programs[i], *plan)
                                 : programs[i].error();
+    if (!status)
+      leave(blocks[i], graph, status.error());
     if (auto found = taken.find(blocks[i].experts);
         blocks[i].isWarmUp && found != taken.end())
       interrupted.push_back(found->second);
@@ -183,6 +243,15 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
   if (blocks.size() > 1)
     report.flush();
   MOE_TRY(plan->finish());
+  if (uint64_t bytes = plan->getStagingBytes(); bytes > staging.size()) {
+    api.backend_synchronize(engine.backend);
+    plans.clear();
+    staging = {};
+    weights::makeRoom(stock.device, bytes);
+    Result<Memory> larger = Memory::allocate(stock.device, bytes);
+    MOE_TRY(larger);
+    staging = std::move(*larger);
+  }
   return plan;
 }
 
@@ -193,12 +262,17 @@ Result<int> Runner::run(const Graph &graph) {
     report.flush();
   // Planning may repack a weight, which outdates all plans, this one included.
   while (true) {
+    if (!hostLayers.empty())
+      MOE_TRY(offloader->takeFreeMemory());
     {
       auto use = useWeights();
       if (std::exchange(epoch, getEpoch()) != getEpoch())
         plans.clear();
-      if (auto plan = plans.find(graph.id); plan != plans.end())
+      if (auto plan = plans.find(graph.id); plan != plans.end()) {
+        auto turn = hostLayers.empty() ? std::unique_lock<std::mutex>()
+                                       : offloader->takeTurn(engine.backend);
         return plan->second->run();
+      }
     }
     Result<std::unique_ptr<Plan>> plan = makePlan(graph);
     MOE_TRY(plan);

@@ -32,6 +32,11 @@ private:
   };
 
   Result<std::shared_ptr<const Program>> prepare(const Block &block);
+  Result<moe_context *>
+  getContext(const std::shared_ptr<const Program> &program);
+  Result<std::shared_ptr<BoundLayer>>
+  bind(const Block &block, const std::shared_ptr<const Program> &program);
+  void leave(const Block &block, const Graph &graph, const Error &reason);
   bool settle(const Block &block, const Graph &graph);
   Status reserve(const Block &block, const Program &program);
   Status take(const Block &block, const std::shared_ptr<const Program> &program,
@@ -40,11 +45,15 @@ private:
   Result<int> run(const Graph &graph);
 
   Team team;
+  Memory staging;
   Engine engine;
   moe_context_options options;
   Report report;
   std::map<std::shared_ptr<const Program>, ContextHandle> contexts;
-  /// By their experts.
+  /// Null for the CPU.
+  std::shared_ptr<Offloader> offloader;
+  /// These two are by their experts.
+  std::map<const Tensor *, std::shared_ptr<BoundLayer>> hostLayers;
   std::map<const Tensor *, Taken> taken;
   /// Those that the running graph, a warm-up, has given back to ggml.
   std::vector<Taken> interrupted;

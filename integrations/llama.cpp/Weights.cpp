@@ -1,6 +1,7 @@
 #include "Weights.h"
 
 #include "Buffers.h"
+#include "Offloader.h"
 #include "Types.h"
 #include "moe/Support/HostMemory.h"
 #include "moe/Support/Progress.h"
@@ -13,8 +14,10 @@ using Forms = std::vector<Form>;
 
 void markStreamed(const Tensor *experts) {
   std::lock_guard lock(getBuffersMutex());
-  if (Entry *entry = findEntry(experts))
-    entry->isStreamed = true;
+  if (!experts->data || !isWeight(experts) || !hasUsefulType(experts))
+    return;
+  if (std::string &refusal = getEntry(experts).refusal; refusal.empty())
+    refusal = "a GPU reads these experts too";
 }
 
 /// The CPU has kernels for the file's layout too, if ggml has kept that.
@@ -25,8 +28,7 @@ static bool isReadableInPlace(const Tensor *tensor) {
 bool mayTake(const Tensor *experts) {
   std::lock_guard lock(getBuffersMutex());
   Entry *entry = findEntry(experts);
-  return entry && !entry->isStreamed &&
-         (entry->refusal.empty() || isReadableInPlace(experts));
+  return entry && (entry->refusal.empty() || isReadableInPlace(experts));
 }
 
 std::string findReasonNotToPack(std::span<Tensor *const> tensors) {
@@ -37,9 +39,15 @@ std::string findReasonNotToPack(std::span<Tensor *const> tensors) {
   return "";
 }
 
+bool areOnHost(std::span<Tensor *const> tensors) {
+  return std::ranges::any_of(tensors, StandIn::of);
+}
+
 static Status checkOne(const Tensor *tensor, Device *device) {
   if (!tensor->data)
     return makeError("the weights are not loaded");
+  if (StandIn *standIn = StandIn::of(tensor))
+    return standIn->refusal.empty() ? Status() : makeError(standIn->refusal);
   bool isExperts = isExpertMatrix(tensor);
   if (isExperts && !hasUsefulType(tensor))
     return makeError("moec's kernels for ", api.type_name(tensor->type),
@@ -49,15 +57,11 @@ static Status checkOne(const Tensor *tensor, Device *device) {
   std::string_view memory = api.backend_buffer_name(tensor->buffer);
   // The experts that have an entry can be read from the file, wherever they
   // are.
-  if (isGpu(device)
-          ? memory != api.backend_dev_name(device)
-          : !(isExperts && entry) && memory != "CPU" && memory != "CPU_Mapped")
+  if (isGpu(device) ? memory != api.backend_dev_name(device)
+                    : !(isExperts && entry) && !isReadableInPlace(tensor))
     return makeError("the weights are in ", memory, " memory");
   if (isExperts && !entry)
     return makeError("the experts are not whole tensors of a GGUF file");
-  if (entry && entry->isStreamed)
-    return makeError("the GPU reads these experts for long batches, so "
-                     "repacking would double them; see --no-op-offload");
   return {};
 }
 
@@ -65,6 +69,11 @@ Status check(std::span<Tensor *const> tensors, Device *device) {
   std::lock_guard lock(getBuffersMutex());
   for (const Tensor *tensor : tensors)
     MOE_TRY(checkOne(tensor, device));
+  if (areOnHost(tensors) &&
+      std::ranges::any_of(tensors, [](const Tensor *tensor) {
+        return isExpertMatrix(tensor) && !StandIn::of(tensor);
+      }))
+    return makeError("only some of the experts' matrices are in host memory");
   if (std::string reason = findReasonNotToPack(tensors);
       !reason.empty() && !std::ranges::all_of(tensors, isReadableInPlace))
     return makeError(reason);
@@ -180,6 +189,8 @@ Status restore(std::span<Tensor *const> nodes) {
 
 void makeRoom(Device *gpu, uint64_t bytes) {
   std::lock_guard lock(getBuffersMutex());
+  if (std::shared_ptr<Offloader> offloader = Offloader::find(gpu))
+    offloader->makeRoom(bytes);
   for (auto &[buffer, watched] : getWatched()) {
     for (auto &[name, entry] : watched.entries) {
       if (!entry.weight.hasGrownOn(gpu))

@@ -11,8 +11,10 @@
 
 namespace moe::ggml::weights {
 
-/// A GPU copies these experts from the host for long batches.
+/// A GPU reads these experts in host memory, so repacking would double them.
 void markStreamed(const Tensor *experts);
+/// Whether a GPU's block has its experts in host memory.
+bool areOnHost(std::span<Tensor *const> tensors);
 
 /// Says why moec cannot take these weights, as far as is known so far.
 Status check(std::span<Tensor *const> tensors, Device *device);
@@ -30,7 +32,8 @@ pack(std::span<Tensor *const> tensors,
 /// Gives ggml back the weights that `nodes` read.
 Status restore(std::span<Tensor *const> nodes);
 
-/// Gives ggml back experts that have grown, until the GPU can spare `bytes`.
+/// Gives ggml back the cache of experts and those that have grown, until the
+/// GPU can spare `bytes`.
 void makeRoom(Device *gpu, uint64_t bytes);
 
 } // namespace moe::ggml::weights

@@ -114,6 +114,8 @@ Status checkOperand(const Operand &operand, uint32_t launch,
   case Space::Directory:
   case Space::History:
   case Space::Slots:
+  case Space::Forecast:
+  case Space::Mailbox:
     return program.cache() ? Status() : makeError("there is no cache");
   }
   return makeError("its space is unknown");
@@ -127,7 +129,8 @@ Status checkCache(const Cache &cache, uint32_t chunkTokens) {
   if (cache.slot_bytes() == 0 || cache.slot_bytes() % regionAlignment ||
       Wide(cache.slot_bytes()) * cache.experts() > maxBytes ||
       cache.entry_bytes() > cache.slot_bytes() ||
-      cache.history_bytes() < sizeof(HistoryHeader))
+      cache.history_bytes() < sizeof(HistoryHeader) ||
+      cache.forecast_bytes() > maxBytes || cache.mailbox_bytes() > maxBytes)
     return makeError("its cache's sizes are out of range");
   return {};
 }
@@ -302,6 +305,11 @@ Status moe::validate(const schema::Artifact &artifact) {
       "executable", *artifact.executables(),
       [&](const Executable &executable, uint32_t position) -> Status {
         MOE_TRY(ExecutableChecker(executable, artifact.max_tokens()).check());
+        if (const Executable *host = executable.host()) {
+          Status valid = ExecutableChecker(*host, UINT16_MAX).check();
+          if (valid = valid ? checkHost(executable) : valid; !valid)
+            return makeError("its host: ", valid.error().message);
+        }
         if (position == 0)
           return {};
         return checkAgreement(*artifact.executables()->Get(0), executable);

@@ -11,6 +11,9 @@ Status validate(const schema::Artifact &artifact);
 /// Whether two valid executables have the same layers, ports and tensors.
 Status checkAgreement(const schema::Executable &first,
                       const schema::Executable &other);
+/// Whether each of the host's layers can stand in for one of `gpu`'s. Both are
+/// valid.
+Status checkHost(const schema::Executable &gpu);
 
 } // namespace moe
 

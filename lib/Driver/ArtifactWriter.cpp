@@ -35,15 +35,9 @@ ArtifactWriter::ArtifactWriter(ModuleOp module)
 
 ArtifactWriter::~ArtifactWriter() = default;
 
-LogicalResult ArtifactWriter::add(ModuleOp plan) {
+static LogicalResult fill(schema::ExecutableT &executable, ModuleOp plan) {
   const Target &target = *lookUpTarget(plan);
   plan::CodeOp code = *plan.getOps<plan::CodeOp>().begin();
-  std::optional<int64_t> maxTokens = getMaxTokens(plan);
-  if (!maxTokens)
-    return emitError(location) << "the plan has no " << kMaxTokensAttr;
-  artifact->max_tokens = *maxTokens;
-  schema::ExecutableT &executable = *artifact->executables.emplace_back(
-      std::make_unique<schema::ExecutableT>());
   executable.target = target.name;
   for (StringRef feature : code.getFeatures().getAsValueRange<StringAttr>())
     executable.features.emplace_back(feature);
@@ -51,9 +45,23 @@ LogicalResult ArtifactWriter::add(ModuleOp plan) {
   executable.code.assign(code.getBytes().begin(), code.getBytes().end());
   if (!code.getPtx().empty())
     if (Status kept = keepPtx(executable, code.getPtx()); !kept)
-      return emitError(location, kept.error().message);
+      return emitError(plan.getLoc(), kept.error().message);
   serializePlan(plan, target, executable);
-  return success();
+  auto host = plan.lookupSymbol<ModuleOp>(plan::hostModuleName);
+  if (!host)
+    return success();
+  executable.host = std::make_unique<schema::ExecutableT>();
+  return fill(*executable.host, host);
+}
+
+LogicalResult ArtifactWriter::add(ModuleOp plan) {
+  std::optional<int64_t> maxTokens = getMaxTokens(plan);
+  if (!maxTokens)
+    return emitError(location) << "the plan has no " << kMaxTokensAttr;
+  artifact->max_tokens = *maxTokens;
+  return fill(*artifact->executables.emplace_back(
+                  std::make_unique<schema::ExecutableT>()),
+              plan);
 }
 
 LogicalResult ArtifactWriter::addSettings(ModuleOp module) {

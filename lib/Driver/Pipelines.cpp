@@ -36,14 +36,15 @@ static void addScheduling(OpPassManager &passes,
                           const CompileOptions &options) {
   passes.addPass(createSetTargetPass({options.target}));
   if (options.offload)
-    passes.addPass(createOffloadExpertsPass());
+    passes.addPass(
+        createOffloadExpertsPass({options.schedules.batchInvariant}));
   passes.addPass(createAssignLayoutsPass());
   passes.addPass(createAssignSchedulesPass(options.schedules));
   passes.addPass(createAssignEncodingsPass());
 }
 
-void buildPipeline(OpPassManager &passes, Stage from, Stage to,
-                   const CompileOptions &options) {
+static void addStages(OpPassManager &passes, Stage from, Stage to,
+                      const CompileOptions &options) {
   auto reaches = [&](Stage stage) { return from < stage && stage <= to; };
   auto reachesOrChecks = [&](Stage stage) {
     return from <= stage && stage <= to;
@@ -69,10 +70,43 @@ void buildPipeline(OpPassManager &passes, Stage from, Stage to,
   }
 }
 
+void buildPipeline(OpPassManager &passes, Stage from, Stage to,
+                   const CompileOptions &options) {
+  addStages(passes, from, to, options);
+  if (to >= Stage::Converted)
+    passes.addPass(createCompileHostPass({to}));
+}
+
+#define GEN_PASS_DEF_COMPILEHOSTPASS
+#include "moe/Driver/Passes.h.inc"
+
 namespace {
 
 #define GEN_PASS_REGISTRATION
 #include "moe/Driver/Passes.h.inc"
+
+struct CompileHost : impl::CompileHostPassBase<CompileHost> {
+  using Base::Base;
+
+  OpPassManager getPipeline(Stage from) const {
+    OpPassManager passes(ModuleOp::getOperationName());
+    addStages(passes, from, stage, {});
+    return passes;
+  }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    getPipeline(Stage::Scheduled).getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    auto host = getOperation().lookupSymbol<ModuleOp>(plan::hostModuleName);
+    if (!host)
+      return markAllAnalysesPreserved();
+    OpPassManager passes = getPipeline(findStage(host));
+    if (failed(runPipeline(passes, host)))
+      signalPassFailure();
+  }
+};
 
 struct ProgressLine : PassInstrumentation {
   void runBeforePass(Pass *pass, Operation *op) override {

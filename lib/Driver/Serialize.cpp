@@ -97,12 +97,16 @@ private:
     places[op.getDirectory()] = {schema::Space::Directory, 0};
     places[op.getHistory()] = {schema::Space::History, 0};
     places[op.getSlots()] = {schema::Space::Slots, 0};
+    places[op.getForecast()] = {schema::Space::Forecast, 0};
+    places[op.getMailbox()] = {schema::Space::Mailbox, 0};
     auto cache = std::make_unique<schema::CacheT>();
     cache->experts = op.getExperts();
     cache->uses = serialize(op.getUses());
     cache->slot_bytes = op.getSlotBytes();
     cache->entry_bytes = op.getEntryBytes();
     cache->history_bytes = op.getHistoryBytes();
+    cache->forecast_bytes = op.getForecastBytes();
+    cache->mailbox_bytes = op.getMailboxBytes();
     return cache;
   }
 
@@ -146,8 +150,18 @@ private:
       region.size = serialize(buffer.getSize());
       region.first_launch = UINT32_MAX;
     }
-    for (auto [position, launch] : llvm::enumerate(op.getOps<LaunchOp>())) {
-      fill(append(variant.launches), launch);
+    DenseSet<std::pair<Operation *, Device>> waits;
+    for (LaunchOp launch : op.getOps<LaunchOp>()) {
+      if (launch.getDevice() != Device::Target)
+        waits.insert({findWaiter(launch), launch.getDevice()});
+      // The mailbox starts it, and not the caller.
+      if (launch.getDevice() == Device::Host)
+        continue;
+      uint32_t position = variant.launches.size();
+      schema::LaunchT &entry = append(variant.launches);
+      fill(entry, launch);
+      entry.awaits_link = waits.contains({launch, Device::Link});
+      entry.awaits_host = waits.contains({launch, Device::Host});
       for (Value memory : launch->getOperands()) {
         auto [space, index] = places.lookup(memory);
         if (space != schema::Space::Region)
@@ -161,7 +175,8 @@ private:
 
   void fill(schema::LaunchT &launch, LaunchOp op) const {
     launch.kernel = symbols.lookup(op.getKernel().getLeafReference());
-    launch.grid = serialize(op.getGrid());
+    launch.grid = serialize(op.getGridAttr());
+    launch.on_link = op.getDevice() == Device::Link;
     for (auto [position, memory] : llvm::enumerate(op.getArguments())) {
       auto [space, index] = places.lookup(memory);
       launch.operands.emplace_back(space, serialize(op.getAccess(position)),

@@ -26,6 +26,9 @@ moe_add_mlir_library(MoeKernelGen
   Encodings/TransposedBlock.cpp
   Gpu/Cache/Admit.cpp
   Gpu/Cache/Fetch.cpp
+  Gpu/Cache/Mailbox.cpp
+  Gpu/Cache/Placement.cpp
+  Gpu/Cache/Split.cpp
   Gpu/GemmJobs.cpp
   Gpu/Hopper/Consumer.cpp
   Gpu/Hopper/Gemm.cpp

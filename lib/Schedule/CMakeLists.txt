@@ -7,6 +7,7 @@ moe_add_mlir_library(MoeSchedule
   GpuCostModel.cpp
   GpuKernels.cpp
   Graph.cpp
+  HostShare.cpp
   Layouts.cpp
   Offload.cpp
   SetTarget.cpp

@@ -11,6 +11,8 @@ namespace moe {
 static constexpr int64_t blockWeightBytes = 96 << 10;
 /// A block waits for the whole of its first strip if that is not packed.
 static constexpr int64_t fileStripsBlockBytes = 192 << 10;
+/// A GPU hands each of its misses over as a token of one slot.
+static constexpr int64_t usualMisses = 8;
 
 /// A part is `partColumns` of the `columns` of one of `experts` results.
 static int64_t countBlocks(ValueRange weights, int64_t columns,
@@ -31,6 +33,8 @@ static int64_t countBlocks(Operation *op, const Target &target) {
     return countBlocks(getMatrix(op), countRows(getMatrix(op)),
                        gen::floatPartColumns, 1);
   int64_t experts = matmul.isDense() ? 1 : matmul.getSort().getNumSlots();
+  if (isOffloaded(matmul))
+    experts = std::max(experts, usualMisses);
   if (!canMultiplyIntegers(matmul, target))
     return countBlocks(matmul.getWeights(), matmul.getNumColumns(),
                        gen::floatPartColumns, experts);

@@ -2,6 +2,7 @@
 
 #include "moe/Schedule/Checks.h"
 #include "moe/Schedule/Graph.h"
+#include "moe/Schedule/HostShare.h"
 #include "moe/Schedule/Passes.h"
 
 using namespace mlir;
@@ -13,6 +14,13 @@ namespace moe {
 
 LogicalResult checkOffload(func::FuncOp function) {
   auto sorts = llvm::to_vector(function.getOps<SortOp>());
+  for (SortOp sort : sorts)
+    if (sort->hasAttr(kSharedAttr) &&
+        !(sort->hasAttr(kOffloadAttr) && HostShare::find(sort)))
+      return sort.emitOpError()
+             << "is not offloaded, or its matmuls do not lead straight to one "
+                "moe.combine; remove its "
+             << kSharedAttr;
   if (llvm::none_of(sorts, [](SortOp op) { return op->hasAttr(kOffloadAttr); }))
     return success();
   // Fetching for one sort could evict what another's matmuls have yet to read.
@@ -27,7 +35,7 @@ LogicalResult checkOffload(func::FuncOp function) {
   return success();
 }
 
-static LogicalResult offload(func::FuncOp function) {
+static LogicalResult offload(func::FuncOp function, bool mayShare) {
   eraseUnusedOps(function);
   for (auto op : function.getOps<MulMatIdOp>())
     return op.emitOpError("is not fused, so its experts cannot be offloaded; "
@@ -36,17 +44,27 @@ static LogicalResult offload(func::FuncOp function) {
   if (llvm::all_of(matmuls, [](GroupedMatmulOp op) { return op.isDense(); }))
     return emitError(function.getLoc())
            << "@" << function.getName() << " has no routed experts to offload";
-  for (auto sort : function.getOps<SortOp>())
-    sort->setAttr(kOffloadAttr, UnitAttr::get(function.getContext()));
+  for (auto sort : function.getOps<SortOp>()) {
+    auto unit = UnitAttr::get(function.getContext());
+    sort->setAttr(kOffloadAttr, unit);
+    if (mayShare && !getFixedTokens(function) && HostShare::find(sort))
+      sort->setAttr(kSharedAttr, unit);
+  }
   return checkOffload(function);
 }
 
 namespace {
 
 struct OffloadExperts : impl::OffloadExpertsPassBase<OffloadExperts> {
+  using Base::Base;
+
   void runOnOperation() override {
+    // A HIP stream cannot wait for a word of host memory.
+    const Target *target = lookUpTarget(getOperation());
+    bool mayShare =
+        !gpuOnly && (!target || target->family == Target::Family::NVVM);
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(offload(function)))
+      if (failed(offload(function, mayShare)))
         return signalPassFailure();
   }
 };

@@ -21,7 +21,7 @@ class Artifact:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._contexts: dict[tuple[Device, int, tuple[int, float]], Context] = {}
+        self._contexts: dict[tuple[Device, int, tuple[int, float], bool], Context] = {}
         info = _native.query(_native.ArtifactInfo, "artifact_describe", handle)
         self.architecture: str = info.architecture.decode()
         self.targets: tuple[str, ...] = tuple(info.target.decode().split(","))
@@ -48,6 +48,7 @@ class Artifact:
         device: object = None,
         threads: int = 0,
         expert_cache: int | str = 0,
+        gpu_only: bool = False,
     ) -> Layer:
         """Makes a layer that can run.
 
@@ -58,6 +59,7 @@ class Artifact:
         `threads` is for the CPU, and 0 means one for each core.
         `expert_cache` is what a GPU keeps of offloaded experts, in bytes or as
         "25%". Layers that are bound with the same options share one cache.
+        With `gpu_only` the CPU computes none of its misses.
         """
         index = self._index(layer)
         if not 0 <= threads < _UINT32_LIMIT:
@@ -67,7 +69,7 @@ class Artifact:
             names = (info.name for info in self.weights(index))
             devices = (view(weights[name]).device for name in names if name in weights)
             place = next((found for found in devices if found != HOST), place)
-        options = (place, threads, parse_cache_size(expert_cache))
+        options = (place, threads, parse_cache_size(expert_cache), gpu_only)
         if options not in self._contexts:
             self._contexts[options] = Context(self._handle, *options)
         context = self._contexts[options]

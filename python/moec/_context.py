@@ -43,11 +43,13 @@ class Context:
         device: Device,
         threads: int,
         cache_size: tuple[int, float] = (0, 0),
+        gpu_only: bool = False,
     ) -> None:
         options = _native.ContextOptions(
             device=device.kind, gpu=device.ordinal, threads=threads, caller_workspace=1
         )
         options.expert_cache_bytes, options.expert_cache_percent = cache_size
+        options.gpu_only = gpu_only
         self.handle = _native.create("context", "create", artifact, byref(options))
         part = _native.query(c_void_p, "context_artifact", self.handle)
         self.artifact = Handle(part, "artifact_release")

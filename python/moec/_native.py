@@ -56,6 +56,8 @@ class ExpertCacheInfo:
     """An expert counts once in each run."""
     hits: int
     bytes_moved: int
+    computed_on_cpu: int
+    """Of the misses."""
 
 
 class _Sized(ctypes.Structure):
@@ -106,6 +108,10 @@ class ContextOptions(_Sized):
         ("expert_cache_bytes", c_uint64),
         ("expert_cache_percent", c_double),
         ("expert_cache_layers", c_uint32),
+        ("expert_cache_tokens", c_uint32),
+        ("expert_cache_memory", c_void_p),
+        ("expert_cache_of", c_void_p),
+        ("gpu_only", c_uint32),
         ("reserved2", c_uint32),
     )
 

@@ -36,8 +36,13 @@ moe_status moe_context_create(const moe_artifact *artifact,
     auto chosen = options ? readStruct(options) : moe_context_options{};
     MOE_CHECK(MOE_BAD_ARGUMENT, chosen);
     MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(*chosen, **artifact->artifact));
+    const moe_context *other = chosen->expert_cache_of;
+    if (other && !other->context->expertCache)
+      return fail(MOE_BAD_ARGUMENT, "the context in expert_cache_of has no "
+                                    "cache of experts");
     auto created =
-        Context::create(artifact->artifact, artifact->executables, *chosen);
+        Context::create(artifact->artifact, artifact->executables, *chosen,
+                        other ? other->context->expertCache : nullptr);
     MOE_CHECK(MOE_DEVICE_ERROR, created);
     *context = new moe_context{*created};
     return MOE_OK;
@@ -67,6 +72,21 @@ moe_status moe_context_expert_cache(moe_context *context,
     auto described = cache ? cache->describe() : moe_expert_cache_info{};
     MOE_CHECK(MOE_DEVICE_ERROR, described);
     MOE_CHECK(MOE_BAD_ARGUMENT, writeStruct(info, *described));
+    return MOE_OK;
+  });
+}
+
+moe_status moe_context_set_expert_cache(moe_context *context,
+                                        const moe_context_options *options) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(context);
+    MOE_REQUIRE(options);
+    auto chosen = readStruct(options);
+    MOE_CHECK(MOE_BAD_ARGUMENT, chosen);
+    MOE_CHECK(MOE_BAD_ARGUMENT,
+              checkOptions(*chosen, **context->context->artifact));
+    if (const auto &cache = context->context->expertCache)
+      MOE_CHECK(MOE_DEVICE_ERROR, cache->configure(*chosen));
     return MOE_OK;
   });
 }

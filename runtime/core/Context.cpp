@@ -19,12 +19,11 @@ runtime::openArtifact(const std::string &path) {
 
 Result<const schema::Layer *>
 runtime::findLayer(const schema::Executable &executable, uint32_t index) {
+  if (const schema::Layer *layer = findLayerEntry(executable, index))
+    return layer;
   std::string present;
-  for (const schema::Layer *layer : *executable.layers()) {
-    if (layer->index() == index)
-      return layer;
+  for (const schema::Layer *layer : *executable.layers())
     present += (present.empty() ? "" : ", ") + std::to_string(layer->index());
-  }
   return makeError("the artifact has no layer ", index, "; it has ", present);
 }
 
@@ -84,10 +83,24 @@ static Status allocateSharedMemory(Context &context) {
   return {};
 }
 
-Result<std::shared_ptr<Context>>
-Context::create(std::shared_ptr<const Artifact> artifact,
-                const Executables &executables,
-                const moe_context_options &options) {
+/// Null if this CPU lacks what the code needs, or has no threads to spare. The
+/// GPU then computes everything.
+static std::shared_ptr<Context> openHost(const Context &gpu) {
+  const schema::Executable *host = gpu.executable->host();
+  HostWorker *worker =
+      host ? gpu.expertCache->enlistWorker(*gpu.executable) : nullptr;
+  if (!worker)
+    return nullptr;
+  auto context = Context::create(gpu.artifact, {host},
+                                 {.max_tokens = UINT32_MAX,
+                                  .parallel_for = HostWorker::parallelFor,
+                                  .parallel_for_data = worker});
+  return context ? *context : nullptr;
+}
+
+Result<std::shared_ptr<Context>> Context::create(
+    std::shared_ptr<const Artifact> artifact, const Executables &executables,
+    const moe_context_options &options, std::shared_ptr<ExpertCache> cache) {
   auto context = std::make_shared<Context>();
   context->maxTokens =
       options.max_tokens ? options.max_tokens : (*artifact)->max_tokens();
@@ -100,11 +113,13 @@ Context::create(std::shared_ptr<const Artifact> artifact,
   context->executable = choice->executable;
   context->device = std::move(choice->device);
   MOE_TRY(allocateSharedMemory(*context));
-  if (CacheShape shape(*context->executable, options, context->maxTokens);
-      shape.allSlots && !context->device->isHost()) {
-    auto cache = ExpertCache::create(*context->device, shape);
-    MOE_TRY(cache);
-    context->expertCache = std::move(*cache);
-  }
+  if (context->device->isHost() || !offloads(*context->executable))
+    return context;
+  auto own = cache ? cache : ExpertCache::create(context->device, options);
+  MOE_TRY(own);
+  context->expertCache = *own;
+  MOE_TRY(context->expertCache->serve(*context, options.gpu));
+  if (!options.gpu_only)
+    context->host = openHost(*context);
   return context;
 }

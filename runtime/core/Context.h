@@ -18,10 +18,12 @@ Status checkOptions(const moe_context_options &options,
 
 /// An artifact's code on one device, and the memory that its layers share.
 struct Context {
-  /// Takes the best of `executables` for this machine.
+  /// Takes the best of `executables` for this machine. Unless `cache` is null,
+  /// it shares that.
   static Result<std::shared_ptr<Context>>
   create(std::shared_ptr<const Artifact> artifact,
-         const Executables &executables, const moe_context_options &options);
+         const Executables &executables, const moe_context_options &options,
+         std::shared_ptr<ExpertCache> cache = nullptr);
   static Result<std::shared_ptr<Context>>
   create(const std::shared_ptr<const Artifact> &artifact,
          const moe_context_options &options) {
@@ -30,7 +32,7 @@ struct Context {
 
   std::shared_ptr<const Artifact> artifact;
   const schema::Executable *executable = nullptr;
-  std::unique_ptr<Device> device;
+  std::shared_ptr<Device> device;
   uint32_t maxTokens = 0;
   moe_progress progress = nullptr;
   void *progressData = nullptr;
@@ -40,7 +42,9 @@ struct Context {
   /// launches may read it.
   Device::Memory unwantedOutputs;
   /// Null unless a GPU's experts are offloaded.
-  std::unique_ptr<ExpertCache> expertCache;
+  std::shared_ptr<ExpertCache> expertCache;
+  /// The executable's host, unless only the GPU computes.
+  std::shared_ptr<Context> host;
 };
 
 /// The part of `Context::unwantedOutputs` that an output takes.

@@ -3,8 +3,8 @@
 #ifndef MOE_RUNTIME_CORE_DEVICE_H
 #define MOE_RUNTIME_CORE_DEVICE_H
 
+#include "core/Link.h"
 #include "moe/Artifact/Artifact.h"
-#include "moe/Model/TensorData.h"
 
 #include <memory>
 
@@ -44,10 +44,8 @@ public:
   /// Gives exactly `bytes`, so that a memory checker sees any overrun.
   virtual Result<Memory> allocate(uint64_t bytes) = 0;
   virtual void release(void *memory) = 0;
-  /// An address at which kernels read the tensor in host memory, for as long as
-  /// the result and the tensor live.
-  virtual Result<std::shared_ptr<const void>> pin(const TensorData &data) {
-    return makeError("only a GPU pins memory");
+  virtual Result<std::unique_ptr<Link>> openLink() {
+    return makeError("only a GPU has a link to the host");
   }
 
   /// These four follow the work on the default stream, and wait.

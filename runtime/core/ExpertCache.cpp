@@ -1,6 +1,6 @@
 #include "core/ExpertCache.h"
 
-#include "moe/Artifact/ExpertCache.h"
+#include "core/Context.h"
 #include "moe/Support/Checked.h"
 
 #include <algorithm>
@@ -8,71 +8,6 @@
 
 using namespace moe;
 using namespace moe::runtime;
-
-/// Each miss passes over the whole directory. No model has this many experts.
-constexpr uint64_t mostKeptSlots = 1 << 20;
-
-const schema::Weight *runtime::findOffloaded(const schema::Program &program) {
-  for (const schema::Weight *weight : *program.weights())
-    if (weight->offloaded())
-      return weight;
-  return nullptr;
-}
-
-bool runtime::offloads(const schema::Executable &executable) {
-  return std::any_of(
-      executable.programs()->begin(), executable.programs()->end(),
-      [](const auto *program) { return findOffloaded(*program); });
-}
-
-Status runtime::checkCacheOptions(const moe_context_options &options,
-                                  const schema::Artifact &artifact) {
-  double percent = options.expert_cache_percent;
-  if (!(percent >= 0 && percent <= 100))
-    return makeError("the expert cache must be from 0% to 100%, but is ",
-                     percent, "%");
-  if (percent && options.expert_cache_bytes)
-    return makeError("give the expert cache in bytes or in percent, not both");
-  if ((percent || options.expert_cache_bytes) &&
-      !offloads(*artifact.executables()->Get(0)))
-    return makeError("the artifact keeps all experts on its device, so it has "
-                     "no cache; compile with --offload");
-  return {};
-}
-
-static uint64_t countExperts(const schema::Program &program) {
-  const schema::Weight *weight = findOffloaded(program);
-  return weight ? weight->shape()->Get(0) : 0;
-}
-
-CacheShape::CacheShape(const schema::Executable &executable,
-                       const moe_context_options &options, uint32_t maxTokens) {
-  uint64_t mostExperts = 0;
-  for (const schema::Program *program : *executable.programs()) {
-    mostExperts = std::max(mostExperts, countExperts(*program));
-    const schema::Cache *needs = program->cache();
-    if (!needs) {
-      slotBytes = std::max(slotBytes, offloadedExpertBytes(*program));
-      continue;
-    }
-    slotBytes = std::max(slotBytes, needs->slot_bytes());
-    entryBytes = std::max<uint64_t>(entryBytes, needs->entry_bytes());
-    uint64_t uses =
-        evaluate(*needs->uses(), std::min(maxTokens, program->chunk_tokens()));
-    allSlots = std::max(allSlots, std::min<uint64_t>(uses, needs->experts()));
-  }
-  uint64_t experts = 0;
-  for (const schema::Layer *layer : *executable.layers())
-    experts += countExperts(*executable.programs()->Get(layer->program()));
-  if (options.expert_cache_layers)
-    experts = options.expert_cache_layers * mostExperts;
-
-  keptSlots = options.expert_cache_bytes && slotBytes
-                  ? options.expert_cache_bytes / slotBytes
-                  : uint64_t(options.expert_cache_percent * experts / 100);
-  keptSlots = std::min({keptSlots, experts, mostKeptSlots});
-  allSlots = std::max(allSlots, keptSlots);
-}
 
 template <typename Header>
 static Result<Device::Memory>
@@ -85,43 +20,164 @@ allocateState(Device &device, const Header &header, uint64_t bytes) {
   return memory;
 }
 
-Result<std::unique_ptr<ExpertCache>>
-ExpertCache::create(Device &device, const CacheShape &shape) {
-  std::unique_ptr<ExpertCache> cache(new ExpertCache(device, shape));
-  auto slots = device.allocate(
-      (Checked(shape.allSlots) * shape.slotBytes).get().value_or(INT64_MAX));
-  if (!slots)
-    return makeError(
-        "the expert cache does not fit: ", slots.error().message,
-        shape.allSlots > shape.keptSlots
-            ? "; a run needs room for all the experts that it may use, so "
-              "lower the maximum token count"
-            : "; choose a smaller cache");
-  cache->slots = std::move(*slots);
-  auto directory = allocateState(
-      device,
-      DirectoryHeader{int64_t(shape.slotBytes), int32_t(shape.keptSlots)},
-      sizeof(DirectoryHeader) + shape.keptSlots * shape.entryBytes);
-  MOE_TRY(directory);
-  cache->directory = std::move(*directory);
+Result<std::shared_ptr<ExpertCache>>
+ExpertCache::create(std::shared_ptr<Device> device,
+                    const moe_context_options &options) {
+  auto link = device->openLink();
+  MOE_TRY(link);
+  auto cache = std::make_shared<ExpertCache>();
+  cache->device = std::move(device);
+  cache->link = std::move(*link);
+  cache->options = options;
   return cache;
 }
 
-Result<Device::Memory> ExpertCache::addLayer(const schema::Cache &needs) {
+Status ExpertCache::serve(const Context &context, int32_t gpu) {
+  if (gpu != options.gpu ||
+      (!executables.empty() &&
+       deviceKindOf(*executables[0]) != deviceKindOf(*context.executable)))
+    return makeError("the cache of experts is on another GPU");
+  artifacts.push_back(context.artifact);
+  executables.push_back(context.executable);
+  maxTokens = std::max(maxTokens, context.maxTokens);
+  Status status = reshape();
+  if (!status && executables.size() > 1) {
+    executables.pop_back();
+    (void)reshape();
+  }
+  return status;
+}
+
+Status ExpertCache::configure(const moe_context_options &wanted) {
+  int32_t gpu = options.gpu;
+  options = wanted;
+  options.gpu = gpu;
+  MOE_TRY(reshape());
+  return worker ? worker->setThreads(options.threads) : Status();
+}
+
+Status ExpertCache::reshape() {
+  CacheShape wanted(executables, options, maxTokens);
+  if (wanted == shape && callersSlots == options.expert_cache_memory)
+    return {};
+  callersSlots = options.expert_cache_memory;
+  shape = {};
+  directory = {};
+  slots = {};
+  forecast = {};
+  uint64_t bytes =
+      (Checked(wanted.allSlots) * wanted.slotBytes).get().value_or(INT64_MAX);
+  auto allocated = callersSlots && bytes > options.expert_cache_bytes
+                       ? makeError("it takes ", bytes, " bytes")
+                       : device->allocate(callersSlots ? 0 : bytes);
+  if (!allocated)
+    return makeError(
+        "the expert cache does not fit: ", allocated.error().message,
+        wanted.allSlots > wanted.keptSlots
+            ? "; a run needs room for all the experts that it may use, so "
+              "lower the maximum token count"
+            : "; choose a smaller cache");
+  slots = std::move(*allocated);
+  allocated = device->allocate(wanted.forecastBytes);
+  MOE_TRY(allocated);
+  forecast = std::move(*allocated);
+  allocated = allocateState(
+      *device,
+      DirectoryHeader{int64_t(wanted.slotBytes), int32_t(wanted.keptSlots)},
+      sizeof(DirectoryHeader) + wanted.keptSlots * wanted.entryBytes);
+  MOE_TRY(allocated);
+  directory = std::move(*allocated);
+  shape = wanted;
+  return {};
+}
+
+/// In seconds for each byte. A kernel reads pinned memory as fast as this copy.
+Result<float> ExpertCache::measureLink() {
+  constexpr uint64_t bytes = 8 << 20;
+  Result<Mapped> source = link->allocate(bytes);
+  MOE_TRY(source);
+  std::memset(source->onHost, 1, bytes);
+  auto target = device->allocate(bytes);
+  MOE_TRY(target);
+  using Clock = std::chrono::steady_clock;
+  Clock::duration best = Clock::duration::max();
+  // An idle card needs a while to speed its link up.
+  for (Clock::time_point end = Clock::now() + std::chrono::milliseconds(30);
+       Clock::now() < end;) {
+    Clock::time_point start = Clock::now();
+    MOE_TRY(device->write(target->get(), source->onHost, bytes));
+    best = std::min(best, Clock::now() - start);
+  }
+  return std::chrono::duration<float>(best).count() / bytes;
+}
+
+HostWorker *ExpertCache::enlistWorker(const schema::Executable &executable) {
+  uint64_t bytes = 0;
+  for (const schema::Program *program : *executable.programs())
+    if (program->cache())
+      bytes = std::max(bytes, program->cache()->mailbox_bytes());
+  if (bytes <= mailboxBytes)
+    return worker.get();
+  Result<Mapped> mailbox = link->allocate(bytes);
+  if (!mailbox)
+    return nullptr;
+  if (worker) {
+    worker->setMailbox(*mailbox);
+  } else {
+    Result<float> linkCost = measureLink();
+    auto started = linkCost
+                       ? HostWorker::start(*mailbox, *linkCost, options.threads)
+                       : linkCost.error();
+    if (!started || !link->awaitZero(mailbox->onDevice, nullptr) ||
+        !device->synchronize())
+      return nullptr;
+    worker = std::move(*started);
+  }
+  mailboxBytes = bytes;
+  return worker.get();
+}
+
+Result<ExpertCache::History> ExpertCache::addLayer(const schema::Cache &needs,
+                                                   bool isShared) {
   if (nextKey + needs.experts() > INT32_MAX)
     return makeError("the context has bound 2^31 experts; create a new one");
   HistoryHeader header{
-      int32_t(std::exchange(nextKey, nextKey + needs.experts()))};
-  return allocateState(device, header, needs.history_bytes());
+      .firstKey = int32_t(std::exchange(nextKey, nextKey + needs.experts())),
+      .isShared = isShared};
+  auto memory = allocateState(*device, header, needs.history_bytes());
+  MOE_TRY(memory);
+  return History{header.firstKey, std::move(*memory)};
+}
+
+Status ExpertCache::checkRoom(const schema::Program &program,
+                              uint32_t tokens) const {
+  if (countSlots(program, tokens) <= shape.allSlots)
+    return {};
+  return makeError("too many tokens: ", tokens,
+                   ", and the expert cache has room for ", shape.longestRun,
+                   "; raise expert_cache_tokens");
+}
+
+void *ExpertCache::getAddress(schema::Space space) const {
+  if (space == schema::Space::Mailbox)
+    return worker ? worker->getMailboxOnDevice() : nullptr;
+  if (space == schema::Space::Slots)
+    return callersSlots ? callersSlots : slots.get();
+  return (space == schema::Space::Directory ? directory : forecast).get();
 }
 
 Result<moe_expert_cache_info> ExpertCache::describe() const {
   DirectoryHeader header;
-  MOE_TRY(device.read(&header, directory.get(), sizeof header));
-  return moe_expert_cache_info{.size = sizeof(moe_expert_cache_info),
-                               .bytes = shape.allSlots * shape.slotBytes,
-                               .kept_experts = shape.keptSlots,
-                               .uses = uint64_t(header.uses),
-                               .hits = uint64_t(header.uses - header.misses),
-                               .bytes_moved = uint64_t(header.bytesMoved)};
+  if (directory)
+    MOE_TRY(device->read(&header, directory.get(), sizeof header));
+  return moe_expert_cache_info{
+      .size = sizeof(moe_expert_cache_info),
+      .bytes = shape.allSlots * shape.slotBytes,
+      .kept_experts = shape.keptSlots,
+      .uses = uint64_t(header.uses),
+      // What is foreseen counts as a miss, even if nobody uses it.
+      .hits = uint64_t(std::max<int64_t>(header.uses - header.misses, 0)),
+      .bytes_moved = uint64_t(header.bytesMoved),
+      .computed_on_cpu = uint64_t(header.computedOnCpu),
+      .longest_run = shape.longestRun};
 }

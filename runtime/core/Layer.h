@@ -19,6 +19,9 @@ public:
   bindPacked(const std::shared_ptr<Context> &context,
              const schema::Layer &entry, std::span<const void *const> weights);
 
+  Layer(const Layer &) = delete;
+  ~Layer();
+
   /// Says why `enqueue` may not take these arguments.
   Status check(const moe_run_args &args) const;
   /// Stopping each chunk after `maxLaunches` serves to time the launches.
@@ -29,10 +32,16 @@ private:
   Layer(std::shared_ptr<Context> context, const schema::Program &program)
       : context(std::move(context)), program(program) {}
 
-  static Result<std::unique_ptr<Layer>>
-  create(const std::shared_ptr<Context> &context,
-         const schema::Program &program);
+  Result<const void *> pin(uint32_t position, const TensorData &data,
+                           bool mayCopy);
+  /// Follows the placing of the weights.
+  Status joinCache(const schema::Layer &entry);
+  Status bindHost(const schema::Layer &hostEntry);
 
+  Status enqueueChunk(const moe_run_args &args, uint32_t firstToken,
+                      uint32_t maxLaunches);
+  Status launch(const schema::Launch &launch, const schema::Variant &variant,
+                const moe_run_args &args, uint32_t firstToken, void *stream);
   std::byte *workspaceOf(const moe_run_args &args) const;
   std::byte *outputAddress(const moe_run_args &args, uint32_t output,
                            uint32_t firstToken) const;
@@ -43,9 +52,11 @@ private:
   std::vector<Device::Memory> weightCopies;
   /// Keeps alive the weights that are read in place.
   std::shared_ptr<const void> weightOwner;
-  std::vector<std::shared_ptr<const void>> pinnedWeights;
-  /// It is freed first, which waits for the launches that are under way.
-  Device::Memory cacheHistory;
+  /// By their positions.
+  std::map<uint32_t, Mapped> pinnedWeights;
+  /// Null unless the CPU computes some misses.
+  std::unique_ptr<Layer> host;
+  ExpertCache::History history;
 };
 
 } // namespace moe::runtime

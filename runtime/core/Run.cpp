@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 using namespace moe;
 using namespace moe::runtime;
@@ -121,6 +122,8 @@ Status Layer::check(const moe_run_args &args) const {
     return makeError("too many tokens: ", args.tokens,
                      ", and the context was created for ", context->maxTokens);
   MOE_TRY(checkPointers(program, args));
+  if (program.cache())
+    MOE_TRY(context->expertCache->checkRoom(program, args.tokens));
 
   uint64_t needed = workspaceBytes(program, args.tokens);
   uint64_t given = args.workspace ? args.workspace_bytes : 0;
@@ -144,47 +147,74 @@ std::byte *Layer::outputAddress(const moe_run_args &args, uint32_t output,
   return address;
 }
 
-Status Layer::enqueue(const moe_run_args &args, uint32_t maxLaunches) {
-  std::array<void *, maxOperands> operands;
-  for (uint32_t first = 0; first < args.tokens;
-       first += program.chunk_tokens()) {
-    uint32_t tokens = std::min(args.tokens - first, program.chunk_tokens());
-    const schema::Variant &variant = variantFor(program, tokens);
-
-    auto addressOf = [&](const schema::Operand &operand) -> void * {
-      uint32_t i = operand.index();
-      switch (operand.space()) {
-      case schema::Space::Input:
-        return rowAddress(args.inputs[i], *program.inputs()->Get(i), first);
-      case schema::Space::Output:
-        return outputAddress(args, i, first);
-      case schema::Space::Weight:
-        return const_cast<void *>(weights[i]);
-      case schema::Space::Directory:
-        return context->expertCache->directory.get();
-      case schema::Space::History:
-        return cacheHistory.get();
-      case schema::Space::Slots:
-        return context->expertCache->slots.get();
-      case schema::Space::Region:
-        break;
-      }
+Status Layer::launch(const schema::Launch &launch,
+                     const schema::Variant &variant, const moe_run_args &args,
+                     uint32_t firstToken, void *stream) {
+  uint32_t tokens = std::min(args.tokens - firstToken, program.chunk_tokens());
+  auto addressOf = [&](const schema::Operand &operand) -> void * {
+    uint32_t i = operand.index();
+    switch (operand.space()) {
+    case schema::Space::Input:
+      return rowAddress(args.inputs[i], *program.inputs()->Get(i), firstToken);
+    case schema::Space::Output:
+      return outputAddress(args, i, firstToken);
+    case schema::Space::Weight:
+      return const_cast<void *>(weights[i]);
+    case schema::Space::Region:
       return workspaceOf(args) +
              evaluate(*variant.regions()->Get(i)->offset(), tokens);
-    };
-
-    uint32_t launches = std::min(maxLaunches, variant.launches()->size());
-    for (uint32_t position = 0; position < launches; ++position) {
-      const schema::Launch &launch = *variant.launches()->Get(position);
-      size_t count = 0;
-      for (const schema::Operand *operand : *launch.operands())
-        operands[count++] = addressOf(*operand);
-      if (uint32_t blocks = evaluate(*launch.grid(), tokens))
-        MOE_TRY(
-            context->device->launch({launch.kernel(), blocks, int32_t(tokens),
-                                     std::span(operands).first(count)},
-                                    args.stream));
+    case schema::Space::History:
+      return history.memory.get();
+    default:
+      return context->expertCache->getAddress(operand.space());
     }
+  };
+  std::array<void *, maxOperands> operands;
+  size_t count = 0;
+  for (const schema::Operand *operand : *launch.operands())
+    operands[count++] = addressOf(*operand);
+  uint32_t blocks = evaluate(*launch.grid(), tokens);
+  if (blocks == 0)
+    return {};
+  return context->device->launch({launch.kernel(), blocks, int32_t(tokens),
+                                  std::span(operands).first(count)},
+                                 stream);
+}
+
+Status Layer::enqueueChunk(const moe_run_args &args, uint32_t firstToken,
+                           uint32_t maxLaunches) {
+  const schema::Variant &variant = variantFor(
+      program, std::min(args.tokens - firstToken, program.chunk_tokens()));
+  const auto &launches = *variant.launches();
+  Link *link = program.cache() ? &context->expertCache->getLink() : nullptr;
+  Result<void *> ahead = args.stream;
+  if (link)
+    ahead = link->beginRun(args.stream,
+                           std::any_of(launches.begin(), launches.end(),
+                                       std::mem_fn(&schema::Launch::on_link)));
+  MOE_TRY(ahead);
+  HostWorker *worker = host ? context->expertCache->getWorker() : nullptr;
+  if (worker)
+    worker->wake();
+
+  // A run that stops early still waits, or the next would race with it.
+  Status status;
+  for (uint32_t position = 0; position < launches.size(); ++position) {
+    const schema::Launch &next = *launches[position];
+    if (link && next.awaits_link())
+      MOE_TRY(link->join(args.stream));
+    if (worker && next.awaits_host())
+      MOE_TRY(link->awaitZero(worker->getMailboxOnDevice(), args.stream));
+    if (status && position < maxLaunches)
+      status = launch(next, variant, args, firstToken,
+                      next.on_link() ? *ahead : args.stream);
   }
+  MOE_TRY(status);
+  return link ? link->endRun(args.stream) : Status();
+}
+
+Status Layer::enqueue(const moe_run_args &args, uint32_t maxLaunches) {
+  for (uint32_t first = 0; first < args.tokens; first += program.chunk_tokens())
+    MOE_TRY(enqueueChunk(args, first, maxLaunches));
   return {};
 }

@@ -3,16 +3,13 @@
 #include "cpu/Spin.h"
 #include "moe/Support/Cores.h"
 
-#include <chrono>
-
 using moe::cpu::ThreadPool;
 
 template <typename Condition>
-void ThreadPool::Signal::await(Condition condition) {
-  // A layer's launches follow each other faster than a sleeping thread wakes.
+void ThreadPool::Signal::await(Patience patience, Condition condition) {
   // Yielding instead would give away a whole time slice on a busy machine.
   using Clock = std::chrono::steady_clock;
-  auto deadline = Clock::now() + std::chrono::microseconds(200);
+  auto deadline = Clock::now() + patience;
   do {
     if (condition())
       return;
@@ -34,7 +31,8 @@ void ThreadPool::Signal::notify() {
   changed.notify_all();
 }
 
-ThreadPool::ThreadPool(unsigned threads) {
+ThreadPool::ThreadPool(unsigned threads, Patience patience)
+    : patience(patience) {
   if (threads == 0)
     threads = moe::countUsableCores();
   try {
@@ -63,7 +61,7 @@ void ThreadPool::drain() {
 
 void ThreadPool::work() {
   while (!stopping) {
-    posted.await([&] { return untaken > 0 || stopping; });
+    posted.await(patience, [&] { return untaken > 0 || stopping; });
     drain();
   }
 }
@@ -74,5 +72,5 @@ void ThreadPool::run(int32_t count, moe_task task, void *data) {
   untaken = count;
   posted.notify();
   drain();
-  finished.await([&] { return unfinished == 0; });
+  finished.await(patience, [&] { return unfinished == 0; });
 }

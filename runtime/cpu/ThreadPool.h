@@ -4,6 +4,7 @@
 #include "moe/moert.h"
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -16,8 +17,12 @@ namespace moe::cpu {
 /// for a thread that has taken no index.
 class ThreadPool {
 public:
-  /// Zero threads means `countUsableCores`.
-  explicit ThreadPool(unsigned threads);
+  using Patience = std::chrono::microseconds;
+
+  /// Zero threads means `countUsableCores`. They spin for `patience` before
+  /// they sleep: a layer's launches follow each other faster than a thread
+  /// wakes.
+  explicit ThreadPool(unsigned threads, Patience patience = Patience(200));
   ~ThreadPool() { stop(); }
 
   void run(int32_t count, moe_task task, void *data);
@@ -28,7 +33,7 @@ private:
   class Signal {
   public:
     template <typename Condition>
-    void await(Condition condition);
+    void await(Patience patience, Condition condition);
     /// Follows each change that can make a condition true.
     void notify();
 
@@ -53,6 +58,7 @@ private:
     moe_task task = nullptr;
     void *data = nullptr;
   } job;
+  Patience patience;
   std::atomic<bool> stopping = false;
   Signal posted;
   Signal finished;

@@ -15,6 +15,7 @@ constexpr int capabilityMajorAttribute = 75;
 constexpr int capabilityMinorAttribute = 76;
 constexpr int maxDynamicSharedBytesAttribute = 8;
 constexpr int programmaticSerializationAttribute = 6;
+constexpr unsigned waitUntilEqualFlag = 1;
 
 constexpr int invalidImageError = 200;
 constexpr int noBinaryForGpuError = 209;
@@ -43,6 +44,8 @@ struct LaunchConfig {
   X(ctxPush, cuCtxPushCurrent_v2, void *)                                      \
   X(ctxPop, cuCtxPopCurrent_v2, void **)                                       \
   X(funcSetAttribute, cuFuncSetAttribute, gpu::Function *, int, int)           \
+  X(streamWaitValue, cuStreamWaitValue32_v2, gpu::Stream *, const void *,      \
+    uint32_t, unsigned)                                                        \
   X(launchKernelEx, cuLaunchKernelEx, const LaunchConfig *, gpu::Function *,   \
     void **, void **)
 

@@ -72,6 +72,10 @@ public:
     return launchKernelEx(&config, launch.function, launch.parameters, nullptr);
   }
 
+  int awaitZero(Stream *stream, const void *word) const override {
+    return streamWaitValue(stream, word, 0, waitUntilEqualFlag);
+  }
+
 private:
   std::string describeFailure(int code) const override {
     const char *name = nullptr;

@@ -19,6 +19,7 @@ struct Stream;
 
 constexpr int threadLocalCaptureMode = 1;
 constexpr unsigned nonBlockingStreamFlag = 1;
+constexpr unsigned untimedEventFlag = 2;
 /// Host memory that every GPU can address.
 constexpr unsigned mappedHostFlags = 1 | 2;
 constexpr unsigned readOnlyHostFlag = 8;
@@ -53,6 +54,10 @@ constexpr unsigned readOnlyHostFlag = 8;
     unsigned)                                                                  \
   X(streamDestroy, cuStreamDestroy_v2, hipStreamDestroy, Stream *)             \
   X(streamSynchronize, cuStreamSynchronize, hipStreamSynchronize, Stream *)    \
+  X(streamWaitEvent, cuStreamWaitEvent, hipStreamWaitEvent, Stream *, Event *, \
+    unsigned)                                                                  \
+  X(streamIsCapturing, cuStreamIsCapturing, hipStreamIsCapturing, Stream *,    \
+    int *)                                                                     \
   X(streamBeginCapture, cuStreamBeginCapture_v2, hipStreamBeginCapture,        \
     Stream *, int)                                                             \
   X(streamEndCapture, cuStreamEndCapture, hipStreamEndCapture, Stream *,       \

@@ -57,6 +57,8 @@ public:
 
   virtual int allowSharedBytes(Function *function, int bytes) const = 0;
   virtual int launch(const Launch &launch) const = 0;
+  /// Holds the stream until a word of pinned host memory is zero.
+  virtual int awaitZero(Stream *stream, const void *word) const = 0;
 
 protected:
   ~Driver() = default;

@@ -1,7 +1,7 @@
 #include "gpu/GpuDevice.h"
 
 #include "gpu/Card.h"
-#include "gpu/Pinning.h"
+#include "gpu/GpuLink.h"
 #include "moe/Artifact/Ptx.h"
 
 #include <algorithm>
@@ -47,8 +47,8 @@ public:
 
   void release(void *memory) override { card.call(driver.memFree, memory); }
 
-  Result<std::shared_ptr<const void>> pin(const TensorData &data) override {
-    return gpu::pin(driver, card, data);
+  Result<std::unique_ptr<Link>> openLink() override {
+    return gpu::openLink(driver, card.ordinal());
   }
 
   Status write(void *memory, const void *host, uint64_t bytes) override {

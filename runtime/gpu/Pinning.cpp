@@ -3,12 +3,14 @@
 #include "moe/Support/HostMemory.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
 
 using namespace moe;
 using namespace moe::gpu;
+using runtime::Mapped;
 
 /// Kernels read whole pieces of this size.
 constexpr uint64_t pieceBytes = 16;
@@ -16,22 +18,28 @@ constexpr uint64_t copiedAtOnce = 32 << 20;
 
 namespace {
 
-/// Pinned memory, for all of a process's contexts and cards.
+/// By all of a process's contexts and cards.
+std::atomic<uint64_t> pinnedBytes = 0;
+
 struct Pinned {
-  Pinned(const Driver &driver, uint64_t bytes)
-      : driver(driver), card(driver), bytes(bytes) {}
+  Pinned(const Driver &driver, uint64_t bytes, bool isAllocated)
+      : driver(driver), card(driver), bytes(bytes), isAllocated(isAllocated) {
+    pinnedBytes += bytes;
+  }
   Pinned(const Pinned &) = delete;
   ~Pinned() {
     if (host)
-      card.call(isCopy ? driver.memFreeHost : driver.memHostUnregister, host);
+      card.call(isAllocated ? driver.memFreeHost : driver.memHostUnregister,
+                host);
+    pinnedBytes -= bytes;
   }
 
   const Driver &driver;
   /// The pages stay pinned only while the card that pinned them is open.
   Card card;
   uint64_t bytes;
+  bool isAllocated;
   void *host = nullptr;
-  bool isCopy = false;
   int users = 0;
 };
 
@@ -47,14 +55,14 @@ struct Registry {
 
   std::mutex mutex;
   std::map<Key, std::unique_ptr<Pinned>> entries;
-  uint64_t bytes = 0;
 };
 
 } // namespace
 
 /// Pinned pages can be neither swapped nor dropped, and Linux may go on
 /// counting those of a file as available.
-static Status checkRoom(uint64_t pinned, uint64_t more) {
+static Status checkRoom(uint64_t more) {
+  uint64_t pinned = pinnedBytes;
   HostMemory memory = measureHostMemory();
   if (pinned + more <= memory.total - memory.total / 8 &&
       more + memory.total / 32 <= memory.available)
@@ -66,60 +74,26 @@ static Status checkRoom(uint64_t pinned, uint64_t more) {
       " MiB; free some, or run the model on the CPU");
 }
 
-static bool pinInPlace(Pinned &pinned, const TensorData &data) {
-  auto *host = const_cast<uint8_t *>(data.data());
-  if (!host || reinterpret_cast<uintptr_t>(host) % pieceBytes ||
-      data.size() % pieceBytes)
-    return false;
-  // A mapped file needs the second flag, which not every driver knows.
-  for (unsigned flags : {mappedHostFlags | readOnlyHostFlag, mappedHostFlags})
-    if (pinned.driver.check(pinned.card.call(pinned.driver.memHostRegister,
-                                             host, data.size(), flags),
-                            "pin")) {
-      pinned.host = host;
-      return true;
-    }
-  return false;
+static Result<Mapped> map(const Driver &driver, const Card &card,
+                          std::shared_ptr<const void> owner, const void *host) {
+  auto *onHost = static_cast<std::byte *>(const_cast<void *>(host));
+  void *onDevice = nullptr;
+  MOE_TRY(driver.check(
+      card.call(driver.memHostGetDevicePointer, &onDevice, onHost, 0),
+      "map host memory for the GPU"));
+  return Mapped{std::move(owner), onHost, static_cast<std::byte *>(onDevice)};
 }
 
-static Status pinCopy(Pinned &pinned, const TensorData &data) {
+Result<Mapped> gpu::allocatePinned(const Driver &driver, const Card &card,
+                                   uint64_t bytes) {
+  auto pinned = std::make_shared<Pinned>(driver, bytes, /*isAllocated=*/true);
+  MOE_TRY(pinned->card.open(card.ordinal()));
   void *host = nullptr;
-  uint64_t bytes = (data.size() + pieceBytes - 1) / pieceBytes * pieceBytes;
-  MOE_TRY(pinned.driver.check(
-      pinned.card.call(pinned.driver.memHostAlloc, &host, bytes,
-                       mappedHostFlags),
-      "pin ", (std::to_string(bytes) + " bytes of host memory").c_str()));
-  pinned.host = host;
-  pinned.isCopy = true;
-  std::vector<uint8_t> scratch;
-  for (uint64_t first = 0; first < data.size(); first += copiedAtOnce) {
-    uint64_t count = std::min(copiedAtOnce, data.size() - first);
-    Result<const uint8_t *> piece = data.read(first, count, scratch);
-    MOE_TRY(piece);
-    std::memcpy(static_cast<uint8_t *>(host) + first, *piece, count);
-  }
-  return {};
-}
-
-/// The key of an entry that has one more user.
-static Result<std::pair<Registry::Key, void *>>
-acquire(const Driver &driver, int ordinal, const TensorData &data) {
-  Registry &registry = Registry::get();
-  std::lock_guard lock(registry.mutex);
-  auto entry = registry.entries.find({&driver, data.data(), data.size()});
-  if (entry == registry.entries.end()) {
-    MOE_TRY(checkRoom(registry.bytes, data.size()));
-    auto pinned = std::make_unique<Pinned>(driver, data.size());
-    MOE_TRY(pinned->card.open(ordinal));
-    if (!pinInPlace(*pinned, data))
-      MOE_TRY(pinCopy(*pinned, data));
-    // A copy has a key of its own, since its source may be freed or changed.
-    Registry::Key key{&driver, pinned->host, data.size()};
-    entry = registry.entries.emplace(key, std::move(pinned)).first;
-    registry.bytes += data.size();
-  }
-  ++entry->second->users;
-  return std::pair(entry->first, entry->second->host);
+  MOE_TRY(driver.check(
+      card.call(driver.memHostAlloc, &host, bytes, mappedHostFlags), "pin ",
+      (std::to_string(bytes) + " bytes of host memory").c_str()));
+  pinned->host = host;
+  return map(driver, card, pinned, host);
 }
 
 static void release(const Registry::Key &key) {
@@ -128,25 +102,79 @@ static void release(const Registry::Key &key) {
     return;
   Registry &registry = Registry::get();
   std::lock_guard lock(registry.mutex);
-  auto entry = registry.entries.find(key);
-  if (--entry->second->users > 0)
-    return;
-  registry.bytes -= entry->second->bytes;
-  registry.entries.erase(entry);
+  if (auto entry = registry.entries.find(key); --entry->second->users == 0)
+    registry.entries.erase(entry);
 }
 
-Result<std::shared_ptr<const void>>
-gpu::pin(const Driver &driver, const Card &card, const TensorData &data) {
+/// Bytes that the caller has pinned stay so. Those that we have for another
+/// tensor may not.
+static Result<Mapped> mapCallersPins(const Driver &driver, const Card &card,
+                                     const TensorData &data) {
+  for (const auto &[key, pinned] : Registry::get().entries)
+    if (auto *begin = static_cast<const uint8_t *>(pinned->host);
+        begin < data.data() + data.size() &&
+        data.data() < begin + pinned->bytes)
+      return Error{};
+  Result<Mapped> first = map(driver, card, nullptr, data.data());
+  MOE_TRY(first);
+  Result<Mapped> last =
+      map(driver, card, nullptr, data.data() + data.size() - 1);
+  MOE_TRY(last);
+  return last->onDevice == first->onDevice + data.size() - 1 ? first : Error{};
+}
+
+static Result<Mapped> pinInPlace(const Driver &driver, const Card &card,
+                                 const TensorData &data) {
+  auto *host = const_cast<uint8_t *>(data.data());
+  if (!host || reinterpret_cast<uintptr_t>(host) % pieceBytes ||
+      data.size() % pieceBytes)
+    return makeError("cannot pin memory that is not aligned to ", pieceBytes,
+                     " bytes");
+  Registry &registry = Registry::get();
+  std::unique_lock lock(registry.mutex);
+  Registry::Key key{&driver, host, data.size()};
+  if (!registry.entries.contains(key)) {
+    if (Result<Mapped> known = mapCallersPins(driver, card, data))
+      return known;
+    MOE_TRY(checkRoom(data.size()));
+    auto pinned = std::make_unique<Pinned>(driver, data.size(), false);
+    MOE_TRY(pinned->card.open(card.ordinal()));
+    auto pinWith = [&](unsigned flags) {
+      return driver.check(
+          card.call(driver.memHostRegister, host, data.size(), flags),
+          "pin host memory");
+    };
+    // A mapped file needs the second flag, which not every driver knows.
+    if (!pinWith(mappedHostFlags | readOnlyHostFlag))
+      MOE_TRY(pinWith(mappedHostFlags));
+    pinned->host = host;
+    registry.entries[key] = std::move(pinned);
+  }
+  ++registry.entries[key]->users;
+  lock.unlock();
+  return map(driver, card, {host, [key](const void *) { release(key); }}, host);
+}
+
+static Result<Mapped> pinCopy(const Driver &driver, const Card &card,
+                              const TensorData &data) {
+  MOE_TRY(checkRoom(data.size()));
+  Result<Mapped> copy = allocatePinned(
+      driver, card, (data.size() + pieceBytes - 1) / pieceBytes * pieceBytes);
+  MOE_TRY(copy);
+  std::vector<uint8_t> scratch;
+  for (uint64_t first = 0; first < data.size(); first += copiedAtOnce) {
+    uint64_t count = std::min(copiedAtOnce, data.size() - first);
+    Result<const uint8_t *> piece = data.read(first, count, scratch);
+    MOE_TRY(piece);
+    std::memcpy(copy->onHost + first, *piece, count);
+  }
+  return copy;
+}
+
+Result<Mapped> gpu::pin(const Driver &driver, const Card &card,
+                        const TensorData &data, bool mayCopy) {
   if (driver.isInherited())
     return driver.check(Driver::inheritedError, "pin host memory").error();
-  auto acquired = acquire(driver, card.ordinal(), data);
-  MOE_TRY(acquired);
-  std::shared_ptr<const void> owner(
-      acquired->second,
-      [key = acquired->first](const void *) { release(key); });
-  void *address = nullptr;
-  MOE_TRY(driver.check(
-      card.call(driver.memHostGetDevicePointer, &address, acquired->second, 0),
-      "map host memory for the GPU"));
-  return std::shared_ptr<const void>(owner, address);
+  Result<Mapped> inPlace = pinInPlace(driver, card, data);
+  return inPlace || !mayCopy ? inPlace : pinCopy(driver, card, data);
 }

@@ -3,17 +3,16 @@
 #ifndef MOE_RUNTIME_GPU_PINNING_H
 #define MOE_RUNTIME_GPU_PINNING_H
 
+#include "core/Link.h"
 #include "gpu/Card.h"
-#include "moe/Model/TensorData.h"
-
-#include <memory>
 
 namespace moe::gpu {
 
-/// Gives the tensor's address on the card. The
-/// driver pins the bytes where they are if it can, and else they are copied.
-Result<std::shared_ptr<const void>> pin(const Driver &driver, const Card &card,
-                                        const TensorData &data);
+/// See `Link`.
+Result<runtime::Mapped> pin(const Driver &driver, const Card &card,
+                            const TensorData &data, bool mayCopy);
+Result<runtime::Mapped> allocatePinned(const Driver &driver, const Card &card,
+                                       uint64_t bytes);
 
 } // namespace moe::gpu
 

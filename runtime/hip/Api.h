@@ -10,6 +10,7 @@ namespace moe::hip {
 
 constexpr int multiprocessorCountAttribute = 63;
 constexpr int noDeviceError = 100;
+constexpr int notSupportedError = 801;
 
 /// HIP's version is major * 10^7 + minor * 10^5 + patch.
 constexpr int majorStep = 10'000'000;

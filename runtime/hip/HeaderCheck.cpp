@@ -28,9 +28,11 @@ static_assert(gpu::mappedHostFlags ==
               (hipHostRegisterPortable | hipHostRegisterMapped));
 static_assert(gpu::mappedHostFlags ==
               (hipHostMallocPortable | hipHostMallocMapped));
+static_assert(gpu::untimedEventFlag == hipEventDisableTiming);
 static_assert(hip::multiprocessorCountAttribute ==
               hipDeviceAttributeMultiprocessorCount);
 static_assert(hip::noDeviceError == hipErrorNoDevice);
+static_assert(hip::notSupportedError == hipErrorNotSupported);
 static_assert(HIP_VERSION / hip::majorStep == HIP_VERSION_MAJOR);
 static_assert(HIP_VERSION % hip::majorStep / hip::minorStep ==
               HIP_VERSION_MINOR);

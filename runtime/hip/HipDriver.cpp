@@ -86,6 +86,11 @@ public:
                               launch.stream, launch.parameters, nullptr);
   }
 
+  /// hipStreamWaitValue32 takes only signal memory.
+  int awaitZero(Stream *stream, const void *word) const override {
+    return notSupportedError;
+  }
+
 private:
   Status start() const {
     // With no GPU, hipInit says only that some device is invalid.

@@ -1,5 +1,6 @@
 """Runs layers in turn with resident and with offloaded experts, and prints each
-cache's counts. Fails at the first run whose bits differ.
+cache's counts. Fails at the first run whose bits differ, or, if the CPU may help,
+whose values do by more than its rounding.
 
 The executor must be found when a process starts, so the tests start this."""
 
@@ -22,13 +23,14 @@ def make_inputs(layer, tokens, experts, rng):
     return [draw(port) for port in layer.inputs]
 
 
-def main(resident, offloaded, model, experts, caches, token_counts):
+def main(resident, offloaded, model, experts, caches, token_counts, gpu_only):
     def bind(path, **options):
         artifact = moec.load(path)
         return [artifact.bind(model, index, **options) for index in artifact.layers]
 
     references = bind(resident)
-    contexts = [bind(offloaded, expert_cache=size) for size in caches]
+    options = {"gpu_only": gpu_only, "threads": 2}
+    contexts = [bind(offloaded, expert_cache=size, **options) for size in caches]
     rng = np.random.default_rng(0)
     for tokens in token_counts:
         for reference, *layers in zip(references, *contexts, strict=True):
@@ -36,7 +38,11 @@ def main(resident, offloaded, model, experts, caches, token_counts):
             expected = reference(*inputs)
             assert np.isfinite(expected).all()
             for size, layer in zip(caches, layers, strict=True):
-                same = layer(*inputs).tobytes() == expected.tobytes()
+                actual = layer(*inputs)
+                same = actual.tobytes() == expected.tobytes()
+                if not gpu_only:
+                    error, norm = np.linalg.norm([actual - expected, expected], axis=-1)
+                    same = (error <= 3e-2 * norm).all()
                 assert same, f"other bits at {tokens} tokens with a cache of {size}"
     counts = [dataclasses.asdict(layers[0].expert_cache()) for layers in contexts]
     print(json.dumps(counts))

@@ -1,4 +1,4 @@
-"""Experts in host memory. On a GPU they give the bits of resident ones."""
+"""Experts in host memory. A GPU alone gives the bits of resident ones."""
 
 import json
 import sys
@@ -41,11 +41,11 @@ class Offload(ExecutionTest):
         return resident, self.compile(resident.source, tokens, *flags, **options)
 
     def compare_once(self, resident, offloaded, inputs):
-        actual = offloaded.check(inputs)["y"]
+        actual = replace(offloaded, run_flags=["--gpu-only"]).check(inputs)["y"]
         if settings.target() != "cpu":
             self.assert_same_bits(actual, resident.run(inputs)["y"])
 
-    def compare_runs(self, model, caches, token_counts, *flags, **options):
+    def compare_runs(self, model, caches, token_counts, *flags, shares=False, **options):
         """Gives each cache's counts."""
         self.need_gpu()
         pair = self.compile_both(model, max(token_counts), *flags, **options)
@@ -56,7 +56,10 @@ class Offload(ExecutionTest):
             "experts": model.experts,
             "caches": caches,
             "token_counts": token_counts,
+            "gpu_only": not shares,
         }
+        if shares:
+            self.environment["MOE_EXECUTOR_SLOW_LINK"] = "1"
         script = Path(__file__).with_name("offload_runs.py")
         done = self._launch([sys.executable, script, json.dumps(arguments)])
         self.assertEqual(done.returncode, 0, done.stderr)
@@ -81,6 +84,43 @@ class Offload(ExecutionTest):
     def test_family(self, name):
         model = replace(FAMILIES[name], layers=2)
         self.compare_runs(model, ["60%"], [1, 2, 7, 1])
+
+    def need_sharing(self):
+        if not settings.target().startswith("sm_"):
+            self.skipTest("only an NVIDIA GPU leaves misses to the CPU")
+
+    def test_the_cpu_computes_some_misses(self):
+        self.need_sharing()
+        # A real link takes no time for tiny experts.
+        size = {} if settings.uses_executor() else {"hidden": 2048, "width": 1024}
+        model = replace(SMALL, layers=2, formats={"blk.1.ffn_down": "f16"}, **size)
+        none, some, whole = self.compare_runs(
+            model, [0, "40%", "100%"], [1, 2, 9, 1, 20, 1], shares=True, external=True
+        )
+        self.assertGreater(none["computed_on_cpu"], 0)
+        self.assertGreater(some["computed_on_cpu"], 0)
+        self.assertEqual(none["hits"], 0)
+        # However fast the CPU is, the cache still fills.
+        self.assertGreater(whole["hits"], 0)
+
+    @each(["qwen35moe", "gpt-oss", "llama4", "nemotron_h_moe", "gemma4"])
+    def test_family_with_the_cpu(self, name):
+        self.need_sharing()
+        (cache,) = self.compare_runs(FAMILIES[name], [0], [1, 2, 7], shares=True)
+        if settings.uses_executor():
+            self.assertGreater(cache["computed_on_cpu"], 0)
+
+    def test_the_cpu_gets_no_more_rows_than_its_ports_hold(self):
+        self.need_sharing()
+        model = MoeModel(hidden=32, width=32, experts=3, used=2)
+        flags = ["--experts=1:3"]
+        self.compare_runs(model, [0], [1900], *flags, shares=True, external=True)
+
+    def test_long_batches_fetch_ahead(self):
+        model = replace(SMALL, layers=2)
+        none, some = self.compare_runs(model, [0, "70%"], [300, 1, 300], external=True)
+        self.assertEqual(none["hits"], 0)
+        self.assertGreater(some["hits"], 0)
 
     def test_slice_in_chunks(self):
         # The two workspaces differ, and so do their chunks.
@@ -164,6 +204,7 @@ class Offload(ExecutionTest):
         shape = (100 // used + 6, 3, used - 1)
         trace = self.save(self.rng.choice(experts, shape, p=chances / chances.sum()))
         flags = [compiled.path, f"--trace={trace}", f"--expert-cache={size}", "--json"]
+        flags.append("--gpu-only")
         measured, modelled = (
             json.loads(self.tool("moe-bench", *flags, *more))
             for more in ([], ["--device=cpu"])

@@ -4,6 +4,7 @@
 // left each module's IR, and MOE_EXECUTOR_SEED varies the order of threads.
 // MOE_EXECUTOR_MEMORY limits an allocation's bytes, and MOE_EXECUTOR_REFUSES
 // says which host memory cannot be pinned: read-only, registered or all.
+// MOE_EXECUTOR_SLOW_LINK makes a copy from pinned memory take 40 ms.
 
 #include "FakeCard.h"
 #include "Module.h"
@@ -82,6 +83,8 @@ void fake::card::describe(Driver &driver) {
     driver.refusedHostFlags =
         refused == "read-only" ? gpu::readOnlyHostFlag : ~0U;
   driver.refusesHostMemory = refused == "all";
+  if (!setting("MOE_EXECUTOR_SLOW_LINK").empty())
+    driver.linkDelay = std::chrono::milliseconds(40);
   std::string name(gpu->name);
   if (gpu->isAmd())
     driver.amd.architecture = strdup(name.c_str());

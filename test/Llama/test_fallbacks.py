@@ -150,13 +150,3 @@ class Fallbacks(LlamaTest):
         done = self.launch(self.model, "logits", steps, {"LD_PRELOAD": str(PLUGIN)})
         self.assertEqual(done.returncode, -signal.SIGABRT)
         self.assertIn("has changed; load the model", done.stderr)
-
-    @each({"streamed": [], "resident": ["no-op-offload"]})
-    def test_experts_left_on_the_cpu(self, offloading):
-        if not ON_GPU:
-            self.skipTest("experts can be left on the CPU only beside a GPU")
-        steps = [r"on-cpu=blk\.0\..*_exps", *offloading, "warm-up", "prompt=40"]
-        run = self.compare(self.contents, [*steps, "generate=12"])
-        self.assertIn("CUDA0: took layer 1\n", run.log)
-        fate = "took layer 0\n" if offloading else "left layer 0 to ggml: the GPU reads"
-        self.assertIn(f"CPU: {fate}", run.log)

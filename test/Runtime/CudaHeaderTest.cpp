@@ -36,6 +36,8 @@ TEST(CudaHeader, HasTheSameConstants) {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_EQ(programmaticSerializationAttribute,
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_EQ(waitUntilEqualFlag, CU_STREAM_WAIT_VALUE_EQ);
+  EXPECT_EQ(moe::gpu::untimedEventFlag, CU_EVENT_DISABLE_TIMING);
   EXPECT_EQ(invalidImageError, CUDA_ERROR_INVALID_IMAGE);
   EXPECT_EQ(noBinaryForGpuError, CUDA_ERROR_NO_BINARY_FOR_GPU);
   EXPECT_EQ(unsupportedPtxVersionError, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);

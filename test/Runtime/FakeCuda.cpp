@@ -3,8 +3,10 @@
 #include "FakeCard.h"
 #include "cuda/Api.h"
 
+#include <atomic>
 #include <chrono>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 using namespace moe::cuda;
@@ -168,9 +170,10 @@ int cuMemHostRegister_v2(char *host, size_t bytes, unsigned flags) {
   return Success;
 }
 int cuMemHostGetDevicePointer_v2(void **address, char *host, unsigned) {
-  auto entry = driver().pinned.find(host);
-  return entry == driver().pinned.end() ? InvalidValue
-                                        : give(address, entry->second.onCard);
+  for (const auto &[begin, pinned] : driver().pinned)
+    if (begin <= host && host < begin + pinned.bytes)
+      return give(address, static_cast<char *>(pinned.onCard) + (host - begin));
+  return InvalidValue;
 }
 int cuMemFreeHost(char *host) { return unpin(host, /*isRegistered=*/false); }
 int cuMemHostUnregister(char *host) {
@@ -178,6 +181,8 @@ int cuMemHostUnregister(char *host) {
 }
 
 int cuMemcpyHtoD_v2(Address target, const void *source, size_t bytes) {
+  if (driver().pinned.contains(static_cast<char *>(const_cast<void *>(source))))
+    std::this_thread::sleep_for(driver().linkDelay);
   return copy(reinterpret_cast<void *>(target), source, bytes, target);
 }
 int cuMemcpyDtoH_v2(void *target, Address source, size_t bytes) {
@@ -242,6 +247,27 @@ int cuLaunchKernelEx(const LaunchConfig *config, void *function,
 int cuStreamCreate(char **stream, unsigned) { return give(stream, new char); }
 int cuStreamDestroy_v2(char *stream) { return destroy(stream); }
 int cuStreamSynchronize(char *) { return checkBlocking(); }
+int cuStreamIsCapturing(char *, int *status) {
+  return give(status, capture != nullptr);
+}
+int cuStreamWaitEvent(char *, Time *, unsigned) {
+  return capture ? NotWhileCapturing : Success;
+}
+int cuStreamWaitValue32_v2(char *, uint32_t *word, uint32_t value,
+                           unsigned flags) {
+  if (flags != waitUntilEqualFlag)
+    return InvalidValue;
+  auto wait = [=] {
+    while (std::atomic_ref(*word).load() != value)
+      std::this_thread::yield();
+    return true;
+  };
+  if (capture)
+    capture->push_back(wait);
+  else
+    wait();
+  return Success;
+}
 int cuStreamBeginCapture_v2(char *, int) { return give(&capture, new Work); }
 int cuStreamEndCapture(char *, Work **graph) {
   return give(graph, std::exchange(capture, nullptr));

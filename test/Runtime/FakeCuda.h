@@ -4,6 +4,7 @@
 #ifndef MOE_TEST_RUNTIME_FAKECUDA_H
 #define MOE_TEST_RUNTIME_FAKECUDA_H
 
+#include <chrono>
 #include <cstddef>
 #include <map>
 #include <vector>
@@ -36,6 +37,8 @@ struct Driver {
   /// Host memory is not registered with any of these flags, or allocated.
   unsigned refusedHostFlags = 0;
   bool refusesHostMemory = false;
+  /// Of each copy from pinned memory.
+  std::chrono::milliseconds linkDelay{};
 
   int contextReferences = 0;
   int contextDepth = 0;

@@ -159,6 +159,14 @@ hipError_t hipStreamDestroy(hipStream_t stream) {
 hipError_t hipStreamSynchronize(hipStream_t stream) {
   return forward("cuStreamSynchronize", stream);
 }
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event,
+                              unsigned flags) {
+  return forward("cuStreamWaitEvent", stream, event, flags);
+}
+hipError_t hipStreamIsCapturing(hipStream_t stream,
+                                hipStreamCaptureStatus *status) {
+  return forward("cuStreamIsCapturing", stream, status);
+}
 hipError_t hipStreamBeginCapture(hipStream_t stream,
                                  hipStreamCaptureMode mode) {
   return forward("cuStreamBeginCapture_v2", stream, mode);

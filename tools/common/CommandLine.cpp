@@ -74,6 +74,11 @@ void CommandLine::addDevice(moe_device &device) {
 }
 
 void CommandLine::addExpertCache(moe_context_options &settings) {
+  add("gpu-only", nullptr, "leave no offloaded expert to the CPU",
+      [&settings](const std::string &) -> Status {
+        settings.gpu_only = 1;
+        return {};
+      });
   add("expert-cache", "SIZE",
       "offloaded experts that a GPU keeps, such as 4G or 25% (default: 0)",
       [&settings](const std::string &given) -> Status {

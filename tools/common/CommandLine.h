@@ -33,7 +33,7 @@ public:
                std::optional<int64_t> &bytes);
   /// Adds --device.
   void addDevice(moe_device &device);
-  /// Adds --expert-cache.
+  /// Adds --expert-cache and --gpu-only.
   void addExpertCache(moe_context_options &options);
 
   /// Parses, calls `body` and reports its error. Returns the exit status.

@@ -4,7 +4,7 @@
 #define MOE_TOOLS_BENCH_CACHEMODEL_H
 
 #include "Trace.h"
-#include "core/ExpertCache.h"
+#include "core/CacheShape.h"
 
 namespace moe::bench {
 

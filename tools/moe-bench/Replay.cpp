@@ -197,8 +197,8 @@ Result<Json> bench::replayTrace(const std::shared_ptr<const Artifact> &artifact,
   }
   if (!runs) {
     report["not_timed"] = runs.error().message;
-    counts =
-        modelCache(*executable, CacheShape(*executable, options, 1), *trace);
+    counts = modelCache(*executable, CacheShape({&executable, 1}, options, 1),
+                        *trace);
   }
   report["target"] = executable->target()->str();
   report.update({{"tokens", trace->tokens},
@@ -208,7 +208,8 @@ Result<Json> bench::replayTrace(const std::shared_ptr<const Artifact> &artifact,
                  {"uses", counts->uses},
                  {"hits", counts->hits},
                  {"hit_rate", findHitRate(*counts)},
-                 {"bytes_moved", counts->bytes_moved}});
+                 {"bytes_moved", counts->bytes_moved},
+                 {"computed_on_cpu", counts->computed_on_cpu}});
   return report;
 }
 
@@ -219,7 +220,8 @@ void bench::printReplay(const Json &report) {
             << std::fixed << std::setprecision(4) << "hit_rate     "
             << report["hit_rate"].get<double>() << " (" << report["hits"]
             << " of " << report["uses"] << ")\nbytes moved  "
-            << report["bytes_moved"] << "\ntime         ";
+            << report["bytes_moved"] << "\non the CPU   "
+            << report["computed_on_cpu"] << " misses\ntime         ";
   if (report.contains("not_timed"))
     std::cout << "not measured: " << report["not_timed"].get<std::string>();
   else

@@ -1,6 +1,6 @@
 #include "Trace.h"
 
-#include "core/ExpertCache.h"
+#include "core/CacheShape.h"
 #include "moe/Support/Npy.h"
 #include "moe/Support/Shape.h"
 

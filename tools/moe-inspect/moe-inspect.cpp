@@ -35,6 +35,10 @@ std::string operandName(const Report &report, const schema::Operand &operand) {
     return "the layer's history";
   case schema::Space::Slots:
     return "the cache's slots";
+  case schema::Space::Forecast:
+    return "the cache's forecast";
+  case schema::Space::Mailbox:
+    return "the CPU's mailbox";
   case schema::Space::Region:
     break;
   }

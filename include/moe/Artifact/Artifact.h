@@ -7,6 +7,7 @@
 #include "moe/Support/Grid.h"
 #include "moe/Support/Result.h"
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -65,6 +66,20 @@ uint64_t workspaceBytes(const schema::Executable &executable, uint32_t tokens);
 /// `tokens` is from 1 to the program's `chunk_tokens`.
 const schema::Variant &variantFor(const schema::Program &program,
                                   uint32_t tokens);
+
+inline const schema::Program &programOf(const schema::Executable &executable,
+                                        const schema::Layer &layer) {
+  return *executable.programs()->Get(layer.program());
+}
+/// By its index in the model. Null if there is none.
+const schema::Layer *findLayerEntry(const schema::Executable &executable,
+                                    uint32_t index);
+/// The position, in the GPU's layer, of a weight of one of its host's layers.
+std::optional<uint32_t> findOnGpu(const schema::Executable &gpu,
+                                  const schema::Layer &hostLayer,
+                                  uint32_t position);
+/// The offset of each input, then that of the output, and then the end.
+std::vector<uint64_t> layOutMailbox(const schema::Program &host);
 
 } // namespace moe
 

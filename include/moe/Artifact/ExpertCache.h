@@ -21,6 +21,12 @@ struct DirectoryHeader {
   int64_t uses = 0;
   int64_t misses = 0;
   int64_t bytesMoved = 0;
+  /// The misses that the CPU has computed.
+  int64_t computedOnCpu = 0;
+  /// Counts up to `keptSlots`.
+  int32_t filledSlots = 0;
+  /// The seconds by which the CPU has lately worked longer than the link.
+  float cpuLead = 0;
 };
 
 /// The start of a layer's history.
@@ -30,6 +36,34 @@ struct HistoryHeader {
   int32_t firstKey = 0;
   /// The clock at the layer's latest run.
   int32_t lastRun = 0;
+  /// 1 if the CPU can compute the layer's experts.
+  int32_t isShared = 0;
+};
+
+/// In seconds. All but the last are for each byte of an expert.
+struct MissCosts {
+  /// With zero, the link takes every miss.
+  float link = 0;
+  float cpuExpert = 0;
+  float cpuRow = 0;
+  float cpuRequest = 0;
+};
+
+/// The start of the mailbox. The host layer's inputs and then its output
+/// follow, each with room for a chunk.
+struct MailboxHeader {
+  static constexpr int senders = 16;
+
+  static constexpr int64_t alignPort(int64_t bytes) {
+    return (bytes + 63) / 64 * 64;
+  }
+
+  /// Each block of the GPU sets its own once it has sent its rows. The CPU
+  /// clears them once it has answered, the first one last.
+  alignas(64) int32_t rows[senders] = {};
+  int32_t firstKey = 0;
+  int32_t experts = 0;
+  alignas(64) MissCosts costs;
 };
 
 } // namespace moe

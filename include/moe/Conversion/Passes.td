@@ -9,7 +9,8 @@ def ConvertMoeToPlanPass : Pass<"convert-moe-to-plan", "::mlir::ModuleOp"> {
     Replaces each function with a `plan.layer`. It makes no choice: a product
     without its layouts, schedule or encodings is an error. Functions that differ
     only in the names of their weights share a program, and equal kernels are
-    merged. The kernels come last, in the module `@kernels`.
+    merged. The kernels come last, in the module `@kernels`. Before them, on a
+    GPU, the module `@host` gets a function for each sort that is `moe.shared`.
   }];
   let options = [
     Option<"plainKernels", "plain-kernels", "bool", "false",

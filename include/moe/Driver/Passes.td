@@ -19,4 +19,17 @@ def EmitCodePass : Pass<"plan-emit-code", "::mlir::ModuleOp"> {
   let dependentDialects = ["::moe::plan::PlanDialect"];
 }
 
+def CompileHostPass : Pass<"plan-compile-host", "::mlir::ModuleOp"> {
+  let summary = "Compile the CPU's share of a GPU's layers";
+  let description = [{
+    Takes the nested module `@host`, if there is one, up to a stage.
+  }];
+  let options = [
+    Option<"stage", "to", "::moe::Stage", "::moe::Stage::Emitted", "The stage",
+           [{::llvm::cl::values(
+               clEnumValN(::moe::Stage::Converted, "converted", "A plan"),
+               clEnumValN(::moe::Stage::Planned, "planned", "With offsets"),
+               clEnumValN(::moe::Stage::Emitted, "emitted", "Machine code"))}]>];
+}
+
 #endif // MOE_DRIVER_PASSES_TD

@@ -10,9 +10,6 @@
 
 namespace moe {
 
-#define GEN_PASS_DECL
-#include "moe/Driver/Passes.h.inc"
-
 /// What a module holds. Each stage is named after the last step that it has
 /// had.
 enum class Stage : uint8_t {
@@ -23,6 +20,9 @@ enum class Stage : uint8_t {
   Planned,
   Emitted
 };
+
+#define GEN_PASS_DECL
+#include "moe/Driver/Passes.h.inc"
 
 /// A graph counts as imported until it is scheduled: it can always fuse
 /// further.

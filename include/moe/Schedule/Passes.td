@@ -23,7 +23,12 @@ def OffloadExpertsPass : Schedule_Pass<"moe-offload-experts"> {
     Sets `moe.offload` on each function's `moe.sort`. The CPU then reads those
     experts as the file holds them, and a GPU reads them through its cache. A
     function whose experts are not all grouped by one sort is refused.
+
+    It also sets `moe.shared` where the experts' matmuls lead straight to one
+    `moe.combine`, so that the CPU can compute an NVIDIA GPU's misses.
   }];
+  let options = [
+    Option<"gpuOnly", "gpu-only", "bool", "false", "Never set `moe.shared`">];
 }
 
 def AssignLayoutsPass : Schedule_Pass<"moe-assign-layouts"> {

@@ -46,7 +46,8 @@ Access order(Access access, kern::Ordering ordering) {
     access.setOrdering(ordering == kern::Ordering::Acquire
                            ? LLVM::AtomicOrdering::acquire
                            : LLVM::AtomicOrdering::release);
-    access.setSyncscope("device");
+    if (ordering != kern::Ordering::Publish)
+      access.setSyncscope("device");
   }
   return access;
 }

@@ -29,7 +29,7 @@ constexpr size_t mostLaunchesInWave = 4;
 constexpr int64_t mostMergedTokens = 16;
 
 int64_t blocksOf(LaunchOp launch, int64_t tokens) {
-  plan::Grid grid = launch.getGrid().getValue();
+  plan::Grid grid = launch.getGridAttr().getValue();
   return countBlocks(tokens, grid.perToken, grid.divisor, grid.multiplier,
                      grid.fixed);
 }
@@ -81,8 +81,11 @@ private:
     return symbols.lookup<func::FuncOp>(launch.getKernel().getLeafReference());
   }
 
-  /// Its blocks fill the device, or its stack would not be at a kernel's entry.
+  /// It is on another device, its blocks fill this one, or its stack would not
+  /// be at a kernel's entry.
   bool runsAlone(LaunchOp launch) const {
+    if (launch.getDevice() != plan::Device::Target)
+      return true;
     func::FuncOp kernel = kernelOf(launch);
     return kern::getLaunchFacts(kernel).persistent ||
            !kernel.getOps<kern::StackOp>().empty();

@@ -3,6 +3,7 @@
 #include "moe/Conversion/Passes.h"
 #include "moe/Schedule/Checks.h"
 #include "moe/Schedule/Graph.h"
+#include "moe/Schedule/HostShare.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -47,6 +48,9 @@ public:
     plan::LayerOp::create(builder, function.getLoc(), index,
                           shared.program.getSymName(),
                           builder.getArrayAttr(tensors));
+    for (auto sort : function.getOps<SortOp>())
+      if (sort->hasAttr(kSharedAttr) && target.isGPU() && !plainKernels)
+        addHostLayer(*HostShare::find(sort), index);
     return success();
   }
 
@@ -64,6 +68,20 @@ private:
     added->setAttr(kTargetAttr, module->getAttr(kTargetAttr));
     builder.setInsertionPoint(added);
     return added;
+  }
+
+  void addHostLayer(const HostShare &share, int64_t index) {
+    if (!host) {
+      host =
+          ModuleOp::create(builder, share.sort.getLoc(), plan::hostModuleName);
+      builder.setInsertionPoint(host);
+      host->setAttr(kTargetAttr, TargetAttr::get(host.getContext(), "cpu"));
+      host->setAttr(kMaxTokensAttr,
+                    builder.getI64IntegerAttr(HostShare::mostRows));
+    }
+    func::FuncOp function = share.extract();
+    function->setAttr(kLayerAttr, builder.getI64IntegerAttr(index));
+    host.push_back(function);
   }
 
   LogicalResult addProgram(func::FuncOp function,
@@ -98,6 +116,7 @@ private:
     return success();
   }
 
+  ModuleOp host;
   OpBuilder builder;
   const Target &target;
   int64_t maxTokens;

@@ -159,13 +159,12 @@ Value PlanBuilder::getHostWeight(Value weight) {
 }
 
 plan::CacheOp PlanBuilder::getCache(int64_t experts, plan::Affine uses,
-                                    int64_t slotBytes, int64_t entryBytes,
-                                    int64_t historyBytes) {
-  Type memory = builder.getType<plan::MemoryType>();
+                                    const CacheBytes &bytes) {
+  SmallVector<Type> parts(5, builder.getType<plan::MemoryType>());
   if (!program.cache)
-    program.cache = plan::CacheOp::create(program.builder, location, memory,
-                                          memory, memory, experts, settle(uses),
-                                          slotBytes, entryBytes, historyBytes);
+    program.cache = plan::CacheOp::create(
+        program.builder, location, parts, experts, settle(uses), bytes.slot,
+        bytes.entry, bytes.history, bytes.forecast, bytes.mailbox);
   return program.cache;
 }
 
@@ -196,7 +195,7 @@ Value PlanBuilder::getDestination(Value result) {
   return memory;
 }
 
-void PlanBuilder::launch(const gen::Launch &generated) {
+void PlanBuilder::launch(const gen::Launch &generated, plan::Device device) {
   plan::Grid grid = generated.grid;
   // With static ports, the T that the caller gives must not matter.
   if (std::optional<int64_t> tokens = getFixedTokens(program.function)) {
@@ -215,7 +214,16 @@ void PlanBuilder::launch(const gen::Launch &generated) {
   }
   lastLaunch = plan::LaunchOp::create(
       builder, location, program.kernels.add(generated.kernel),
-      builder.getAttr<plan::GridAttr>(grid), arguments, accesses, ValueRange{});
+      builder.getAttr<plan::GridAttr>(grid), arguments, accesses, ValueRange{},
+      device);
+}
+
+void PlanBuilder::launchOnHost(Value mailbox) {
+  plan::LaunchOp::create(
+      builder, location,
+      FlatSymbolRefAttr::get(builder.getContext(), plan::hostModuleName),
+      /*grid=*/nullptr, mailbox, static_cast<int32_t>(plan::Access::Write),
+      ValueRange{}, plan::Device::Host);
 }
 
 } // namespace moe

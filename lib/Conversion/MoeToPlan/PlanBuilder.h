@@ -55,9 +55,12 @@ public:
                               llvm::function_ref<gen::Packing()> describe);
   /// A `moe.weight` as the file holds it, in host memory on every target.
   mlir::Value getHostWeight(mlir::Value weight);
+  struct CacheBytes {
+    int64_t slot, entry, history, forecast, mailbox;
+  };
   /// The program's one `plan.cache`, with these attributes.
-  plan::CacheOp getCache(int64_t experts, plan::Affine uses, int64_t slotBytes,
-                         int64_t entryBytes, int64_t historyBytes);
+  plan::CacheOp getCache(int64_t experts, plan::Affine uses,
+                         const CacheBytes &bytes);
 
   /// Workspace, aligned as the target asks, with undefined contents.
   mlir::Value allocate(const llvm::Twine &name, plan::Affine bytes);
@@ -71,7 +74,9 @@ public:
   }
 
   /// Takes the kernel, and drops it for an equal one.
-  void launch(const gen::Launch &generated);
+  void launch(const gen::Launch &generated,
+              plan::Device device = plan::Device::Target);
+  void launchOnHost(mlir::Value mailbox);
   plan::LaunchOp getLastLaunch() const { return lastLaunch; }
   /// Makes `memory` hold its contents until the latest launch is over. The
   /// builder does this itself for the operands of a fused op.

@@ -45,6 +45,8 @@ static LogicalResult verifyAlignment(Operation *op, uint32_t alignment) {
 
 static LogicalResult verifyOrdering(Operation *op, Ordering ordering,
                                     Ordering synchronizing, Type data) {
+  if (ordering == Ordering::Publish)
+    ordering = Ordering::Release;
   if (ordering == Ordering::Plain || ordering == Ordering::Volatile ||
       (ordering == synchronizing && data.isInteger(32)))
     return success();

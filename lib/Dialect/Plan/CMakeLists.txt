@@ -7,6 +7,7 @@ moe_add_mlir_library(MoePlanTransforms
   ExportLifetimes.cpp
   Layout.cpp
   PlanWorkspace.cpp
+  VerifyDevices.cpp
   VerifyOverlap.cpp
   VerifyPlan.cpp
   LINK MoeDialect MoeKernDialect MoePlanDialect)

@@ -45,10 +45,24 @@ static void printArguments(OpAsmPrinter &printer, LaunchOp launch,
 #include "moe/Dialect/Plan/PlanOps.cpp.inc"
 
 StringRef moe::plan::getMemoryName(Value memory) {
-  static constexpr std::array parts = {"directory", "history", "slots"};
+  static constexpr std::array parts = {"directory", "history", "slots",
+                                       "forecast", "mailbox"};
   Operation *op = memory.getDefiningOp();
   return isa<CacheOp>(op) ? parts[cast<OpResult>(memory).getResultNumber()]
                           : op->getAttrOfType<StringAttr>("name").getValue();
+}
+
+LaunchOp moe::plan::findWaiter(LaunchOp launch) {
+  auto isShared = [&](Value memory) {
+    return !memory.getDefiningOp<WeightOp>() &&
+           llvm::is_contained(launch.getArguments(), memory);
+  };
+  for (Operation *op = launch->getNextNode(); op; op = op->getNextNode())
+    if (auto later = dyn_cast<LaunchOp>(op);
+        later && later.getDevice() == Device::Target &&
+        llvm::any_of(later.getArguments(), isShared))
+      return later;
+  return {};
 }
 
 static LogicalResult verifyAffine(Operation *op, StringRef what, Affine bytes,
@@ -161,6 +175,8 @@ LogicalResult CacheOp::verify() {
                            << ", which is out of range";
   if (getSlotBytes() < 1)
     return emitOpError("has empty slots");
+  if (getForecastBytes() < 0 || getMailboxBytes() < 0)
+    return emitOpError("has a negative size");
   return verifyAffine(*this, "number of uses", getUses().getValue(),
                       getParentOp().getChunkTokens());
 }
@@ -196,11 +212,21 @@ LogicalResult LaunchOp::verify() {
         isa<InputOp, WeightOp>(memory.getDefiningOp()))
       return emitOpError() << "may only read argument " << index
                            << ", which is an input or a weight";
-  return verifyGrid(*this, getGrid().getValue(), getParentOp().getMaxTokens());
+  if (getGrid().has_value() == (getDevice() == Device::Host))
+    return emitOpError("needs a grid unless it is on the host");
+  return getGrid() ? verifyGrid(*this, getGridAttr().getValue(),
+                                getParentOp().getMaxTokens())
+                   : success();
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyKernel(*this, getKernel(), getArguments().size(), symbols);
+  if (getDevice() != Device::Host)
+    return verifyKernel(*this, getKernel(), getArguments().size(), symbols);
+  if (getKernel().getRootReference() != hostModuleName ||
+      !symbols.lookupNearestSymbolFrom<ModuleOp>(*this, getKernel()))
+    return emitOpError() << "is on the host, so it must name the module @"
+                         << hostModuleName;
+  return success();
 }
 
 LogicalResult LayerOp::verifySymbolUses(SymbolTableCollection &symbols) {

@@ -40,8 +40,9 @@ LogicalResult verifyOverlap(ModuleOp module) {
   DenseMap<Attribute, SmallVector<kern::EarlyAccess>> known;
   for (auto program : module.getOps<ProgramOp>()) {
     for (auto variant : program.getOps<VariantOp>()) {
-      LaunchOp previous;
+      DenseMap<Device, LaunchOp> latest;
       for (auto launch : variant.getOps<LaunchOp>()) {
+        LaunchOp &previous = latest[launch.getDevice()];
         auto [entry, isNew] = known.try_emplace(launch.getKernel());
         if (auto kernel = symbols.lookupSymbolIn<func::FuncOp>(
                 module, launch.getKernel());

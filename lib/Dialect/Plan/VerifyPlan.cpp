@@ -1,6 +1,7 @@
 // Replays each variant and tracks whose bytes the workspace holds. It knows
 // nothing of the planner, and computes no lifetimes.
 
+#include "VerifyDevices.h"
 #include "VerifyOverlap.h"
 #include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Dialect/Plan/Passes.h"
@@ -38,8 +39,8 @@ public:
 
   LogicalResult run() {
     for (CacheOp cache : variant.getParentOp().getOps<CacheOp>())
-      written.insert_range(
-          ValueRange{cache.getDirectory(), cache.getHistory()});
+      written.insert_range(ValueRange{cache.getDirectory(), cache.getHistory(),
+                                      cache.getMailbox()});
     for (BufferOp buffer : variant.getOps<BufferOp>())
       if (failed(locate(buffer)))
         return failure();
@@ -186,7 +187,8 @@ private:
       return program.emitOpError(
           "has no workspace; run --plan-workspace first");
     for (VariantOp variant : program.getOps<VariantOp>())
-      if (failed(Replay(variant, bound.getValue(), alignment).run()))
+      if (failed(verifyDevices(variant)) ||
+          failed(Replay(variant, bound.getValue(), alignment).run()))
         return failure();
     return success();
   }

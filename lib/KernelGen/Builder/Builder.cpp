@@ -128,6 +128,17 @@ void storeAligned(Val value, Val pointer) {
   store(value, pointer, std::min(16, byteSize(value.type())));
 }
 
+Val loadOrdered(Type type, Val pointer, kern::Ordering ordering) {
+  return kern::LoadOp::create(builder(), type, pointer.value(),
+                              std::min(16, byteSize(type)), ordering)
+      .getResult();
+}
+
+void storeOrdered(Val value, Val pointer, kern::Ordering ordering) {
+  kern::StoreOp::create(builder(), value.value(), pointer.value(),
+                        std::min(16, byteSize(value.type())), ordering);
+}
+
 static Val elementAddress(Type type, Val array, Val index) {
   // Shared memory is small, and 64-bit addresses would cost registers there.
   bool isShared = array.type() != pointerType();

@@ -48,8 +48,7 @@ void prefetchBytes(Val address, int64_t bytes, CacheLevel level) {
 
 void touchBytes(Val address, int64_t bytes) {
   forRange(0, wide(bytes), cacheLineBytes, [&](Val offset) {
-    kern::LoadOp::create(builder(), i8(), (address + offset).value(), 1,
-                         kern::Ordering::Volatile);
+    loadOrdered(i8(), address + offset, kern::Ordering::Volatile);
   });
 }
 

@@ -1,7 +1,7 @@
 """The base of tests that compile for a target and compare with moe-ref."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ class Compiled:
     source: Path
     weights: Path | None
     routing: Sequence[str]
+    run_flags: Sequence[str] = ()
 
     def inspect(self, *flags: object) -> Any:
         return json.loads(self.test.tool("moe-inspect", self.path, "--json", *flags))
@@ -42,6 +43,7 @@ class Compiled:
         checks_bounds = settings.run_wrapper() or settings.uses_executor()
         guards = ["--guard-bytes=0"] if checks_bounds else []
         arguments = [self.path, "--poison", *guards, *self._flags(layer)]
+        arguments += self.run_flags
         return self.test.evaluate("moe-run", arguments, inputs, self._outputs())
 
     def reference(self, inputs: Arrays, layer: int | None = None) -> dict[str, Array]:

@@ -9,7 +9,8 @@ def Kern_Ordering : I32EnumAttr<"Ordering", "how an access is ordered", [
     I32EnumAttrCase<"Plain", 0, "plain">,
     I32EnumAttrCase<"Volatile", 1, "volatile">,
     I32EnumAttrCase<"Acquire", 2, "acquire">,
-    I32EnumAttrCase<"Release", 3, "release">]> {
+    I32EnumAttrCase<"Release", 3, "release">,
+    I32EnumAttrCase<"Publish", 4, "publish">]> {
   let cppNamespace = "::moe::kern";
 }
 
@@ -50,6 +51,8 @@ def Kern_LoadOp : Kern_Op<"load"> {
 def Kern_StoreOp : Kern_Op<"store"> {
   let summary = "Writes a number or a vector";
   let description = [{
+    `publish` is a `release` that the host may acquire too.
+
     ```mlir
     kern.store %sum to %cell align 4 : f32, !kern.ptr<shared>
     ```

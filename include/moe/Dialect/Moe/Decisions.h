@@ -24,6 +24,8 @@ inline constexpr llvm::StringLiteral kVariantEndsAttr = "moe.variant_ends";
 /// A unit on a sort: the experts that it groups by stay in host memory, as the
 /// model's file holds them.
 inline constexpr llvm::StringLiteral kOffloadAttr = "moe.offload";
+/// A unit on an offloading sort: a GPU may leave some of its misses to the CPU.
+inline constexpr llvm::StringLiteral kSharedAttr = "moe.shared";
 /// An array on a grouped matmul: a layout for each weight.
 inline constexpr llvm::StringLiteral kLayoutsAttr = "moe.layouts";
 /// A `ScheduleAttr` on a matmul or a router.

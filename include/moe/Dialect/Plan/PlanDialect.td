@@ -18,7 +18,8 @@ def Plan_Dialect : Dialect {
     a launch that reads a view names the view's root. There is no control flow:
     the token count picks a variant, and a variant is a straight list.
 
-    Kernels are the functions of the nested module `@kernels`.
+    Kernels are the functions of the nested module `@kernels`. If the CPU
+    computes some of a GPU's experts, its plan is the nested module `@host`.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
@@ -79,6 +80,13 @@ def Plan_Access : I32Enum<"Access", "how a launch uses an operand", [
     I32EnumCase<"Read", 0, "read">,
     I32EnumCase<"Write", 1, "write">,
     I32EnumCase<"Scratch", 2, "scratch">]> {
+  let cppNamespace = "::moe::plan";
+}
+
+def Plan_Device : I32EnumAttr<"Device", "what runs a launch", [
+    I32EnumAttrCase<"Target", 0, "target">,
+    I32EnumAttrCase<"Link", 1, "link">,
+    I32EnumAttrCase<"Host", 2, "host">]> {
   let cppNamespace = "::moe::plan";
 }
 

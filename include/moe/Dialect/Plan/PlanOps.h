@@ -23,6 +23,8 @@ namespace moe::plan {
 
 /// The nested module that holds the kernels.
 inline constexpr llvm::StringLiteral kernelsModuleName = "kernels";
+/// The nested module that holds the CPU's share of a GPU's layers.
+inline constexpr llvm::StringLiteral hostModuleName = "host";
 /// The format of a weight that is a table of ids.
 inline constexpr llvm::StringLiteral idsFormatName = "i32";
 /// On a program whose tokens depend on each other, so that it cannot run in
@@ -34,6 +36,10 @@ inline constexpr llvm::StringLiteral fixedTokensAttrName = "fixed_tokens";
 inline constexpr llvm::StringLiteral chunkedAttrName = "chunked";
 
 llvm::StringRef getMemoryName(mlir::Value memory);
+
+/// The first launch on the target that waits for one on another device, or
+/// null.
+LaunchOp findWaiter(LaunchOp launch);
 
 inline bool isPortElement(mlir::Type type) {
   return type.isF32() || type.isF16() || type.isBF16() ||

@@ -113,21 +113,27 @@ def Plan_CacheOp : Plan_Op<"cache", [HasParent<"ProgramOp">,
     has `uses`, up to its number of `experts`.
 
     Other layers change the slots between runs, so a variant may read them only
-    after it has written them.
+    after it has written them. The `forecast` is all the workspace that launches
+    on the link have. The `mailbox` lies in host memory, and holds the ports of
+    launches on the host.
 
     ```mlir
-    %directory, %history, %slots = plan.cache experts 128 uses <8T + 0>
-        slot_bytes 2801664 entry_bytes 8 history_bytes 1544
+    %directory, %history, %slots, %forecast, %mailbox = plan.cache experts 128
+        uses <8T + 0> slot_bytes 2801664 entry_bytes 8 history_bytes 1548
+        forecast_bytes 591104 mailbox_bytes 16781568
     ```
   }];
   let arguments = (ins Plan_Count:$experts, Plan_AffineAttr:$uses,
                        Plan_Count:$slot_bytes, Plan_Count:$entry_bytes,
-                       Plan_Count:$history_bytes);
+                       Plan_Count:$history_bytes, Plan_Count:$forecast_bytes,
+                       Plan_Count:$mailbox_bytes);
   let results = (outs Plan_MemoryType:$directory, Plan_MemoryType:$history,
-                      Plan_MemoryType:$slots);
+                      Plan_MemoryType:$slots, Plan_MemoryType:$forecast,
+                      Plan_MemoryType:$mailbox);
   let assemblyFormat = [{
     `experts` $experts `uses` $uses `slot_bytes` $slot_bytes
-    `entry_bytes` $entry_bytes `history_bytes` $history_bytes attr-dict
+    `entry_bytes` $entry_bytes `history_bytes` $history_bytes
+    `forecast_bytes` $forecast_bytes `mailbox_bytes` $mailbox_bytes attr-dict
   }];
   let hasVerifier = 1;
 }
@@ -176,17 +182,28 @@ def Plan_LaunchOp : Plan_Op<"launch", [HasParent<"VariantOp">,
     `keeping` lists the keep-alive edges: memory that the kernel is not given,
     but that must hold its contents until this launch is over.
 
+    A launch runs on the module's target, after the one before it, unless it names
+    another device. The next launch that shares memory with it then waits for it.
+
+    | Device | Starts | Runs |
+    |---|---|---|
+    | `link` | Once the cache's previous run has ended, beside the caller's work | The kernel, on a second stream |
+    | `host` | When a launch has filled the mailbox | The same layer of the module `@host` |
+
     ```mlir
     plan.launch @kernels::@matmul grid <8T ceildiv 1 * 12 + 0>
         (read %staged, read %up, write %hidden) keeping(%x)
+    plan.launch on host @host (write %mailbox)
     ```
   }];
-  let arguments = (ins SymbolRefAttr:$kernel, Plan_GridAttr:$grid,
+  let arguments = (ins SymbolRefAttr:$kernel, OptionalAttr<Plan_GridAttr>:$grid,
                        Variadic<Plan_MemoryType>:$arguments,
                        DenseI32ArrayAttr:$accesses,
-                       Variadic<Plan_MemoryType>:$kept);
+                       Variadic<Plan_MemoryType>:$kept,
+                       DefaultValuedAttr<Plan_Device, "Device::Target">:$device);
   let assemblyFormat = [{
-    $kernel `grid` $grid ` ` `(` custom<Arguments>($arguments, $accesses) `)`
+    (`on` $device^)? $kernel (`grid` $grid^)? ` `
+    `(` custom<Arguments>($arguments, $accesses) `)`
     (`keeping` `(` $kept^ `)`)? attr-dict
   }];
   let hasVerifier = 1;

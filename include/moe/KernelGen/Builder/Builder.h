@@ -53,6 +53,9 @@ void store(Val value, Val pointer, int alignment = 0);
 /// Accesses that are aligned to their size, up to 16 bytes.
 Val loadAligned(mlir::Type type, Val pointer);
 void storeAligned(Val value, Val pointer);
+/// These are aligned likewise.
+Val loadOrdered(mlir::Type type, Val pointer, kern::Ordering ordering);
+void storeOrdered(Val value, Val pointer, kern::Ordering ordering);
 /// Accesses to `array[index]`, where `index` counts lanes and is widened first.
 Val loadAt(mlir::Type type, Val array, Val index);
 void storeAt(Val value, Val array, Val index);

@@ -11,8 +11,6 @@ namespace moe {
 bool GpuLowering::lower(Operation *op) {
   if (isa<MulMatOp, GroupedMatmulOp>(op) && !takesSchedule(op, target))
     return false;
-  if (auto combine = dyn_cast<CombineOp>(op); combine && needsIds(combine))
-    return false;
   return TypeSwitch<Operation *, bool>(op)
       // A narrowing may have been done by its producer.
       .Case<CastOp, ReshapeOp>([&](Value result) {

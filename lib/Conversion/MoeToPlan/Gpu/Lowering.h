@@ -5,7 +5,9 @@
 
 #include "../TargetLowering.h"
 
+#include "moe/KernelGen/Gpu/ExpertCache.h"
 #include "moe/KernelGen/Gpu/Matvec.h"
+#include "moe/Schedule/HostShare.h"
 
 namespace moe {
 
@@ -34,6 +36,7 @@ private:
   /// Dense rows do not say which slots are empty, and only the plain kernel
   /// reads the ids.
   bool needsIds(CombineOp op);
+  gen::Rows sumSlots(CombineOp op);
   void lowerOp(CombineOp op);
 
   // Routing.cpp
@@ -47,7 +50,10 @@ private:
   void lowerOp(SortTablesOp op);
 
   // Offload.cpp
+  gen::HostPairs describeHostPairs(const HostShare &share);
   void fetchExperts(SortOp sort);
+  /// Without those that the CPU computes.
+  mlir::Value getOwnIds(SortOp sort);
 
   // Matmul.cpp
   gen::Matmul describe(GroupedMatmulOp op, gen::Rows input, gen::Rows result);
@@ -73,6 +79,8 @@ private:
   mlir::Value slots, places;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<int64_t, 2>>
       offsetsInSlot;
+  std::optional<gen::HostPairs> hostPairs;
+  CombineOp sharedCombine;
 };
 
 } // namespace moe

@@ -50,8 +50,9 @@ void GpuLowering::launchMatvec(GroupedMatmulOp op, gen::Rows result,
   gen::Matmul matmul =
       describe(op, encodedRows(op.getInput(), range.getInput()), result);
   if (!op.isDense()) {
-    operands.ids = plan.getDense(op.getSort().getIds());
-    if (schedule.getReroutes())
+    operands.ids = getOwnIds(op.getSort());
+    // The cache has needed the ids already.
+    if (schedule.getReroutes() && !isOffloaded(op))
       operands.router = routers.at(findRouter(op));
     Value routing = operands.router ? operands.router->logits : operands.ids;
     // What the producer of the input read was written at least two launches
@@ -71,7 +72,7 @@ void GpuLowering::launchGemm(GroupedMatmulOp op) {
   if (!warpgroups)
     sortedFor(op, /*idsAreSettled=*/false);
   else if (!op.isDense())
-    plan.getDense(op.getSort().getIds());
+    getOwnIds(op.getSort());
   plan::LaunchOp beforeStaging = plan.getLastLaunch();
   gen::Rows input = encodedRows(op.getInput(), range.getInput());
   gen::SortedPairs sorted =

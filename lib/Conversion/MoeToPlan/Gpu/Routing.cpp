@@ -82,7 +82,7 @@ gen::SortedPairs GpuLowering::sortedFor(GroupedMatmulOp op,
   sorted.position = plan.allocate("position", perPair);
   sorted.tiles =
       plan.allocate("tiles", gen::tileTableSize(sort, sorted.tileHeight));
-  plan.launch(gen::sortPairs(target, sort, plan.getDense(sort.getIds()), sorted,
+  plan.launch(gen::sortPairs(target, sort, getOwnIds(sort), sorted,
                              plan.getMaxTokens(), idsAreSettled));
   return sorts[{sort, sorted.tileHeight}] = sorted;
 }

@@ -2,6 +2,7 @@
 
 #include "Lowering.h"
 
+#include "../Plain/Plain.h"
 #include "moe/KernelGen/Gpu/Rows.h"
 #include "moe/Schedule/Graph.h"
 
@@ -103,13 +104,19 @@ bool GpuLowering::needsIds(CombineOp op) {
   return source->memory && !source->encoding;
 }
 
-void GpuLowering::lowerOp(CombineOp op) {
+gen::Rows GpuLowering::sumSlots(CombineOp op) {
+  if (needsIds(op)) {
+    lowerPlain(plan, op);
+    return {plan.getDense(op)};
+  }
   if (const Storage *source = plan.findStorage(op.getSource());
       source && !source->memory) {
     gen::MatvecOperands operands{.factors = dense(op.getFactors()),
                                  .addends = dense(op.getAddends())};
-    return launchMatvec(op.getSource().getDefiningOp<GroupedMatmulOp>(),
-                        destinationRows(op), operands);
+    gen::Rows result = destinationRows(op);
+    launchMatvec(op.getSource().getDefiningOp<GroupedMatmulOp>(), result,
+                 operands);
+    return result;
   }
   gen::WeightedSum sum{.width = op.getWidth(),
                        .slots = op.getNumSlots(),
@@ -119,6 +126,14 @@ void GpuLowering::lowerOp(CombineOp op) {
     sum.addends.push_back(storedRows(addend));
   sum.result = destinationRows(op);
   plan.launch(gen::sumRows(op.getLoc(), sum));
+  return sum.result;
+}
+
+void GpuLowering::lowerOp(CombineOp op) {
+  gen::Rows result = sumSlots(op);
+  if (op == sharedCombine)
+    plan.launch(
+        gen::addHostRows(op, *hostPairs, dense(op.getFactors()), result));
 }
 
 } // namespace moe

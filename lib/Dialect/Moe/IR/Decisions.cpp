@@ -132,7 +132,7 @@ std::optional<LogicalResult> verifyDecision(Operation *op,
                                    [](int64_t end) { return end > 0; }),
                   "an array<i64> of positive numbers, on a function");
   }
-  if (name == kOffloadAttr)
+  if (name == kOffloadAttr || name == kSharedAttr)
     return expect(isa<SortOp>(op) && isa<UnitAttr>(value),
                   "without a value, on a moe.sort");
   if (name == kLayoutsAttr) {

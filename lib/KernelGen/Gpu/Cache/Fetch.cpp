@@ -40,14 +40,23 @@ static int64_t jobsPerExpert(const ExpertCache &cache) {
   return jobs;
 }
 
-FetchShape::FetchShape(const ExpertCache &cache, int64_t maxTokens) {
+/// The blocks' scratch memory follows the list.
+static int64_t listBytes(const ExpertCache &cache) {
+  return static_cast<int64_t>(
+      llvm::alignTo(Misses::bytesFor(cache.experts()), cache.target.alignment));
+}
+
+int64_t ExpertCache::arrivalsBytes(int64_t blocks) const {
+  return listBytes(*this) + blocks * scratchPerBlock(*this);
+}
+
+int64_t countFetchBlocks(const ExpertCache &cache, int64_t maxTokens) {
   int64_t mostMisses =
       std::min(cache.experts(), maxTokens * cache.sort.getNumSlots());
-  blocks = std::min(
+  return std::min(
       {mostMisses * jobsPerExpert(cache),
        int64_t{2} * cache.target.multiprocessors,
        std::max(mostScratchBytes / scratchPerBlock(cache), leastBlocks)});
-  scratchBytes = blocks * scratchPerBlock(cache);
 }
 
 static bool packAlike(const PackedMatrix &a, const PackedMatrix &b) {
@@ -62,19 +71,21 @@ namespace {
 
 class FetchKernel {
 public:
-  FetchKernel(Launch &launch, const ExpertCache &cache, Buffer scratch)
+  FetchKernel(Launch &launch, const ExpertCache &cache, Buffer arrivals)
       : launch(launch), cache(cache), warp{cache.target.warpSize},
-        misses{launch.read(cache.misses)},
-        copy(launch.use(scratch, plan::Access::Scratch) +
-             wide(blockId()) * scratchPerBlock(cache)) {}
+        directory{launch.write(cache.directory)},
+        misses{launch.write(arrivals)},
+        copy(misses.base +
+             (listBytes(cache) + wide(blockId()) * scratchPerBlock(cache))) {}
 
   void emit() const {
     int64_t jobs = jobsPerExpert(cache);
     Val end = load(i32(), misses.base) * jobs;
     forRange(blockId(), end, blockCount(), [&](Val job) {
       Val expert = misses.get(job / jobs, MissedExpert);
+      Val slot = misses.get(job / jobs, MissSlot);
       Val tile = job % jobs;
-      ifThen((tile == 0) & (threadId() == 0), [&] { vouchFor(job / jobs); });
+      ifThen((tile == 0) & (threadId() == 0), [&] { vouchFor(slot); });
       for (ArrayRef<CachedMatrix> rest = cache.matrices; !rest.empty();) {
         // Gate and up mostly share their code.
         ArrayRef<CachedMatrix> alike =
@@ -84,7 +95,7 @@ public:
         rest = rest.drop_front(alike.size());
         int64_t tiles =
             alike.front().matrix.tilesPerColumn() * std::ssize(alike);
-        ifThen(inRange(tile, tiles), [&] { fetch(alike, expert, tile); });
+        ifThen(inRange(tile, tiles), [&] { fetch(alike, expert, slot, tile); });
         tile = tile - tiles;
       }
       globalBarrier();
@@ -93,14 +104,14 @@ public:
 
 private:
   /// Whoever reads the tag runs after this launch has ended.
-  void vouchFor(Val miss) const {
-    Directory directory{launch.write(cache.directory)};
-    Val slot = misses.get(miss, KeptSlot);
-    ifThen(slot >= 0,
+  void vouchFor(Val slot) const {
+    ifThen(slot < load(i32(),
+                       directory.base + offsetof(DirectoryHeader, keptSlots)),
            [&] { directory.set(slot, Tag, -directory.get(slot, Tag)); });
   }
 
-  void fetch(ArrayRef<CachedMatrix> alike, Val expert, Val tile) const {
+  void fetch(ArrayRef<CachedMatrix> alike, Val expert, Val slot,
+             Val tile) const {
     const PackedMatrix &matrix = alike.front().matrix;
     Val rowTile = tile % matrix.tilesPerColumn();
     auto choose = [&](function_ref<Val(const CachedMatrix &)> partOf) {
@@ -115,7 +126,9 @@ private:
     Val firstRow = choose([&](auto &cached) {
       return wide(expert) * cached.expertRows + cached.firstRow;
     });
-    Val start = loadAt(i64(), launch.read(cache.places), expert) +
+    Val slotBytes =
+        load(i64(), directory.base + offsetof(DirectoryHeader, slotBytes));
+    Val start = wide(slot) * slotBytes +
                 choose([](auto &cached) { return wide(cached.offsetInSlot); });
     auto offsetOf = [&](Val row) {
       return (firstRow + min(matrix.sourceRow(rowTile, row), matrix.rows - 1)) *
@@ -181,6 +194,7 @@ private:
   Launch &launch;
   const ExpertCache &cache;
   Warp warp;
+  Directory directory;
   Misses misses;
   /// The block's part of the scratch memory.
   Val copy;
@@ -188,14 +202,14 @@ private:
 
 } // namespace
 
-Launch fetchExperts(const ExpertCache &cache, const FetchShape &shape,
-                    Buffer scratch) {
-  return {
-      cache.sort.getLoc(),
-      "fetch_experts",
-      {{.threads = threads}},
-      plan::Grid::constant(shape.blocks),
-      [&](Launch &launch, Val) { FetchKernel(launch, cache, scratch).emit(); }};
+Launch fetchExperts(const ExpertCache &cache, Buffer arrivals, int64_t blocks) {
+  return {cache.sort.getLoc(),
+          "fetch_experts",
+          {{.threads = threads}},
+          plan::Grid::constant(blocks),
+          [&](Launch &launch, Val) {
+            FetchKernel(launch, cache, arrivals).emit();
+          }};
 }
 
 } // namespace moe::gen

@@ -38,11 +38,19 @@ using Directory = Records<sizeof(DirectoryHeader), DirectoryFields>;
 enum HistoryField : uint8_t { LastSlot, Recent, Lasting, HistoryFields };
 using History = Records<sizeof(HistoryHeader), HistoryFields>;
 
-/// The header is their number. `KeptSlot` is -1 for a slot that is not kept.
-enum MissField : uint8_t { MissedExpert, KeptSlot, MissFields };
+/// The header is their number. The slot may be a spare one, past those kept.
+enum MissField : uint8_t { MissedExpert, MissSlot, MissFields };
 using Misses = Records<4, MissFields>;
 
+/// The header is their number, and that of their experts.
+using PairList = Records<8, 1>;
+
 constexpr int threads = 256;
+
+/// Deals the indices below `count` to the block's threads.
+inline void shareRange(Val count, llvm::function_ref<void(Val)> body) {
+  forRange(threadId(), count, threads, body);
+}
 
 } // namespace moe::gen::cache
 

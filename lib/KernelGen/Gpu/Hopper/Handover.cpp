@@ -25,7 +25,10 @@ Val Handover::address(size_t sum) const {
 Vals Handover::receive(const Vals &own, bool add) const {
   Val follows = convertUnsigned(span.firstPart() > 0, i32());
   return forRange(0, follows, 1, own, [&](Val, Vals sums) {
-    repeatWhile([&] { return loadAcquire(progress) != span.firstPart(); });
+    repeatWhile([&] {
+      return loadOrdered(i32(), progress, kern::Ordering::Acquire) !=
+             span.firstPart();
+    });
     for (size_t first = 0; first < sums.size(); first += sumsPerAccess) {
       Val earlier = loadAligned(vectorOf(sumsPerAccess, f32()), address(first));
       for (int i = 0; i < sumsPerAccess; ++i)
@@ -39,7 +42,9 @@ void Handover::sendOrFinish(llvm::ArrayRef<Val> sums,
                             llvm::function_ref<void()> finish) const {
   auto publish = [&](Val partsSummed) {
     warpBarrier();
-    ifThen(warpOf32.lane() == 0, [&] { storeRelease(partsSummed, progress); });
+    ifThen(warpOf32.lane() == 0, [&] {
+      storeOrdered(partsSummed, progress, kern::Ordering::Release);
+    });
   };
   ifElse(
       span.endPart() < parts,

@@ -84,11 +84,12 @@ private:
   Val shareInCluster(Val number) const {
     ifThen(drawsNumbers(), [&] {
       for (int rank = 0; rank < gemm.clusterBlocks(); ++rank)
-        storeVolatile(number + 1, inBlock(gemm.mailbox, rank));
+        storeOrdered(number + 1, inBlock(gemm.mailbox, rank),
+                     kern::Ordering::Volatile);
     });
     Val last = state.get();
     repeatWhile([&] {
-      state.set(loadVolatile(gemm.mailbox));
+      state.set(loadOrdered(i32(), gemm.mailbox, kern::Ordering::Volatile));
       return state.get() == last;
     });
     return state.get() - 1;

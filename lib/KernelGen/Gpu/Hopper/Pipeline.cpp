@@ -89,31 +89,6 @@ Val inBlock(Val address, Val rank) {
 
 void meetInCluster() { kern::ClusterBarrierOp::create(builder()); }
 
-static Val loadWord(Val address, kern::Ordering ordering) {
-  return kern::LoadOp::create(builder(), i32(), address.value(), 4, ordering)
-      .getResult();
-}
-
-static void storeWord(Val value, Val address, kern::Ordering ordering) {
-  kern::StoreOp::create(builder(), value.value(), address.value(), 4, ordering);
-}
-
-Val loadVolatile(Val address) {
-  return loadWord(address, kern::Ordering::Volatile);
-}
-
-void storeVolatile(Val value, Val address) {
-  storeWord(value, address, kern::Ordering::Volatile);
-}
-
-Val loadAcquire(Val address) {
-  return loadWord(address, kern::Ordering::Acquire);
-}
-
-void storeRelease(Val value, Val address) {
-  storeWord(value, address, kern::Ordering::Release);
-}
-
 void giveUpRegisters(int keep) {
   kern::SetRegistersOp::create(builder(), keep, /*more=*/false);
 }

@@ -78,13 +78,6 @@ Val inBlock(Val address, Val rank);
 /// Waits for all threads of the cluster and orders their accesses.
 void meetInCluster();
 
-/// Accesses to a word that another block changes or watches. The second pair
-/// also orders the accesses around it.
-Val loadVolatile(Val address);
-void storeVolatile(Val value, Val address);
-Val loadAcquire(Val address);
-void storeRelease(Val value, Val address);
-
 void giveUpRegisters(int keep);
 void takeRegisters(int count);
 
