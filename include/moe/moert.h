@@ -173,12 +173,18 @@ typedef struct moe_expert_cache_info {
 moe_status moe_context_expert_cache(moe_context *context,
                                     moe_expert_cache_info *info);
 
-/* Takes `threads` and the cache's size, layers, tokens and memory from
- * `options`. If the size changes, the cache is emptied: its runs must have
- * ended, and graphs that have captured them are void. After a failure, no run
- * has room. */
+/* Takes the cache's size, layers, tokens and memory from `options`. If the size
+ * changes, the cache is emptied: its runs must have ended, and graphs that have
+ * captured them are void. After a failure, no run has room. */
 moe_status moe_context_set_expert_cache(moe_context *context,
                                         const moe_context_options *options);
+
+/* Lends this thread to the offloaded experts that the CPU is to compute, and
+ * returns at once if there are none. An engine that has a pool sets `threads`
+ * to 1, and has the pool's threads call this in a loop while runs are under
+ * way. They may do so beside moe_layer_run and each other, but beside no other
+ * call on a context that shares the cache. */
+void moe_context_help(moe_context *context);
 
 /* Memory on the context's device, for callers with no allocator of their own.
  * Copies follow the work on the default stream, and wait until they are done.

@@ -199,6 +199,8 @@ struct Traits {
   X(backend_tensor_memset, void(Tensor *, uint8_t, size_t, size_t))            \
   X(backend_tensor_get_2d,                                                     \
     void(const Tensor *, void *, size_t, size_t, size_t, size_t, size_t))      \
+  X(backend_tensor_set_2d,                                                     \
+    void(Tensor *, const void *, size_t, size_t, size_t, size_t, size_t))      \
   X(backend_tensor_get_async,                                                  \
     void(Backend *, const Tensor *, void *, size_t, size_t))                   \
   X(backend_tensor_set_async,                                                  \

@@ -4,11 +4,11 @@
 #include "Hooks.h"
 
 #include "Buffers.h"
+#include "Libraries.h"
 #include "Loading.h"
 #include "Runner.h"
 #include "Weights.h"
 
-#include <dlfcn.h>
 #include <malloc.h>
 #include <mutex>
 
@@ -45,8 +45,10 @@ static void optimize(Backend *backend, Graph *graph, Lifetimes *lifetimes) {
   lookUp(state.runners, backend)->optimize(*graph, lifetimes);
 }
 
-static const Backend &getStock(Backend *backend) {
-  return lookUp(state.runners, backend)->stock;
+const Backend &getStock(Backend *backend) {
+  std::lock_guard lock(state.mutex);
+  auto runner = state.runners.find(backend);
+  return runner == state.runners.end() ? *backend : runner->second->stock;
 }
 
 /// A GPU's transfers that do not wait also bypass the tensor's buffer.
@@ -54,19 +56,26 @@ static void hookTransfers(Backend *backend) {
   if (backend->write)
     backend->write = [](Backend *self, Tensor *tensor, const void *data,
                         size_t offset, size_t size) {
+      if (StandIn::of(tensor))
+        return api.backend_tensor_set(tensor, data, offset, size);
       prepareWrite(tensor, size);
       getStock(self).write(self, tensor, data, offset, size);
     };
   if (backend->read)
     backend->read = [](Backend *self, const Tensor *tensor, void *data,
                        size_t offset, size_t size) {
-      if (!readDisplaced(tensor, data, offset, size))
+      if (StandIn::of(tensor))
+        api.backend_tensor_get(tensor, data, offset, size);
+      else if (!readDisplaced(tensor, data, offset, size))
         getStock(self).read(self, tensor, data, offset, size);
     };
   if (backend->writeRows)
     backend->writeRows = [](Backend *self, Tensor *tensor, const void *data,
                             size_t offset, size_t size, size_t rows,
                             size_t stride, size_t dataStride) {
+      if (StandIn::of(tensor))
+        return api.backend_tensor_set_2d(tensor, data, offset, size, rows,
+                                         stride, dataStride);
       prepareWrite(tensor, size * rows);
       getStock(self).writeRows(self, tensor, data, offset, size, rows, stride,
                                dataStride);
@@ -75,7 +84,7 @@ static void hookTransfers(Backend *backend) {
     backend->readRows = [](Backend *self, const Tensor *tensor, void *data,
                            size_t offset, size_t size, size_t rows,
                            size_t stride, size_t dataStride) {
-      if (readDisplaced(tensor, data, offset, size))
+      if (StandIn::of(tensor) || readDisplaced(tensor, data, offset, size))
         api.backend_tensor_get_2d(tensor, data, offset, size, rows, stride,
                                   dataStride);
       else
@@ -165,9 +174,8 @@ static bool offloadsOp(Device *device, const Tensor *op) {
 /// With GGML_CUDA_DEVICES, ggml deals more devices out over the GPUs in turn.
 static int findGpu(int device) {
   int count = 0;
-  if (void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
-    if (void *getCount = dlsym(driver, "cuDeviceGetCount"))
-      reinterpret_cast<int (*)(int *)>(getCount)(&count);
+  if (void *getCount = findInCudaDriver("cuDeviceGetCount"))
+    reinterpret_cast<int (*)(int *)>(getCount)(&count);
   return count > 0 ? device % count : device;
 }
 

@@ -1,11 +1,15 @@
 #ifndef MOE_LLAMA_CPP_HOOKS_H
 #define MOE_LLAMA_CPP_HOOKS_H
 
+#include "Abi.h"
+
 namespace moe::ggml {
 
 /// Replaces some functions of each device that ggml has and that is not hooked
 /// yet. It must precede the loading of a model.
 void hookDevices();
+/// The back end's functions as they were.
+const Backend &getStock(Backend *backend);
 
 } // namespace moe::ggml
 

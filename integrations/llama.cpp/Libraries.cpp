@@ -49,6 +49,11 @@ void adoptLibraries(const void *caller) { adopted = openLibraryOf(caller); }
 
 void *findFunction(const char *name) { return findIn(adopted, name); }
 
+void *findInCudaDriver(const char *name) {
+  void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  return driver ? dlsym(driver, name) : nullptr;
+}
+
 bool isLinkedStatically() {
   auto searchProgram = [](dl_phdr_info *program, size_t, void *found) {
     // From an assertion of ggml's scheduler, which every build keeps.

@@ -16,6 +16,8 @@ bool isInLlama(const void *code);
 void adoptLibraries(const void *caller);
 /// Null if neither ggml nor llama.cpp has the function.
 void *findFunction(const char *name);
+/// Null unless the driver is loaded.
+void *findInCudaDriver(const char *name);
 
 /// Whether the program's own file holds ggml, whose calls no library can take.
 bool isLinkedStatically();

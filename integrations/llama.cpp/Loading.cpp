@@ -1,7 +1,7 @@
 #include "Loading.h"
 
 #include "Buffers.h"
-#include "Offloader.h"
+#include "Helpers.h"
 #include "Types.h"
 #include "Weights.h"
 
@@ -179,7 +179,7 @@ static Buffer *wrapMemory(Device *cpu, void *data, size_t bytes,
 }
 
 static void setThreads(Backend *cpu, int threads) {
-  Offloader::noteThreads(threads);
+  Helpers::noteCpu(cpu);
   reinterpret_cast<decltype(&setThreads)>(state.setThreads.load())(cpu,
                                                                    threads);
 }

@@ -6,7 +6,6 @@
 #include "Report.h"
 #include "Types.h"
 #include "moe/Support/ByteSize.h"
-#include "moe/Support/Cores.h"
 
 #include <algorithm>
 
@@ -14,7 +13,6 @@ namespace moe::ggml {
 
 /// Never destroyed: a host may free its model from a static destructor.
 static auto &offloaders = *new std::map<Device *, std::weak_ptr<Offloader>>;
-static thread_local uint32_t wantedThreads = 0;
 /// With a tensor's name, it names the part of llama.cpp's cache for that
 /// tensor.
 constexpr const char *bankPrefix = "moe_cache.";
@@ -33,15 +31,10 @@ Offloader::share(Device *gpu, const moe_context_options &options) {
   return offloader;
 }
 
-void Offloader::noteThreads(int threads) {
-  // llama.cpp's own thread spins while it waits for the GPU.
-  static const int spareCores = std::max<int>(countUsableCores() - 1, 1);
-  wantedThreads = std::clamp(threads, 1, spareCores);
-}
-
 Offloader::Offloader(Device *gpu, const moe_context_options &options)
     : gpu(gpu), least(options) {
   least.gpu_only = isSwitchedOn("MOE_GPU_ONLY");
+  least.threads = 1;
   current = least;
 }
 
@@ -120,12 +113,11 @@ void Offloader::refuse(std::span<StandIn *const> standIns,
   }
 }
 
-Status Offloader::resize(moe_context_options wanted) {
+Status Offloader::resize(const moe_context_options &wanted) {
   if (contexts.empty())
     return {};
   auto change = beginChange();
   moe_context *context = contexts.begin()->second;
-  least.threads = wanted.threads = current.threads;
   Status status = toStatus(moe_context_set_expert_cache(context, &wanted));
   current = status ? wanted : least;
   if (!status)
@@ -248,14 +240,14 @@ Status Offloader::takeFreeMemory() {
   return {};
 }
 
-std::unique_lock<std::mutex> Offloader::takeTurn(Backend *backend) {
-  std::unique_lock lock(turn);
+Result<int> Offloader::run(Backend *backend, void *stream,
+                           const Helpers::Enqueue &enqueue) {
+  std::lock_guard lock(turn);
   if (Backend *last = std::exchange(lastUser, backend); last && last != backend)
     api.backend_synchronize(last);
-  // After a failure the threads are as they were.
-  if (std::exchange(current.threads, wantedThreads) != wantedThreads)
-    moe_context_set_expert_cache(contexts.begin()->second, &current);
-  return lock;
+  return least.gpu_only
+             ? enqueue()
+             : helpers.run(contexts.begin()->second, stream, enqueue);
 }
 
 void Offloader::leave(Backend *backend) {

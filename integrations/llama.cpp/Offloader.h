@@ -4,6 +4,7 @@
 #ifndef MOE_LLAMA_CPP_OFFLOADER_H
 #define MOE_LLAMA_CPP_OFFLOADER_H
 
+#include "Helpers.h"
 #include "Programs.h"
 #include "StandIn.h"
 
@@ -28,8 +29,6 @@ public:
   static std::shared_ptr<Offloader> share(Device *gpu,
                                           const moe_context_options &options);
   static std::shared_ptr<Offloader> find(Device *gpu);
-  /// llama.cpp says so before it computes a graph, on the same thread.
-  static void noteThreads(int threads);
 
   Offloader(Device *gpu, const moe_context_options &options);
   Offloader(const Offloader &) = delete;
@@ -53,13 +52,14 @@ public:
   Status takeFreeMemory();
   uint32_t getLongestRun() const { return longestRun; }
 
-  /// Waits for the work of any other back end that has used the cache.
-  std::unique_lock<std::mutex> takeTurn(Backend *backend);
+  /// Calls `enqueue` once no other back end's work uses the cache.
+  Result<int> run(Backend *backend, void *stream,
+                  const Helpers::Enqueue &enqueue);
   /// Once the back end's work has ended.
   void leave(Backend *backend);
 
 private:
-  Status resize(moe_context_options wanted);
+  Status resize(const moe_context_options &wanted);
   Status shrink();
   Result<moe_context_options> chooseSize(uint64_t allBytes) const;
   void endLoan();
@@ -83,6 +83,7 @@ private:
 
   std::mutex turn;
   Backend *lastUser = nullptr;
+  Helpers helpers;
 };
 
 } // namespace moe::ggml

@@ -96,7 +96,7 @@ Status Plan::replace(const Block &block, const Program &program,
                .workspace_bytes = *runtimeBytes};
 
   if (engine.team) {
-    call.job.team = engine.team;
+    call.job.help = [team = engine.team] { return team->takeTask(); };
     call.job.lead = [&call] { call.status = call.run(); };
     segments.back().nodes.push_back(ownNodes.custom(Team::work, &call.job));
   } else {

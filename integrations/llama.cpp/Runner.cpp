@@ -231,6 +231,9 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
                                 : programs[i].error();
     if (!status)
       leave(blocks[i], graph, status.error());
+    // Later graphs of this block will not come here.
+    if (blocks[i].isWarmUp && hasStandIn(blocks[i].experts))
+      continue;
     if (auto found = taken.find(blocks[i].experts);
         blocks[i].isWarmUp && found != taken.end())
       interrupted.push_back(found->second);
@@ -269,9 +272,10 @@ Result<int> Runner::run(const Graph &graph) {
       if (std::exchange(epoch, getEpoch()) != getEpoch())
         plans.clear();
       if (auto plan = plans.find(graph.id); plan != plans.end()) {
-        auto turn = hostLayers.empty() ? std::unique_lock<std::mutex>()
-                                       : offloader->takeTurn(engine.backend);
-        return plan->second->run();
+        auto enqueue = [&] { return plan->second->run(); };
+        return hostLayers.empty()
+                   ? enqueue()
+                   : offloader->run(engine.backend, engine.stream, enqueue);
       }
     }
     Result<std::unique_ptr<Plan>> plan = makePlan(graph);

@@ -5,12 +5,33 @@
 #include "Offloader.h"
 #include "Types.h"
 
+#include <algorithm>
+
 namespace moe::ggml {
 
 void StandIn::refresh() {
   if (std::exchange(copiedVersion, version) != version &&
       !isExpertMatrix(original))
-    api.backend_tensor_set(&tensor, original->data, 0, api.nbytes(original));
+    writeToGpu(buffer.get(), &tensor, original->data, 0, api.nbytes(original));
+}
+
+/// A callback finds the stand-in among a node's sources, and means the weight.
+static void forwardToOriginal(Buffer *buffer) {
+  buffer->read = [](Buffer *, const Tensor *tensor, void *data, size_t offset,
+                    size_t size) {
+    api.backend_tensor_get(StandIn::of(tensor)->original, data, offset, size);
+  };
+  buffer->write = [](Buffer *, Tensor *tensor, const void *data, size_t offset,
+                     size_t size) {
+    api.backend_tensor_set(StandIn::of(tensor)->original, data, offset, size);
+  };
+  buffer->fill = [](Buffer *, Tensor *tensor, uint8_t value, size_t offset,
+                    size_t size) {
+    api.backend_tensor_memset(StandIn::of(tensor)->original, value, offset,
+                              size);
+  };
+  buffer->writeRows = buffer->readRows = buffer->copy = nullptr;
+  std::ranges::fill(getBatchSlots(buffer), nullptr);
 }
 
 static std::unique_ptr<StandIn> makeStandIn(Device *gpu, Tensor *original) {
@@ -25,6 +46,8 @@ static std::unique_ptr<StandIn> makeStandIn(Device *gpu, Tensor *original) {
   standIn->tensor.extra = &standIn->tensor;
   if (!isMatrix)
     standIn->tensor.data = api.backend_buffer_get_base(buffer);
+  standIn->writeToGpu = buffer->write;
+  forwardToOriginal(buffer);
   standIn->refresh();
   return standIn;
 }
@@ -68,6 +91,12 @@ bool claimForGpu(Device *gpu, Tensor *op) {
   std::shared_ptr<Offloader> offloader = Offloader::find(gpu);
   return offloader && offloader->hasRoomFor(op) &&
          substitute(gpu, op->sources[0]);
+}
+
+bool hasStandIn(const Tensor *original) {
+  std::lock_guard lock(getBuffersMutex());
+  Entry *entry = findEntry(original);
+  return entry && entry->standIn;
 }
 
 std::vector<StandIn *> findStandIns(std::span<Tensor *const> nodes) {

@@ -30,6 +30,7 @@ struct StandIn {
   /// Counts the writes to the original.
   uint64_t version = 1;
   uint64_t copiedVersion = 0;
+  decltype(Buffer::write) writeToGpu = nullptr;
   /// Why later graphs get the original.
   std::string refusal;
   std::shared_ptr<Buffer> buffer;
@@ -39,6 +40,7 @@ struct StandIn {
 /// when the scheduler asks whether to offload it.
 bool claimForGpu(Device *gpu, Tensor *op);
 
+bool hasStandIn(const Tensor *original);
 /// The stand-ins among the nodes' sources.
 std::vector<StandIn *> findStandIns(std::span<Tensor *const> nodes);
 

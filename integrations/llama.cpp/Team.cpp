@@ -46,7 +46,7 @@ void Team::work(Tensor *, int thread, int threads, void *job) {
     return;
   }
   for (unsigned spins = 0; self.released <= ticket;)
-    if (!self.team->takeTask())
+    if (!self.help())
       relax(spins);
 }
 

@@ -14,21 +14,21 @@ namespace moe::ggml {
 class Team {
 public:
   struct Job {
-    Team *team;
     std::function<void()> lead;
+    /// Says whether more work may be waiting.
+    std::function<bool()> help;
     /// Over all runs: how many threads have come, and how many may go.
     std::atomic<uint64_t> arrivals = 0;
     std::atomic<uint64_t> released = 0;
   };
 
-  /// A `CustomOp` on a `Job`: one thread leads, and the others take its tasks.
+  /// A `CustomOp` on a `Job`: one thread leads, and the others help meanwhile.
   static void work(Tensor *node, int thread, int threads, void *job);
   /// A `moe_parallel_for` on a `Team`.
   static void parallelFor(void *team, int32_t count, moe_task task, void *data);
-
-private:
   bool takeTask();
 
+private:
   moe_task task = nullptr;
   void *taskData = nullptr;
   int32_t taskCount = 0;

@@ -12,7 +12,7 @@ static constexpr int64_t blockWeightBytes = 96 << 10;
 /// A block waits for the whole of its first strip if that is not packed.
 static constexpr int64_t fileStripsBlockBytes = 192 << 10;
 /// A GPU hands each of its misses over as a token of one slot.
-static constexpr int64_t usualMisses = 8;
+static constexpr int64_t usualMisses = 16;
 
 /// A part is `partColumns` of the `columns` of one of `experts` results.
 static int64_t countBlocks(ValueRange weights, int64_t columns,

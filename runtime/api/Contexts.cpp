@@ -91,6 +91,12 @@ moe_status moe_context_set_expert_cache(moe_context *context,
   });
 }
 
+void moe_context_help(moe_context *context) {
+  if (context && context->context->expertCache)
+    if (HostWorker *worker = context->context->expertCache->getWorker())
+      worker->help();
+}
+
 moe_status moe_memory_allocate(moe_context *context, uint64_t bytes,
                                void **memory) {
   return withoutExceptions([&] {

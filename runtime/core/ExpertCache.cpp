@@ -49,11 +49,10 @@ Status ExpertCache::serve(const Context &context, int32_t gpu) {
 }
 
 Status ExpertCache::configure(const moe_context_options &wanted) {
-  int32_t gpu = options.gpu;
-  options = wanted;
-  options.gpu = gpu;
-  MOE_TRY(reshape());
-  return worker ? worker->setThreads(options.threads) : Status();
+  moe_context_options before = std::exchange(options, wanted);
+  options.gpu = before.gpu;
+  options.threads = before.threads;
+  return reshape();
 }
 
 Status ExpertCache::reshape() {

@@ -11,7 +11,7 @@ using namespace moe::runtime;
 using namespace std::chrono_literals;
 
 /// Threads spin through the time between two layers, and between two tokens.
-static constexpr cpu::ThreadPool::Patience patience = 3ms;
+static constexpr cpu::ThreadPool::Patience patience = 10ms;
 
 /// In a forked child the threads are gone, and the mutex may be held for ever.
 void HostWorker::Deleter::operator()(HostWorker *worker) const {
@@ -19,15 +19,16 @@ void HostWorker::Deleter::operator()(HostWorker *worker) const {
     delete worker;
 }
 
-HostWorker::HostWorker(Mapped mailbox, float linkCost) : linkCost(linkCost) {
+HostWorker::HostWorker(Mapped mailbox, float linkCost, unsigned threads)
+    : linkCost(linkCost), costs(countUsableCores()),
+      pool(threads ? threads : std::max(countUsableCores(), 2U) - 1, patience) {
   setMailbox(std::move(mailbox));
 }
 
 Result<std::unique_ptr<HostWorker, HostWorker::Deleter>>
 HostWorker::start(Mapped mailbox, float linkCost, unsigned threads) try {
   std::unique_ptr<HostWorker, Deleter> worker(
-      new HostWorker(std::move(mailbox), linkCost));
-  MOE_TRY(worker->setThreads(threads));
+      new HostWorker(std::move(mailbox), linkCost, threads));
   worker->watcher = std::thread(&HostWorker::watch, worker.get());
   return worker;
 } catch (const std::system_error &error) {
@@ -48,21 +49,6 @@ std::unique_lock<std::mutex> HostWorker::interrupt() {
   return lock;
 }
 
-Status HostWorker::setThreads(unsigned threads) try {
-  threads = threads ? threads : std::max(countUsableCores(), 2U) - 1;
-  if (pool && pool->size() == threads)
-    return {};
-  auto fresh = std::make_unique<cpu::ThreadPool>(threads, patience);
-  auto lock = interrupt();
-  if (!pool)
-    costs = CpuCosts(threads);
-  std::swap(pool, fresh);
-  publishCosts();
-  return {};
-} catch (const std::system_error &error) {
-  return makeError("cannot start ", threads, " threads: ", error.what());
-}
-
 void HostWorker::setMailbox(Mapped larger) {
   auto lock = interrupt();
   std::swap(mailbox, larger);
@@ -72,7 +58,7 @@ void HostWorker::setMailbox(Mapped larger) {
 
 void HostWorker::parallelFor(void *worker, int32_t count, moe_task task,
                              void *data) {
-  static_cast<HostWorker *>(worker)->pool->run(count, task, data);
+  static_cast<HostWorker *>(worker)->pool.run(count, task, data);
 }
 
 void HostWorker::add(int32_t key, Layer &layer,
@@ -90,8 +76,19 @@ void HostWorker::remove(int32_t key) {
 }
 
 void HostWorker::wake() {
-  if (!isExpecting.exchange(true))
+  if (!isHelped && !isExpecting.exchange(true))
     woken.notify_one();
+}
+
+/// Nothing is written while there is no work, as many threads spin here.
+void HostWorker::help() {
+  if (!isHelped)
+    isHelped = true;
+  if (isAnswering)
+    return pool.help();
+  if (std::atomic_ref(header().rows[0]).load(std::memory_order_relaxed) != 0)
+    if (std::unique_lock lock(mutex, std::try_to_lock); lock)
+      answer();
 }
 
 void HostWorker::publishCosts() {
@@ -107,6 +104,7 @@ bool HostWorker::answer() {
     if (rows = std::atomic_ref(sent).load(std::memory_order_acquire); rows == 0)
       return false;
 
+  isAnswering = true;
   Clock::time_point start = Clock::now();
   if (auto found = layers.find(request.firstKey); found != layers.end()) {
     auto &[layer, offsets, expertBytes] = found->second;
@@ -120,34 +118,38 @@ bool HostWorker::answer() {
                           .input_count = inputCount,
                           .outputs = &output,
                           .output_count = 1});
+    lastHopeful = Clock::now();
     costs.observe(double(expertBytes) * request.experts,
                   double(expertBytes) * rows,
-                  std::chrono::duration<double>(Clock::now() - start).count());
+                  std::chrono::duration<double>(lastHopeful - start).count());
     publishCosts();
   }
   std::fill(request.rows + 1, std::end(request.rows), 0);
   std::atomic_ref(request.rows[0]).store(0, std::memory_order_release);
+  isAnswering = false;
   return true;
 }
 
 void HostWorker::watch() {
   Clock::time_point lastActive = Clock::now();
-  Clock::time_point lastHopeful = lastActive;
   while (!isStopping) {
     while (interrupters > 0)
       std::this_thread::yield();
     std::unique_lock lock(mutex);
-    bool hasAnswered = answer();
+    bool wasHelped = isHelped && isHelped.exchange(false);
+    bool wasWoken = isExpecting && isExpecting.exchange(false);
     Clock::time_point now = Clock::now();
-    if (hasAnswered)
-      lastActive = lastHopeful = now;
-    if (isExpecting && isExpecting.exchange(false)) {
-      lastActive = now;
-      if (now - lastHopeful > 1s) {
-        lastHopeful = now;
-        costs.regainHope();
-        publishCosts();
-      }
+    if ((wasHelped || wasWoken) && now - lastHopeful > 1s) {
+      lastHopeful = now;
+      costs.regainHope();
+      publishCosts();
+    }
+    // The caller's threads have the cores, so this one only sees that they
+    // stay.
+    if (wasHelped) {
+      lastActive = now - 16 * patience;
+    } else if (answer() || wasWoken) {
+      lastActive = now = Clock::now();
     }
     // A replayed graph wakes nobody, so a sleep is a small part of the lull.
     if (Clock::duration lull = now - lastActive; lull > patience)

@@ -23,15 +23,13 @@ public:
     void operator()(HostWorker *worker) const;
   };
 
-  /// Fails if there are no threads to be had. `linkCost` is as in `MissCosts`.
+  /// Fails if the threads cannot be had. Zero of them leaves one core to the
+  /// thread that feeds the GPU. `linkCost` is as in `MissCosts`.
   static Result<std::unique_ptr<HostWorker, Deleter>>
   start(Mapped mailbox, float linkCost, unsigned threads);
   HostWorker(const HostWorker &) = delete;
   ~HostWorker();
 
-  /// Zero leaves one core to the thread that feeds the GPU. After a failure the
-  /// threads are as they were.
-  Status setThreads(unsigned threads);
   /// While no run is under way.
   void setMailbox(Mapped larger);
   std::byte *getMailboxOnDevice() const { return mailbox.onDevice; }
@@ -44,6 +42,8 @@ public:
   void remove(int32_t key);
   /// Says that requests are about to come.
   void wake();
+  /// As moe_context_help does.
+  void help();
 
 private:
   using Clock = std::chrono::steady_clock;
@@ -54,7 +54,7 @@ private:
     uint64_t expertBytes;
   };
 
-  HostWorker(Mapped mailbox, float linkCost);
+  HostWorker(Mapped mailbox, float linkCost, unsigned threads);
   MailboxHeader &header() const {
     return *reinterpret_cast<MailboxHeader *>(mailbox.onHost);
   }
@@ -66,16 +66,20 @@ private:
 
   Mapped mailbox;
   float linkCost;
-  CpuCosts costs{1};
-  std::unique_ptr<cpu::ThreadPool> pool;
+  CpuCosts costs;
+  /// When the costs were last measured or relaxed.
+  Clock::time_point lastHopeful = Clock::now();
   std::map<int32_t, Served> layers;
   std::vector<const void *> inputs;
 
   /// Guards all of the above.
   std::mutex mutex;
+  cpu::ThreadPool pool;
   std::atomic<int> interrupters = 0;
   std::condition_variable woken;
   std::atomic<bool> isExpecting = false;
+  std::atomic<bool> isHelped = false;
+  std::atomic<bool> isAnswering = false;
   std::atomic<bool> isStopping = false;
   std::thread watcher;
   unsigned generation = forkGeneration;

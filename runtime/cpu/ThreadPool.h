@@ -26,6 +26,11 @@ public:
   ~ThreadPool() { stop(); }
 
   void run(int32_t count, moe_task task, void *data);
+  /// Lets any other thread take part in the job under way, if there is one.
+  void help() {
+    if (untaken > 0)
+      drain();
+  }
   unsigned size() const { return workers.size() + 1; }
 
 private:

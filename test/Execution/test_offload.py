@@ -45,7 +45,9 @@ class Offload(ExecutionTest):
         if settings.target() != "cpu":
             self.assert_same_bits(actual, resident.run(inputs)["y"])
 
-    def compare_runs(self, model, caches, token_counts, *flags, shares=False, **options):
+    def compare_runs(
+        self, model, caches, token_counts, *flags, shares=False, **options
+    ):
         """Gives each cache's counts."""
         self.need_gpu()
         pair = self.compile_both(model, max(token_counts), *flags, **options)
@@ -121,6 +123,12 @@ class Offload(ExecutionTest):
         none, some = self.compare_runs(model, [0, "70%"], [300, 1, 300], external=True)
         self.assertEqual(none["hits"], 0)
         self.assertGreater(some["hits"], 0)
+
+    def test_long_batches_keep_what_the_next_needs(self):
+        """Each uses all experts. Only the slots of one layer need to change hands."""
+        model = MoeModel(hidden=32, width=32, experts=6, used=3, layers=4)
+        (cache,) = self.compare_runs(model, ["75%"], [1, 1, 30, 30, 30], external=True)
+        self.assertGreaterEqual(cache["hits"], 2 * (cache["kept_experts"] - 6))
 
     def test_slice_in_chunks(self):
         # The two workspaces differ, and so do their chunks.

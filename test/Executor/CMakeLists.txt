@@ -51,15 +51,17 @@ moe_add_google_test(moe-test-executor
   FaultTest.cpp Fixture.cpp InstructionTest.cpp MatrixTest.cpp LINK MoeExecutor)
 
 # The runtime's tests of real kernels: graphs, null pointers and aliasing.
-function(moe_test_compiled_on target driver)
+function(moe_test_compiled_on target filter)
   set(dumps ${CMAKE_CURRENT_BINARY_DIR}/kernels-${target})
   file(MAKE_DIRECTORY ${dumps})
   add_test(NAME compiled-${target}
-    COMMAND moe-test-compiled --gtest_filter=*/${driver})
-  set_tests_properties(compiled-${target} PROPERTIES ENVIRONMENT
-    "LD_LIBRARY_PATH=${drivers};MOE_EXECUTOR=${target};MOE_DUMP_KERNELS=${dumps};MOE_PTXAS=")
+    COMMAND moe-test-compiled --gtest_filter=${filter})
+  set_property(TEST compiled-${target} PROPERTY ENVIRONMENT
+    LD_LIBRARY_PATH=${drivers} MOE_EXECUTOR=${target} MOE_EXECUTOR_SLOW_LINK=1
+    MOE_DUMP_KERNELS=${dumps} MOE_PTXAS=)
 endfunction()
 
+moe_test_compiled_on(sm_80 */Offloaded.*/cuda:*/Shared.*)
 if(TARGET MoeHipHeaders)
-  moe_test_compiled_on(gfx942 hip)
+  moe_test_compiled_on(gfx942 */hip-*/Offloaded.*)
 endif()

@@ -132,6 +132,10 @@ class LlamaTest(ToolTest):
         self.environment |= HIDDEN_GPUS | {"GGML_NO_BACKTRACE": "1"}
         self.environment["MOE_CACHE"] = os.environ["MOE_TEST_SHARED_CACHE"]
 
+    def need_idle_gpu(self):
+        if ON_GPU and not os.environ.get("MOE_GPU_IS_IDLE"):
+            self.skipTest("others' GPU memory would count: set MOE_GPU_IS_IDLE and -n0")
+
     def write(self, contents):
         self.vocabulary = contents[1]["token_embd.weight"].shape[0]
         return write_gguf(self.new_path(".gguf"), *contents)

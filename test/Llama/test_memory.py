@@ -1,6 +1,5 @@
 """There is one copy of the weights, and it goes with its model."""
 
-import os
 import resource
 
 from llama_case import LIBRARIES, ON_GPU, PLUGIN, GpuTest, LlamaTest, splittable, tiny
@@ -43,8 +42,7 @@ MACHINES = {
 
 class MemoryTest(LlamaTest):
     def write_large(self):
-        if ON_GPU and not os.environ.get("MOE_GPU_IS_IDLE"):
-            self.skipTest("others' GPU memory would count: set MOE_GPU_IS_IDLE and -n0")
+        self.need_idle_gpu()
         blocks = MoeModel(
             experts=256 if ON_GPU else 64, width=1024, layers=8 if ON_GPU else 4
         )

@@ -73,9 +73,18 @@ class Offload(GpuTest):
         self.assertRegex(run.log, "CUDA0: left layers? 0")
 
     def test_a_full_card_takes_single_tokens(self):
+        self.need_idle_gpu()
         steps = ["load", "fill-gpu=900", "prompt=40", "generate=6", "gpu-memory"]
         run = self.compare(tiny("llama"), steps, [CPU_MOE])
         self.assertIn("no room for batches of over 1 tokens", run.log)
+
+    def test_a_callback_reads_the_experts_of_a_node(self):
+        ways = [f"read={way}" for way in ("plain", "rows", "async", "async-rows")]
+        steps = [CPU_MOE, "find-experts", "generate=1", *ways]
+        model = self.write(tiny("llama"))
+        run = self.plugged(model, steps)
+        self.assertIn("CUDA0: keeps", run.log)
+        self.assertEqual(run.numbers, self.stock(model, steps).numbers)
 
     def test_experts_that_change_are_fetched_anew(self):
         if not ON_GPU:

@@ -56,6 +56,7 @@ if(TARGET MoeHipHeaders)
 endif()
 
 if(MOE_BUILD_COMPILER)
-  moe_add_google_test(moe-test-compiled CompiledTest.cpp LINK MoeToolSupport)
+  moe_add_google_test(moe-test-compiled
+    CompiledLayer.cpp CompiledTest.cpp OffloadTest.cpp LINK MoeToolSupport)
   add_dependencies(moe-test-compiled moe-compile)
 endif()

@@ -204,12 +204,12 @@ int cuModuleLoadData(void **module, const void *image) {
 }
 int cuModuleUnload(void *module) {
   --driver().modules;
-  sharedLimits.clear();
   card::unloadModule(module);
   return Success;
 }
 int cuModuleGetFunction(void **function, void *module, const char *name) {
   *function = card::findKernel(module, name);
+  sharedLimits.erase(*function);
   return *function ? Success : NotFound;
 }
 int cuFuncSetAttribute(void *function, int attribute, int value) {
@@ -247,6 +247,7 @@ int cuLaunchKernelEx(const LaunchConfig *config, void *function,
 int cuStreamCreate(char **stream, unsigned) { return give(stream, new char); }
 int cuStreamDestroy_v2(char *stream) { return destroy(stream); }
 int cuStreamSynchronize(char *) { return checkBlocking(); }
+int cuStreamQuery(char *) { return Success; }
 int cuStreamIsCapturing(char *, int *status) {
   return give(status, capture != nullptr);
 }

@@ -27,6 +27,8 @@ struct DirectoryHeader {
   int32_t filledSlots = 0;
   /// The seconds by which the CPU has lately worked longer than the link.
   float cpuLead = 0;
+  /// The `firstKey` of the layer that ran last.
+  int32_t previousKey = 0;
 };
 
 /// The start of a layer's history.

@@ -95,7 +95,7 @@ std::optional<Values> lower(Operation *any) {
             builder(), op.getType(), op.getElement(),
             gen::Val(op.getCount()).value(), op.getAlignment())};
       })
-      .Case([](kern::SharedOffsetOp op) {
+      .Case([](kern::LowBitsOp op) {
         return Values{
             LLVM::PtrToIntOp::create(builder(), gen::i32(), op.getAddress())};
       })

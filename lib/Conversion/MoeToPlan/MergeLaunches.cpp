@@ -81,10 +81,12 @@ private:
     return symbols.lookup<func::FuncOp>(launch.getKernel().getLeafReference());
   }
 
-  /// It is on another device, its blocks fill this one, or its stack would not
-  /// be at a kernel's entry.
+  /// It is on another device or keeps one waiting, its blocks fill this one, or
+  /// its stack would not be at a kernel's entry.
   bool runsAlone(LaunchOp launch) const {
-    if (launch.getDevice() != plan::Device::Target)
+    auto next = dyn_cast_or_null<LaunchOp>(launch->getNextNode());
+    if (launch.getDevice() != plan::Device::Target ||
+        (next && next.getDevice() == plan::Device::Host))
       return true;
     func::FuncOp kernel = kernelOf(launch);
     return kern::getLaunchFacts(kernel).persistent ||

@@ -7,11 +7,11 @@ module @kernels {
 
 // The directory and the history hold what earlier runs have left.
 // CHECK: %up = plan.weight "up" "q8_0" [4, 32, 64] offloaded
-// CHECK: %directory, %history, %slots = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56
+// CHECK: %directory, %history, %slots, %forecast, %mailbox = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56 forecast_bytes 0 mailbox_bytes 0
 plan.program @valid workspace <0T + 0> {
   %y = plan.output "y" : tensor<?xf32>
   %up = plan.weight "up" "q8_0" [4, 32, 64] offloaded
-  %d, %h, %s = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56
+  %d, %h, %s, %f, %m = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56 forecast_bytes 0 mailbox_bytes 0
   plan.variant 1 to 8 {
     plan.launch @kernels::@k grid #one (read %h, read %d)
     plan.launch @kernels::@k grid #one (read %up, write %s)
@@ -28,7 +28,7 @@ module @kernels {
 
 plan.program @unfetched workspace <0T + 0> {
   %y = plan.output "y" : tensor<?xf32>
-  %d, %h, %s = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56
+  %d, %h, %s, %f, %m = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56 forecast_bytes 0 mailbox_bytes 0
   plan.variant 1 to 8 {
     // expected-error @below {{reads 'slots', which no earlier launch has written}}
     plan.launch @kernels::@k grid #one (read %s, write %y)
@@ -44,7 +44,7 @@ module @kernels {
 
 plan.program @borrowed workspace <0T + 0> {
   %y = plan.output "y" : tensor<?xf32>
-  %d, %h, %s = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56
+  %d, %h, %s, %f, %m = plan.cache experts 4 uses <2T + 0> slot_bytes 2304 entry_bytes 8 history_bytes 56 forecast_bytes 0 mailbox_bytes 0
   plan.variant 1 to 8 {
     // expected-error @below {{uses 'slots' as scratch, but later runs need it}}
     plan.launch @kernels::@k grid #one (scratch %s, write %y)
@@ -55,8 +55,8 @@ plan.program @borrowed workspace <0T + 0> {
 
 // expected-error @below {{has more than one plan.cache}}
 plan.program @two {
-  %a:3 = plan.cache experts 4 uses <2T + 0> slot_bytes 256 entry_bytes 8 history_bytes 56
-  %b:3 = plan.cache experts 4 uses <2T + 0> slot_bytes 256 entry_bytes 8 history_bytes 56
+  %a:5 = plan.cache experts 4 uses <2T + 0> slot_bytes 256 entry_bytes 8 history_bytes 56 forecast_bytes 0 mailbox_bytes 0
+  %b:5 = plan.cache experts 4 uses <2T + 0> slot_bytes 256 entry_bytes 8 history_bytes 56 forecast_bytes 0 mailbox_bytes 0
   plan.variant 1 to 8 {}
 }
 
@@ -64,6 +64,6 @@ plan.program @two {
 
 plan.program @empty {
   // expected-error @below {{has the count 0, which is out of range}}
-  %a:3 = plan.cache experts 0 uses <2T + 0> slot_bytes 256 entry_bytes 8 history_bytes 56
+  %a:5 = plan.cache experts 0 uses <2T + 0> slot_bytes 256 entry_bytes 8 history_bytes 56 forecast_bytes 0 mailbox_bytes 0
   plan.variant 1 to 8 {}
 }

@@ -116,11 +116,11 @@ def Kern_SharedMemoryOp : Kern_Op<"shared_memory", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
-def Kern_SharedOffsetOp : Kern_Op<"shared_offset", [Pure]> {
-  let summary = "A pointer into shared memory as the number that descriptors hold";
-  let arguments = (ins Kern_SharedPointer:$address);
+def Kern_LowBitsOp : Kern_Op<"low_bits", [Pure]> {
+  let summary = "A pointer's lowest 32 bits: for shared memory, what descriptors hold";
+  let arguments = (ins Kern_AnyPointer:$address);
   let results = (outs I32:$result);
-  let assemblyFormat = "$address attr-dict";
+  let assemblyFormat = "$address attr-dict `:` type($address)";
 }
 
 def Kern_TableOp : Kern_Op<"table", [Pure]> {

@@ -9,7 +9,7 @@ namespace moe {
 
 /// A block keeps the caller's larger ones off its multiprocessor, so there are
 /// only as many as keep the link busy.
-static constexpr int64_t foresightBlocks = 32;
+static constexpr int64_t foresightBlocks = 64;
 
 gen::HostPairs GpuLowering::describeHostPairs(const HostShare &share) {
   gen::HostPairs pairs{.mostRows = HostShare::mostRows,

@@ -55,7 +55,7 @@ Launch admitExperts(const ExpertCache &cache, Buffer ids, Buffer places,
   auto body = [&](Launch &launch, Val tokens) {
     Val given = launch.read(ids);
     Val pairs = tokens * cache.sort.getNumSlots();
-    Placement placement(launch, cache, arrivals);
+    Placement placement(launch, cache, arrivals, tokens);
     std::optional<Split> split;
     if (host)
       split.emplace(launch, placement, *host);
@@ -82,6 +82,8 @@ Launch admitExperts(const ExpertCache &cache, Buffer ids, Buffer places,
             placement.inHeader(offsetof(DirectoryHeader, clock)));
       store(placement.now,
             placement.history.base + offsetof(HistoryHeader, lastRun));
+      store(placement.firstKey,
+            placement.inHeader(offsetof(DirectoryHeader, previousKey)));
     });
   };
   return {cache.sort.getLoc(),
@@ -99,7 +101,7 @@ static Val countForeseen(const ExpertCache &cache, Val tokens) {
 
 Launch foreseeExperts(const ExpertCache &cache, Buffer arrivals) {
   auto body = [&](Launch &launch, Val tokens) {
-    Placement placement(launch, cache, arrivals);
+    Placement placement(launch, cache, arrivals, tokens);
     ExpertSet absent(cache.experts());
     barrier();
     shareRange(cache.experts(), [&](Val expert) {

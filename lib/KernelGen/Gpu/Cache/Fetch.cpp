@@ -13,8 +13,10 @@ namespace moe::gen {
 using namespace cache;
 
 static constexpr int pieceBytes = 16;
+/// The link carries a line in one packet, if one load asks for all of it.
+static constexpr int lineBytes = 128;
 static constexpr int64_t threadsPerRow = threads / tileRows;
-static constexpr int64_t piecesInFlight = 4;
+static constexpr int64_t piecesInFlight = 6;
 /// A copy should still be in the second-level cache when it is packed. Wide
 /// rows get fewer blocks, each of which has as many bytes in flight.
 static constexpr int64_t mostScratchBytes = 4 << 20;
@@ -147,25 +149,29 @@ private:
     pack({matrix, launch.write(cache.slots), start, rowTile, dataOf});
   }
 
-  /// Pieces past the last repeat it.
+  /// Pieces outside the row repeat the nearest one.
   static void copyRow(const PackedMatrix &matrix, Val source, Val offset,
                       Val target) {
     Val skipped = offset % pieceBytes;
     Val last =
         convert((skipped + matrix.sourceRowBytes() - 1) / pieceBytes, i32());
-    int64_t batch =
-        std::min(piecesInFlight,
-                 llvm::divideCeilSigned(countPieces(matrix), threadsPerRow));
-    forRange(threadId() % threadsPerRow, last + 1, batch * threadsPerRow,
-             [&](Val first) {
+    Val start = source + (offset - skipped);
+    Val bits = kern::LowBitsOp::create(builder(), start.value()).getResult();
+    Val early = (bits & (lineBytes - 1)) / pieceBytes;
+    int64_t mostPieces = countPieces(matrix) + lineBytes / pieceBytes - 1;
+    // The fewest trips, with as few loads in each as that allows.
+    int64_t loads = llvm::divideCeilSigned(mostPieces, threadsPerRow);
+    int64_t batch = llvm::divideCeilSigned(
+        loads, llvm::divideCeilSigned(loads, piecesInFlight));
+    forRange(threadId() % threadsPerRow - early, last + 1,
+             batch * threadsPerRow, [&](Val first) {
                Vals positions;
                Vals pieces;
                for (int64_t i = 0; i < batch; ++i) {
-                 positions.push_back(min(first + i * threadsPerRow, last) *
-                                     pieceBytes);
-                 pieces.push_back(loadAligned(
-                     vectorOf(pieceBytes / 4, i32()),
-                     source + (offset - skipped + positions.back())));
+                 positions.push_back(
+                     min(max(first + i * threadsPerRow, 0), last) * pieceBytes);
+                 pieces.push_back(loadAligned(vectorOf(pieceBytes / 4, i32()),
+                                              start + positions.back()));
                }
                for (auto [piece, position] : llvm::zip(pieces, positions))
                  storeAligned(piece, target + position);

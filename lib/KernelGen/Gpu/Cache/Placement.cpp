@@ -4,6 +4,10 @@ using namespace mlir;
 
 namespace moe::gen::cache {
 
+/// A batch with this many rows for each expert needs most experts of the layers
+/// to come, however unpopular. So it evicts from the layer that it has passed.
+static constexpr int64_t sweepingRows = 2;
+
 static Val magnitude(Val number) { return max(number, -number); }
 
 ExpertSet::ExpertSet(int64_t experts)
@@ -46,7 +50,8 @@ Vals ExpertSet::fold(ArrayRef<Val> initial,
   });
 }
 
-Placement::Placement(Launch &launch, const ExpertCache &cache, Buffer arrivals)
+Placement::Placement(Launch &launch, const ExpertCache &cache, Buffer arrivals,
+                     Val tokens)
     : cache(cache), directory{launch.write(cache.directory)},
       history{launch.write(cache.history)},
       keptSlots(load(i32(), inHeader(offsetof(DirectoryHeader, keptSlots)))),
@@ -57,7 +62,11 @@ Placement::Placement(Launch &launch, const ExpertCache &cache, Buffer arrivals)
       rows(sharedMemory(4 * cache.experts())),
       dues(sharedMemory(4 * cache.experts())),
       slots(sharedMemory(4 * cache.experts())), missing(cache.experts()),
-      warp{cache.target.warpSize}, misses{launch.write(arrivals)},
+      warp{cache.target.warpSize},
+      yieldingKey(select(
+          tokens * cache.sort.getNumSlots() >= sweepingRows * cache.experts(),
+          load(i32(), inHeader(offsetof(DirectoryHeader, previousKey))), 0)),
+      misses{launch.write(arrivals)},
       candidates(sharedMemory(8 * threads / warp.size)) {}
 
 void Placement::count(size_t offset, Val amount) const {
@@ -91,7 +100,12 @@ Val Placement::isSooner(Val expert, Val other) const {
 /// overdue belongs to a layer that no longer runs.
 Val Placement::rankForEviction(Val slot) const {
   Val tag = directory.get(slot, Tag);
-  Val distance = magnitude(directory.get(slot, Due) - now) & INT32_MAX;
+  constexpr int32_t farthest = INT32_MAX / 2;
+  Val distance =
+      min(magnitude(directory.get(slot, Due) - now) & INT32_MAX, farthest);
+  Val yields = (yieldingKey > 0) &
+               inRange(magnitude(tag) - yieldingKey, cache.experts());
+  distance = select(yields, distance + farthest, distance);
   Val expert = magnitude(tag) - firstKey;
   Val isOwn = inRange(expert, cache.experts());
   Val isNeeded = isOwn & (loadAt(i32(), rows, select(isOwn, expert, 0)) > 0);

@@ -33,7 +33,8 @@ private:
 class Placement {
 public:
   /// Every thread must set `rows`, and pass a barrier, before it looks up.
-  Placement(Launch &launch, const ExpertCache &cache, Buffer arrivals);
+  Placement(Launch &launch, const ExpertCache &cache, Buffer arrivals,
+            Val tokens);
 
   Val inHeader(size_t offset) const { return directory.base + offset; }
   /// Adds to a count of the header, from one thread.
@@ -62,6 +63,8 @@ private:
   Val findVictim() const;
 
   Warp warp;
+  /// The first key of the layer that gives its slots up first, if positive.
+  Val yieldingKey;
   Misses misses;
   /// Each warp's victim: its rank and its slot.
   Val candidates;

@@ -101,8 +101,7 @@ Val describeOperand(Val base, int offset) {
   constexpr int leadingOffset = 1 << 16;
   constexpr int rowRunStride = swizzleAlignment / 16;
   constexpr int swizzle128 = 1 << 30;
-  Val address =
-      kern::SharedOffsetOp::create(builder(), base.value()).getResult();
+  Val address = kern::LowBitsOp::create(builder(), base.value()).getResult();
   Val low = (address & 0x3ffff) / 16 + (offset / 16 + leadingOffset);
   return bitcast(makeVector({low, rowRunStride | swizzle128}), i64());
 }
