@@ -44,6 +44,18 @@ inline Field int8(const Expr &value, int period) {
   return {value, Encoding::Int8, period};
 }
 
+/// The signed byte `lowest + step * n`.
+inline Field narrow(const Expr &n, int width, int period, int lowest = 0,
+                    int step = 1) {
+  Expr value = step == 1 ? n : step * n;
+  return {lowest ? value + lowest : value,
+          Encoding::Int8,
+          period,
+          width,
+          step,
+          lowest};
+}
+
 /// Floats, and the formats of ggml that store each element's code.
 std::vector<Format> scalarFormats();
 /// The formats of ggml that store a point of a grid for several elements.

@@ -22,19 +22,32 @@ static Field sixBitFactor(int which) {
   Expr group = Expr::index() / 32;
   Expr first = 4 + 4 * which + group % 4;
   Expr split = bits(12 + group % 4, 4 * which, 4) | (bits(first, 6, 2) << 4);
-  return int8(choose(group < 4, bits(first, 0, 6), split), 32);
+  return narrow(choose(group < 4, bits(first, 0, 6), split), 6, 32);
 }
 
 /// TQ1_0 keeps five base-3 digits in a byte, as a fraction of 256.
-static Expr ternaryDigit() {
+static Expr ternaryDigit(const Expr &i) {
   static constexpr std::array<uint16_t, 5> powers = {1, 3, 9, 27, 81};
-  Expr i = Expr::index();
   Expr offset =
       choose(i < 160, i % 32, choose(i < 240, 32 + i % 16, 48 + i % 4));
   Expr place =
       choose(i < 160, i / 32, choose(i < 240, i / 16 - 10, i / 4 - 60));
   Expr fraction = (Expr::byte(offset) * Expr::lookUp(powers, place, 4)) & 255;
   return (fraction * 3) >> 8;
+}
+
+/// Eight digits are a number of 13 bits.
+static PointGrid ternaryGrid() {
+  static constexpr auto points = [] {
+    std::array<uint16_t, 6561> all{};
+    for (unsigned number = 1; number < all.size(); ++number)
+      all[number] = all[number / 3] << 2 | number % 3;
+    return all;
+  }();
+  Expr number = 0;
+  for (int place = 7; place >= 0; --place)
+    number = 3 * number + ternaryDigit(Expr::index() / 8 * 8 + place);
+  return {points, {number, Encoding::Code, 8, 13}};
 }
 
 std::vector<Format> scalarFormats() {
@@ -51,7 +64,7 @@ std::vector<Format> scalarFormats() {
     // ggml's blocks have one element; kernels want groups that share a scale.
     {.name = "f8_e4m3", .ggmlType = 43, .blockSize = 32, .blockBytes = 32,
      .elementBits = 8, .element = {Expr::byte(i), Encoding::E4M3, 1},
-     .scale = {int8(1, 32)}},
+     .scale = {narrow(0, 0, 32, 1)}},
     {.name = "q4_0", .ggmlType = 2, .blockSize = 32, .blockBytes = 18,
      .elementBits = 4, .element = code(packed(2, 4, 16)), .zeroPoint = 8,
      .scale = {half(0, 32)}},
@@ -71,15 +84,15 @@ std::vector<Format> scalarFormats() {
      .scale = {half(0, 32)}},
     {.name = "q2_k", .ggmlType = 10, .blockSize = 256, .blockBytes = 84,
      .elementBits = 2, .element = code(packed(16, 2, 32)),
-     .scale = {half(80, 256), int8(bits(i / 16, 0, 4), 16)},
-     .offset = {half(82, 256), int8(bits(i / 16, 4, 4), 16)}},
+     .scale = {half(80, 256), narrow(bits(i / 16, 0, 4), 4, 16)},
+     .offset = {half(82, 256), narrow(bits(i / 16, 4, 4), 4, 16)}},
     {.name = "q3_k", .ggmlType = 11, .blockSize = 256, .blockBytes = 110,
      .elementBits = 3,
      .element = code(packed(32, 2, 32) | (packed(0, 1, 32) << 2)),
      .zeroPoint = 4,
      .scale = {half(108, 256),
-               int8((packed(96, 4, 8, i / 16) |
-                     (packed(104, 2, 4, i / 16) << 4)) - 32, 16)}},
+               narrow(packed(96, 4, 8, i / 16) |
+                      (packed(104, 2, 4, i / 16) << 4), 6, 16, -32)}},
     {.name = "q4_k", .ggmlType = 12, .blockSize = 256, .blockBytes = 144,
      .elementBits = 4, .element = code(packed(16, 4, 32)),
      .scale = {half(0, 256), sixBitFactor(0)},
@@ -101,8 +114,8 @@ std::vector<Format> scalarFormats() {
      .elementBits = 4, .element = code(packed(8, 4, 16)),
      .codebook = nonLinear,
      .scale = {half(0, 256),
-               int8((packed(4, 4, 1, i / 32) |
-                     (packed(2, 2, 1, i / 32) << 4)) - 32, 32)}},
+               narrow(packed(4, 4, 1, i / 32) |
+                      (packed(2, 2, 1, i / 32) << 4), 6, 32, -32)}},
     {.name = "mxfp4", .ggmlType = 39, .blockSize = 32, .blockBytes = 17,
      .elementBits = 4, .element = code(packed(1, 4, 16)),
      .codebook = doubledE2M1,
@@ -112,8 +125,8 @@ std::vector<Format> scalarFormats() {
      .codebook = doubledE2M1,
      .scale = {{Expr::byte(i / 16), Encoding::HalfUE4M3, 16}}},
     {.name = "tq1_0", .ggmlType = 34, .blockSize = 256, .blockBytes = 54,
-     .elementBits = 2, .element = code(ternaryDigit()), .zeroPoint = 1,
-     .scale = {half(52, 256)}},
+     .elementBits = 2, .element = code(ternaryDigit(i)), .zeroPoint = 1,
+     .scale = {half(52, 256)}, .grid = ternaryGrid()},
     {.name = "tq2_0", .ggmlType = 35, .blockSize = 256, .blockBytes = 66,
      .elementBits = 2, .element = code(packed(0, 2, 32)), .zeroPoint = 1,
      .scale = {half(64, 256)}},

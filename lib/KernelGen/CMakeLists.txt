@@ -16,12 +16,14 @@ moe_add_mlir_library(MoeKernelGen
   Encodings/Decode.cpp
   Encodings/FileStrips.cpp
   Encodings/Fragment.cpp
+  Encodings/GridFragment.cpp
   Encodings/PackedLayout.cpp
   Encodings/RoundedRows.cpp
   Encodings/RowScale.cpp
   Encodings/Rows.cpp
   Encodings/StripLayout.cpp
   Encodings/Strips.cpp
+  Encodings/TileLayout.cpp
   Encodings/TilePacker.cpp
   Encodings/TransposedBlock.cpp
   Gpu/Cache/Admit.cpp

@@ -47,8 +47,11 @@ static int64_t chooseBatch(const gen::PackedMatrices &matrices, int64_t slices,
                            int threads) {
   const gen::PackedMatrix &matrix = matrices.front();
   int64_t words = int64_t{4} * matrix.tile.atom.quartersPerLane();
-  for (const gen::PackedMatrix &each : matrices)
-    words += each.tile.words;
+  for (const gen::PackedMatrix &each : matrices) {
+    // A grid's points may all be looked up at once.
+    const auto *points = each.tile.find(gen::TileLayout::Part::Point);
+    words += each.tile.words + (points ? points->strands * points->count : 0);
+  }
   int64_t wordsInFlight = threads > 512 ? 40 : 64;
   // Scaled rows have more factors.
   if (matrix.tile.scalesRows())

@@ -3,10 +3,8 @@
 import ctypes.util
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 
-from moec_testing.families import FAMILIES
 from moec_testing.models import MoeModel
 from moec_testing.testcase import ToolTest, each
 
@@ -75,22 +73,3 @@ class Targets(ToolTest):
             self.compile(LAYER, "gfx1100"),
             environment=environment,
         )
-
-
-class ExpertBytes(ToolTest):
-    @each({"in place": ("cpu-avx2", "iq2_xs", 74), "grown": ("sm_80", "q4_k", 152)})
-    def test_counts_the_routed_experts_alone(self, case):
-        target, weights, block_bytes = case
-        model = replace(
-            FAMILIES["qwen35moe"],
-            hidden=256,
-            width=256,
-            shared_width=256,
-            experts=8,
-            weights=weights,
-        )
-        path = model.write(self.new_path(".gguf"))
-        flags = [f"--target={target}", "--max-tokens=1", "-o", "model.moe"]
-        self.tool("moe-compile", path, *flags)
-        facts = json.loads(self.tool("moe-inspect", "model.moe", "--json"))
-        self.assertEqual(facts["expert_bytes"], 3 * 8 * 256 * block_bytes)

@@ -24,11 +24,35 @@ enum class Encoding : uint8_t {
   F32
 };
 
+constexpr int encodedBits(Encoding encoding) {
+  if (encoding == Encoding::F32)
+    return 32;
+  return encoding == Encoding::F16 || encoding == Encoding::BF16 ? 16 : 8;
+}
+
 /// A number that `period` consecutive elements of a block share.
 struct Field {
   BlockExpr bits;
   Encoding encoding;
   int period;
+  /// The bits are `lowest + step * n`, where n has no more than `width` bits.
+  int width = encodedBits(encoding);
+  int step = 1;
+  int lowest = 0;
+};
+
+/// Codes that are stored as one point of a table for each 4 or 8 elements. A
+/// code is the point's coordinate, with the sign above it.
+struct PointGrid {
+  std::span<const uint16_t> points;
+  /// Its period is the number of coordinates.
+  Field point;
+  /// With 4 coordinates, it is an element's own and negates the level.
+  std::optional<Field> sign;
+  /// Each 8 elements have an even number of signs set.
+  bool hasEvenSigns = false;
+
+  int coordinateBits() const { return point.period == 8 ? 2 : 3; }
 };
 
 /// For formats that only checkpoints have.
@@ -53,6 +77,8 @@ struct Format {
   int offsetSign = -1;
   std::optional<Field> zero; ///< A zero point that each group has for itself.
   float unit = 1;            ///< A power of two.
+  /// Gives the same codes as `element`, from fewer bits.
+  std::optional<PointGrid> grid;
 
   bool isQuantized() const { return !scale.empty(); }
   int level(int code) const {

@@ -100,12 +100,6 @@ Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes) {
   return convertUnsigned(pickLanes(bytes, offsets), i32());
 }
 
-int encodedBytes(Encoding encoding) {
-  if (encoding == Encoding::F32)
-    return 4;
-  return encoding == Encoding::F16 || encoding == Encoding::BF16 ? 2 : 1;
-}
-
 Val decodeField(Encoding encoding, Val bits) {
   auto asFloat = [&](Val pattern, Type type) {
     return convert(bitcast(pattern, vectorOf(bits.lanes(), type)), f32());

@@ -20,7 +20,6 @@ static constexpr int codeExponent = -133;
 static constexpr int e4m3Exponent = -120;
 /// Those of an E2M1 are its doubled value times 2^-127.
 static constexpr int e2m1Exponent = -127;
-static constexpr int codebookBias = 128;
 /// The bits of an E4M3 in an f16 are the number times 2^-8.
 static constexpr int e4m3ExponentInF16 = -8;
 /// The f16 from which on numbers are one apart, and its bits.
@@ -60,13 +59,13 @@ Val TileFragments::floatPair(int strand, int column) const {
   return bitcast(convert(pair, layout->atom.element), i32());
 }
 
-/// The biased levels of the four codes in the low nibbles of `codes`.
-static Val lookUp(llvm::ArrayRef<int8_t> codebook, Val codes) {
+Val TileFragments::lookUp(Val codes) const {
+  const Format &format = *layout->format;
   std::array<uint32_t, 4> table{};
-  for (auto [code, level] : llvm::enumerate(codebook))
-    table[code / 4] |= static_cast<uint32_t>(level + codebookBias)
+  for (int code = 0; code < 1 << format.elementBits; ++code)
+    table[code / 4] |= static_cast<uint32_t>(format.level(code) + codebookBias)
                        << (code % 4 * 8);
-  if (codebook.size() <= 8)
+  if (format.elementBits <= 3)
     return permuteBytes(table[0], table[1], codes);
   Val low = permuteBytes(table[0], table[1], codes & 0x7777);
   Val high = permuteBytes(table[2], table[3], codes & 0x7777);
@@ -88,11 +87,13 @@ Val TileFragments::joinPlanes(int strand, int column,
 }
 
 /// The codes or levels of four columns from `column` on, a byte each.
-Val TileFragments::codeBytes(int strand, int column) const {
+Val TileFragments::codeBytes(int strand, int column) {
+  if (layout->format->grid)
+    return gridLevels(strand, column);
   if (layout->format->codebook.empty())
     return joinPlanes(strand, column, 0x01010101);
   Val nibbles = joinPlanes(strand, column / 8 * 8, 0x11111111);
-  return lookUp(layout->format->codebook, nibbles >> (column % 8 * 4));
+  return lookUp(nibbles >> (column % 8 * 4));
 }
 
 Val TileFragments::e2m1Pair(int strand, int column) const {
@@ -113,10 +114,10 @@ Val TileFragments::e2m1Pair(int strand, int column) const {
 TileFragments::CodePair TileFragments::codePair(int strand, int column) {
   if (layout->holdsE2M1())
     return {e2m1Pair(strand, column), 0};
-  const TileLayout::Plane &plane = layout->planes.front();
-  bool masksAlone = layout->planes.size() == 1 && plane.width < 8 &&
+  bool masksAlone = layout->planes.size() == 1 && layout->planes[0].width < 8 &&
                     layout->format->codebook.empty();
   if (masksAlone) {
+    const TileLayout::Plane &plane = layout->planes.front();
     // Codes stay where they are in their byte, and the scale makes up for it.
     auto [word, bit] = layout->place(plane, strand, column);
     uint32_t mask = ((1U << plane.width) - 1) << (bit % 8);
@@ -141,16 +142,38 @@ TileFragments::CodePair TileFragments::codePair(int strand, int column) {
 int TileFragments::zeroPoint() const {
   if (layout->holdsE2M1())
     return 0;
-  return layout->format->codebook.empty() ? layout->format->zeroPoint
-                                          : codebookBias;
+  const Format &format = *layout->format;
+  return format.codebook.empty() && !format.grid ? format.zeroPoint
+                                                 : codebookBias;
 }
 
 /// The neighbouring columns that share all their factors.
 int TileFragments::groupColumns() const {
   int groups = 1;
-  for (const TileLayout::Factor &factor : layout->factors)
-    groups = std::max(groups, factor.count);
+  for (const TileLayout::Part &part : layout->parts)
+    if (part.isFactor())
+      groups = std::max(groups, part.count);
   return layout->columnsPerStrand() / groups;
+}
+
+Val TileFragments::factor(const TileLayout::Part &part, int strand,
+                          int column) const {
+  const Field &field = *part.field;
+  if (part.bits == 0)
+    return constant(f32(), field.lowest);
+  TileLayout::Place place = layout->place(part, strand, column);
+  if (part.bits == encodedBits(field.encoding))
+    return decodeField(field.encoding, layout->read(words, place, part.bits));
+  // In the mantissa of 2^23 the bits need no conversion, and mostly no shift.
+  constexpr int mantissaBits = 23;
+  constexpr uint32_t twoToThe23 = 0x4b000000;
+  int shift =
+      place.bit + part.bits <= mantissaBits ? std::exchange(place.bit, 0) : 0;
+  Val bits = layout->read(words, place, shift + part.bits) &
+             (llvm::maskTrailingOnes<uint32_t>(part.bits) << shift);
+  double step = std::ldexp(field.step, -shift);
+  return fma(bitcast(bits | twoToThe23, f32()), step,
+             field.lowest - std::ldexp(step, mantissaBits));
 }
 
 /// In f32, with the scale and the offset times these powers of two.
@@ -163,12 +186,9 @@ TileFragments::Affine TileFragments::factors(int strand, int column,
       std::ldexp(format.unit, scaleExponent),
       std::ldexp(format.offsetSign, offsetExponent),
       format.zero ? 1.0 : static_cast<double>(zeroPoint())};
-  for (const TileLayout::Factor &factor : layout->factors) {
-    auto [word, bit] = layout->place(factor, strand, column);
-    products[factor.role] =
-        products[factor.role] *
-        decodeField(factor.field->encoding, words[word] >> bit);
-  }
+  for (const TileLayout::Part &part : layout->parts)
+    if (part.isFactor())
+      products[part.role] = products[part.role] * factor(part, strand, column);
   return {products[0], format.offset.empty() ? Val() : products[1],
           products[2]};
 }
@@ -219,6 +239,13 @@ Val TileFragments::quantizedPair(int strand, int column) {
 }
 
 Vals TileFragments::decode(int step) {
+  // A look-up takes as long as two steps.
+  for (int column = 4 * step;
+       layout->format->grid &&
+       column < std::min(4 * step + 12, layout->columnsPerStrand());
+       column += 4)
+    for (int strand = 0; strand < layout->atom.strands(); ++strand)
+      gridPoint(strand, column);
   Vals pairs;
   for (int column : {4 * step, 4 * step + 2})
     for (int strand = 0; strand < layout->atom.strands(); ++strand)

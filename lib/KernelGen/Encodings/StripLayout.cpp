@@ -31,17 +31,11 @@ StripLayout::StripLayout(const InstructionSet &isa, const Format &format)
   }
 }
 
-static bool isNibble(const BlockExpr &expr) {
-  return expr.kind() == BlockExpr::Kind::And &&
-         expr.operand(1).kind() == BlockExpr::Kind::Constant &&
-         llvm::isUInt<4>(expr.operand(1).constant());
-}
-
 void StripLayout::addFactor(const Field &field) {
   bool isInHeader = holdsForBlock(field);
   int count = std::max(1, roundedBlock / field.period);
-  int bits =
-      count == 2 && isNibble(field.bits) ? 4 : 8 * encodedBytes(field.encoding);
+  bool isNibble = field.width == 4 && field.step == 1 && field.lowest == 0;
+  int bits = count == 2 && isNibble ? 4 : encodedBits(field.encoding);
   int &bytes = isInHeader ? headerBytes : stepBytes;
   factors.push_back({&field, isInHeader, count, bits, bytes});
   bytes += width * count * bits / 8;

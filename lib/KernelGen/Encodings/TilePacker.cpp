@@ -40,7 +40,7 @@ static Val shiftScale(Encoding encoding, Val bits, Val shift) {
   Val shifted = bitcast(decodeField(encoding, bits) * powerOfTwo(shift), i32());
   if (encoding == Encoding::HalfE8M0)
     return (shifted >> mantissaBits) + 1;
-  return shifted >> (32 - 8 * encodedBytes(encoding));
+  return shifted >> (32 - encodedBits(encoding));
 }
 
 /// Adds one of a lane's strands to its `words`. Padding is all zero bits,
@@ -58,40 +58,39 @@ static void packStrand(const PackedMatrix &matrix, int strand, Val rowData,
     Val block = select(exists, column, 0) / format.blockSize;
     Val bits =
         emitBlockExpr(field.bits, rowData + block * format.blockBytes, index);
-    return select(exists, bits, 0);
+    return select(exists, (bits - field.lowest) / field.step, 0);
   };
   auto put = [&](TileLayout::Place place, Val bits, int width) {
     Val masked = bits & llvm::maskTrailingOnes<uint32_t>(width);
     words[place.word] = words[place.word] | (masked << place.bit);
+    if (place.bit + width > 32)
+      words[place.word + 1] =
+          words[place.word + 1] | (masked >> (32 - place.bit));
+  };
+  auto readEntry = [&](const TileLayout::Part &part, int column) {
+    if (part.field->period > 1)
+      return read(*part.field, column);
+    Val signs = 0;
+    for (int own = 0; own < tile.columnsPerStrand(); ++own)
+      if (int bit = 4 * TileLayout::nibbleOf(own) + own / 8; bit < part.bits)
+        signs = signs | (read(*part.field, own) << bit);
+    return signs;
   };
 
-  for (int column = 0; column < tile.columnsPerStrand(); ++column) {
+  for (int column = 0; !format.grid && column < tile.columnsPerStrand();
+       ++column) {
     Val code = read(format.element, column);
     for (auto [width, codeShift, place] : tile.pieces(strand, column))
       put(place, code >> codeShift, width);
   }
-  for (const TileLayout::Factor &factor : tile.factors)
-    for (int column = 0; column < tile.columnsPerStrand();
-         column += tile.columnsPerStrand() / factor.count) {
-      Val bits = read(*factor.field, column);
-      if (scaleShift && factor.role == TileLayout::Factor::Scale)
-        bits = shiftScale(factor.field->encoding, bits, scaleShift);
-      put(tile.place(factor, strand, column), bits, 8 * factor.bytes);
+  for (const TileLayout::Part &part : tile.parts)
+    for (int column = 0; part.bits && column < tile.columnsPerStrand();
+         column += tile.columnsPerStrand() / part.count) {
+      Val bits = readEntry(part, column);
+      if (scaleShift && part.role == TileLayout::Part::Scale)
+        bits = shiftScale(part.field->encoding, bits, scaleShift);
+      put(tile.place(part, strand, column), bits, part.bits);
     }
-}
-
-static void storeRecords(const TileLayout &tile, ArrayRef<Val> words,
-                         Val destination) {
-  for (const TileLayout::Record &record : tile.records) {
-    Val value = makeVector(words.take_front(record.words()));
-    words = words.drop_front(record.words());
-    if (record.bytes < 4)
-      value = convert(value, integer(8 * record.bytes));
-    Val isWriter =
-        record.isShared ? tile.atom.depth.get() == 0 : constant(integer(1), 1);
-    ifThen(isWriter,
-           [&] { storeAligned(value, tile.addressOf(record, destination)); });
-  }
 }
 
 Vals TilePacker::packStep(Val step, ArrayRef<Val> shifts) const {
@@ -107,10 +106,9 @@ Vals TilePacker::packStep(Val step, ArrayRef<Val> shifts) const {
     packStrand(matrix, strand, rowData, row < matrix.rows, firstColumn,
                shifts.empty() ? Val() : shifts[index], words);
   }
-  storeRecords(tile, words,
-               packed + matrix.tileOffset(start, rowTile) +
-                   wide(step) * matrix.panelStepBytes());
-  return words;
+  return tile.storeWords(words,
+                         matrix.advance(matrix.locate(expert, rowTile), step),
+                         step % 2 == 0);
 }
 
 Vals TilePacker::packSteps(Val first, int stride) const {
@@ -121,8 +119,8 @@ Vals TilePacker::packSteps(Val first, int stride) const {
     Val row = matrix.sourceRow(rowTile, atom.ownRow(i));
     shifts.push_back(findScaleShift(matrix, dataOf(atom.ownRow(i))));
     ifThen(atom.depth.get() == 0, [&] {
-      store(powerOfTwo(-weightExponent - shifts[i]),
-            packed + matrix.rowFactorOffset(start, row));
+      matrix.storeRowFactor(powerOfTwo(-weightExponent - shifts[i]), expert,
+                            row);
     });
   }
   Vals bounds(tile.scalesRows() ? atom.rowsPerLane() : 0, 0);
@@ -144,9 +142,8 @@ void TilePacker::storeRoots(ArrayRef<Val> bounds) const {
     Val bound = atom.depth.reduce(own, max);
     Val position =
         matrix.resultPosition(rowTile, atom.ownRow(static_cast<int>(i)));
-    ifThen(atom.depth.get() == 0, [&] {
-      store(rootFor(bound), packed + matrix.rowFactorOffset(start, position));
-    });
+    ifThen(atom.depth.get() == 0,
+           [&] { matrix.storeRowFactor(rootFor(bound), expert, position); });
   }
 }
 
@@ -166,7 +163,7 @@ Packing packWeights(Location location, const PackedMatrix &matrix,
                       min(matrix.sourceRow(rowTile, row), matrix.rows - 1);
       return operands[0] + sourceRow * matrix.sourceRowBytes();
     };
-    TilePacker packer{matrix, operands[1], matrix.startOf(expert), rowTile,
+    TilePacker packer{matrix, operands[1] + matrix.startOf(expert), rowTile,
                       dataOf};
     if (needsWholeRows)
       packer.storeRoots(packer.packSteps(0, 1));

@@ -63,8 +63,8 @@ Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
   for (auto [matrix, weight, start] :
        llvm::zip(matrices, weights, locate(launch, expert)))
     if (matrix.tile.scalesRows())
-      roots.push_back(load(f32(), launch.read(weight) +
-                                      matrix.rowFactorOffset(start, position)));
+      roots.push_back(
+          matrix.loadRowFactor(launch.read(weight) + start, position));
   return roots;
 }
 
@@ -73,10 +73,8 @@ Vals Matmul::loadRowFactors(Launch &launch, Val expert, Val column) const {
   for (auto [matrix, weight, start, factor] :
        llvm::zip(matrices, weights, locate(launch, expert), factors))
     if (matrix.tile.normalizesScales())
-      factor =
-          load(f32(),
-               launch.read(weight) +
-                   matrix.rowFactorOffset(start, min(column, matrix.rows - 1)));
+      factor = matrix.loadRowFactor(launch.read(weight) + start,
+                                    min(column, matrix.rows - 1));
   return factors;
 }
 

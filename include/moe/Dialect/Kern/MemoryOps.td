@@ -130,7 +130,7 @@ def Kern_TableOp : Kern_Op<"table", [Pure]> {
     %powers = kern.table dense<[1, 3, 9]> : tensor<3xi16>
     ```
   }];
-  let arguments = (ins SignlessIntElementsAttr<16>:$entries);
+  let arguments = (ins AnyIntElementsAttr:$entries);
   let results = (outs Kern_GenericPointer:$result);
   let assemblyFormat = "$entries attr-dict";
 }

@@ -19,9 +19,6 @@ Val emitBlockExpr(const BlockExpr &expr, Val block, Val index);
 /// so each byte operand is one load and a shuffle.
 Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes);
 
-/// The bytes that hold a scale or an offset.
-int encodedBytes(Encoding encoding);
-
 /// The f32 number that the low bits of each i32 lane of `bits` stand for.
 Val decodeField(Encoding encoding, Val bits);
 

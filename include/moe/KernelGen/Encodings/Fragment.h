@@ -22,7 +22,7 @@ public:
                 llvm::ArrayRef<Val> shrinks)
       : layout(&layout), words(words), shrinks(shrinks) {}
   /// For unscaled rows: loads the lane's records from the tile at `tile`.
-  TileFragments(const TileLayout &layout, Val tile)
+  TileFragments(const TileLayout &layout, const TileAddress &tile)
       : TileFragments(layout, layout.loadWords(tile), {}) {}
 
   /// The pairs of the `step`th instruction, for `MatrixAtom::operand`.
@@ -37,6 +37,8 @@ public:
   static Val rescale(const TileLayout &layout, Val sum, Val rowFactor);
 
 private:
+  static constexpr int codebookBias = 128;
+
   /// A weight is `(code - zero) * scale + offset`.
   struct Affine {
     Val scale;
@@ -55,7 +57,13 @@ private:
   Val e2m1Pair(int strand, int column) const;
   CodePair codePair(int strand, int column);
   Val joinPlanes(int strand, int column, uint32_t lowestBits) const;
-  Val codeBytes(int strand, int column) const;
+  Val codeBytes(int strand, int column);
+  /// The biased levels of the four codes in the low nibbles of `codes`.
+  Val lookUp(Val codes) const;
+  Val gridPoint(int strand, int column);
+  Val gridSigns(int strand, int column) const;
+  Val gridLevels(int strand, int column);
+  Val factor(const TileLayout::Part &part, int strand, int column) const;
   int zeroPoint() const;
   int groupColumns() const;
   Affine factors(int strand, int column, int scaleExponent,
@@ -67,6 +75,8 @@ private:
   const TileLayout *layout;
   Vals words, shrinks;
   std::map<std::pair<int, int>, Affine> affines;
+  std::map<std::pair<int, int>, Val> points;
+  Val table;
 };
 
 } // namespace moe::gen

@@ -10,9 +10,8 @@ namespace moe::gen {
 /// A warp's work on the tiles of 16 rows of one expert.
 struct TilePacker {
   const PackedMatrix &matrix;
-  Val packed;
-  /// The expert's offset in `packed`.
-  Val start;
+  /// Where its packed form begins.
+  Val expert;
   Val rowTile;
   /// The address of one of the 16 rows. One that is padding must be readable.
   llvm::function_ref<Val(Val row)> dataOf;

@@ -146,7 +146,7 @@ private:
     auto dataOf = [&](Val row) {
       return copyOf(row) + offsetOf(row) % pieceBytes;
     };
-    pack({matrix, launch.write(cache.slots), start, rowTile, dataOf});
+    pack({matrix, launch.write(cache.slots) + start, rowTile, dataOf});
   }
 
   /// Pieces outside the row repeat the nearest one.

@@ -32,11 +32,12 @@ public:
 
 private:
   /// Where in a stage the warp's first or second tile is.
-  Val tileOffset(int side) const {
-    if (stage.isGated())
-      return stage.panelOffset(side) + warp * stage.matrix(side).tile.bytes;
-    return stage.panelOffset(0) +
-           (2 * warp + side) * stage.matrix(0).tile.bytes;
+  TileAddress locate(Val data, int side) const {
+    int panel = stage.isGated() ? side : 0;
+    Val index = stage.isGated() ? warp : 2 * warp + side;
+    const TileLayout &tile = stage.matrix(side).tile;
+    return {data + (stage.panelOffset(panel) + index * tile.bytes),
+            data + (stage.spanOffset(panel) + index * tile.spanBytes)};
   }
 
   /// Runs the products of the cursor's stage, and releases it.
@@ -45,8 +46,8 @@ private:
     fenceAsyncProxy();
     Val data = cursor.data();
     std::array<TileFragments, 2> tiles = {
-        TileFragments(stage.matrix(0).tile, data + tileOffset(0)),
-        TileFragments(stage.matrix(1).tile, data + tileOffset(1))};
+        TileFragments(stage.matrix(0).tile, locate(data, 0)),
+        TileFragments(stage.matrix(1).tile, locate(data, 1))};
 
     for (int step = 0; step < stage.matrix(0).tile.steps(); ++step) {
       int byte = step * stepColumns * 2;

@@ -53,7 +53,7 @@ inline int64_t countPanelPairs(llvm::ArrayRef<PackedMatrix> matrices) {
   return (matrices.front().panels() * std::ssize(matrices) + 1) / 2;
 }
 
-/// A stage holds one depth step: the tokens' rows, then the two panels.
+/// A stage holds one depth step: the tokens' rows, the two panels, their spans.
 struct StageLayout {
   const Target &target;
   llvm::ArrayRef<PackedMatrix> matrices;
@@ -70,9 +70,13 @@ struct StageLayout {
   int64_t panelOffset(int side) const {
     return int64_t{height} * depth() * 2 + side * matrix(0).panelStepBytes();
   }
+  int64_t spanOffset(int side) const {
+    return panelOffset(1) + matrix(1).panelStepBytes() +
+           side * matrix(0).panelSpanBytes();
+  }
+  int64_t end() const { return spanOffset(1) + matrix(1).panelSpanBytes(); }
   int bytes() const {
-    return static_cast<int>(llvm::alignTo(
-        panelOffset(1) + matrix(1).panelStepBytes(), swizzleAlignment));
+    return static_cast<int>(llvm::alignTo(end(), swizzleAlignment));
   }
   /// A producer thread holds the index of each row that it copies from.
   int producerRegisters() const {

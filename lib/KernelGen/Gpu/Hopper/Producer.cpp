@@ -5,8 +5,8 @@
 
 namespace moe::gen::hopper {
 
-static Val panelStep(const Gemm &gemm, const Job &job, const Vals &starts,
-                     int side, Val step) {
+static TileAddress panelStep(const Gemm &gemm, const Job &job,
+                             const Vals &starts, int side, Val step) {
   const PackedMatrix &matrix = gemm.stage.matrix(side);
   // An odd last panel comes twice, and its second results are dropped.
   Val panel = gemm.stage.isGated()
@@ -14,24 +14,27 @@ static Val panelStep(const Gemm &gemm, const Job &job, const Vals &starts,
                   : min(job.group * 2 + side, matrix.panels() - 1);
   Buffer weight =
       side ? gemm.matmul.weights.back() : gemm.matmul.weights.front();
-  return gemm.launch.read(weight) +
-         matrix.tileOffset(side ? starts.back() : starts.front(),
-                           panel * tilesPerPanel) +
-         wide(step) * matrix.panelStepBytes();
+  Val expert =
+      gemm.launch.read(weight) + (side ? starts.back() : starts.front());
+  return matrix.advance(matrix.locate(expert, panel * tilesPerPanel), step);
 }
 
 /// In a cluster each block copies one of the panels to both.
 static void copyPanels(const Gemm &gemm, const Ring::Cursor &cursor,
                        const Job &job, const Vals &starts, Val step) {
   const StageLayout &stage = gemm.stage;
-  cursor.expectBulkBytes(stage.matrix(0).panelStepBytes() +
-                         stage.matrix(1).panelStepBytes());
+  cursor.expectBulkBytes(stage.end() - stage.panelOffset(0));
   for (int side : {0, 1}) {
     auto copy = [&] {
-      cursor.copyBulk(cursor.data() + stage.panelOffset(side),
-                      panelStep(gemm, job, starts, side, step),
-                      stage.matrix(side).panelStepBytes(),
+      const PackedMatrix &matrix = stage.matrix(side);
+      TileAddress panel = panelStep(gemm, job, starts, side, step);
+      cursor.copyBulk(cursor.data() + stage.panelOffset(side), panel.own,
+                      matrix.panelStepBytes(),
                       gemm.schedule.getStreamsWeights());
+      // The next step wants the same spans.
+      if (matrix.panelSpanBytes())
+        cursor.copyBulk(cursor.data() + stage.spanOffset(side), panel.span,
+                        matrix.panelSpanBytes(), /*evictFirst=*/false);
     };
     if (gemm.clusterBlocks() > 1)
       ifThen(rankInCluster() == side, copy);

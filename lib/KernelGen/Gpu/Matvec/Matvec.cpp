@@ -236,15 +236,18 @@ Launch groupedMatvec(const Matmul &matmul, MatvecAttr schedule,
                      const MatvecOperands &operands) {
   MatvecShape shape(matmul, schedule);
   kern::LaunchFacts facts{.threads = shape.threads};
+  // Two tiles of f32 are 64 registers, and ptxas moves look-ups far ahead.
+  bool needsMoreRegisters =
+      llvm::any_of(matmul.matrices, [&](const PackedMatrix &matrix) {
+        const Format &format = *matrix.tile.format;
+        return format.grid ||
+               (matmul.matrices.size() == 2 && format.elementBits == 32);
+      });
   // Before Hopper, ptxas spills to fit more blocks than are of use.
-  if (!matmul.target.has(Target::DependentLaunch))
+  if (needsMoreRegisters || !matmul.target.has(Target::DependentLaunch))
     facts.residentBlocks =
-        std::max(1, matmul.target.matvecThreads() / shape.threads);
-  // Two tiles of f32 are 64 registers.
-  else if (matmul.matrices.size() == 2 &&
-           matmul.matrices.front().tile.format->elementBits == 32)
-    facts.residentBlocks =
-        std::max(1, matmul.target.matvecThreads() / 2 / shape.threads);
+        std::max(1, matmul.target.matvecThreads() /
+                        (needsMoreRegisters ? 2 : 1) / shape.threads);
   plan::Grid grid{matmul.slots() / shape.slots *
                   matmul.matrices.front().tilesPerColumn()};
   return {matmul.op.getLoc(),

@@ -20,7 +20,7 @@ WarpMatvec::WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice)
   for (auto [each, weight, start] :
        llvm::zip(matmul.matrices, matmul.weights, starts))
     shrinks.push_back(
-        each.loadShrinks(launch.read(weight), start, slice.rowTile));
+        each.loadShrinks(launch.read(weight) + start, slice.rowTile));
   early = loadBatch(slice.firstStep);
 }
 
@@ -51,8 +51,8 @@ WarpMatvec::Batch WarpMatvec::loadBatch(Val firstStep) const {
     Val step = min(firstStep + i, matrix.depthSteps() - 1);
     for (auto [each, weight, start, shrink] :
          llvm::zip(matmul.matrices, matmul.weights, starts, shrinks)) {
-      Val tile = launch.read(weight) + each.tileOffset(start, slice.rowTile) +
-                 step * each.panelStepBytes();
+      TileAddress tile = each.advance(
+          each.locate(launch.read(weight) + start, slice.rowTile), step);
       batch.emplace_back(each.tile, each.tile.loadWords(tile), shrink);
     }
   }

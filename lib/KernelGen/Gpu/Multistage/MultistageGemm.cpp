@@ -66,6 +66,8 @@ struct GemmShape {
   bool loadsAhead() const { return words() <= mostWordsAhead; }
   int lookUpRegisters(int side) const {
     const TileLayout &tile = matrix(side).tile;
+    if (tile.format->grid)
+      return 16;
     return tile.format->codebook.empty() || tile.holdsE2M1() ? 0 : 10;
   }
   int registers() const {
@@ -109,9 +111,9 @@ public:
                     matrix.tilesPerColumn() - 1);
       Val weights = rows.launch.read(side ? rows.matmul.weights.back()
                                           : rows.matmul.weights.front());
-      Val start = side ? starts.back() : starts.front();
-      tiles[side] = weights + matrix.tileOffset(start, own);
-      shrinks[side] = matrix.loadShrinks(weights, start, own);
+      Val expert = weights + (side ? starts.back() : starts.front());
+      tiles[side] = matrix.locate(expert, own);
+      shrinks[side] = matrix.loadShrinks(expert, own);
     }
   }
 
@@ -127,8 +129,7 @@ private:
     Vals words;
     for (int side : {0, 1}) {
       const PackedMatrix &matrix = shape.matrix(side);
-      words.append(matrix.tile.loadWords(tiles[side] +
-                                         wide(step) * matrix.panelStepBytes()));
+      words.append(matrix.tile.loadWords(matrix.advance(tiles[side], step)));
     }
     return words;
   }
@@ -224,7 +225,7 @@ private:
   const MatrixAtom &atom;
   GemmJob job;
   Val memory, rowTile;
-  std::array<Val, 2> tiles;
+  std::array<TileAddress, 2> tiles;
   std::array<Vals, 2> shrinks;
 };
 
