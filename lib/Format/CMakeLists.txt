@@ -4,6 +4,6 @@ moe_add_library(MoeFormat
   Decode.cpp
   Formats.cpp
   GridFormats.cpp
-  ScalarFormats.cpp)
+  RotatedFormats.cpp ScalarFormats.cpp)
 # A fused multiply-add would not give ggml's bits.
 target_compile_options(MoeFormat PRIVATE -ffp-contract=off)

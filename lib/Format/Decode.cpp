@@ -1,4 +1,5 @@
 #include "moe/Format/Format.h"
+#include "moe/Format/Rotation.h"
 
 #include <algorithm>
 #include <bit>
@@ -54,8 +55,9 @@ static float product(std::span<const Field> factors, int index,
 static float levelAt(const Format &format, int index, const uint8_t *block) {
   if (format.element.encoding != Encoding::Code)
     return read(format.element, index, block);
-  return static_cast<float>(
-      format.level(format.element.bits.evaluate(index, block)));
+  int code = format.element.bits.evaluate(index, block);
+  return format.exactLevels.empty() ? static_cast<float>(format.level(code))
+                                    : format.exactLevels[code];
 }
 
 static void decodeCodes(const Format &format, const uint8_t *block,
@@ -65,8 +67,9 @@ static void decodeCodes(const Format &format, const uint8_t *block,
     for (const Field &factor : *factors)
       period = std::min(period, factor.period);
 
+  float unit = format.exactLevels.empty() ? format.unit : 1;
   for (int group = 0; group < format.blockSize; group += period) {
-    float scale = format.unit * product(format.scale, group, block);
+    float scale = unit * product(format.scale, group, block);
     float zero = format.zero ? read(*format.zero, group, block) : 0;
     float offset = static_cast<float>(format.offsetSign) *
                    product(format.offset, group, block);
@@ -76,6 +79,11 @@ static void decodeCodes(const Format &format, const uint8_t *block,
         values[i] += offset;
     }
   }
+  if (!format.isRotated)
+    return;
+  Rotation::butterflies(values);
+  for (int i = 0; i < Rotation::size; ++i)
+    values[i] *= static_cast<float>(Rotation::signOf(i));
 }
 
 void Format::decode(const uint8_t *blocks, std::span<float> values) const {

@@ -60,6 +60,7 @@ inline Field narrow(const Expr &n, int width, int period, int lowest = 0,
 std::vector<Format> scalarFormats();
 /// The formats of ggml that store a point of a grid for several elements.
 std::vector<Format> gridFormats();
+std::vector<Format> rotatedFormats();
 /// The blocks into which the readers gather checkpoints' quantised tensors.
 std::vector<Format> checkpointFormats();
 

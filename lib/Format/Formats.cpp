@@ -10,7 +10,7 @@ std::span<const Format> allFormats() {
   static const std::vector<Format> formats = [] {
     std::vector<Format> all;
     for (auto family : {describe::scalarFormats, describe::gridFormats,
-                        describe::checkpointFormats})
+                        describe::rotatedFormats, describe::checkpointFormats})
       std::ranges::move(family(), std::back_inserter(all));
     return all;
   }();

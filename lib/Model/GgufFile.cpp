@@ -203,6 +203,30 @@ static Result<ModelTensor> locateTensor(const TensorRecord &record, Bytes file,
                      TensorData(file.data() + *start, *end - *start)};
 }
 
+/// Forks have given the rotated types other numbers, so one may be the other.
+static Status checkRotatedSizes(std::vector<TensorRecord> records,
+                                int64_t dataBytes, int64_t alignment) {
+  std::ranges::sort(records, {}, &TensorRecord::offset);
+  for (size_t i = 0; i < records.size(); ++i) {
+    const Format *format = findFormatByGgmlType(records[i].type);
+    if (!format || !format->isRotated)
+      continue;
+    int64_t end = i + 1 < records.size() ? records[i + 1].offset
+                                         : std::max<int64_t>(dataBytes, 0);
+    int64_t room = end - records[i].offset;
+    int64_t blocks = Checked::product(records[i].shape).get().value_or(0) /
+                     format->blockSize;
+    if (int64_t size = blocks * format->blockBytes;
+        room < size || room - size >= alignment)
+      return makeError(
+          "has ", room, " bytes for tensor '", printable(records[i].name),
+          "', which is not the size of ", format->name,
+          ": it is truncated, or its producer means another type by number ",
+          format->ggmlType, "; download or quantise it again");
+  }
+  return {};
+}
+
 static Status checkDisjoint(std::vector<ModelTensor> &tensors) {
   std::ranges::sort(tensors, {}, [](const ModelTensor &tensor) {
     return std::pair(tensor.data.data(), tensor.data.size());
@@ -244,6 +268,8 @@ Result<GgufFile> GgufFile::parse(Bytes bytes) {
   MOE_TRY(alignment);
   Checked dataStart =
       Checked(std::ssize(bytes) - std::ssize(cursor.rest)).alignUp(*alignment);
+  MOE_TRY(checkRotatedSizes(
+      records, std::ssize(bytes) - dataStart.get().value_or(0), *alignment));
   for (const TensorRecord &record : records) {
     Result<ModelTensor> tensor =
         locateTensor(record, bytes, dataStart, *alignment);

@@ -58,6 +58,10 @@ static void run(Frame &frame, TokenCastOp op, Tensor &result) {
   result.values = frame[op.getSource()].values;
 }
 
+static void run(Frame &frame, RotateOp op, Tensor &result) {
+  result.values = frame[op.getInput()].values;
+}
+
 static void run(Frame &frame, ViewOp op, Tensor &result) {
   const Tensor &source = frame[op.getSource()];
   ArrayRef<int64_t> strides = op.getStrides();
@@ -174,7 +178,7 @@ static void runRow(Pool1dOp, ConstRow input, Row result) {
 bool runPrimitive(Frame &frame, Operation *op) {
   return TypeSwitch<Operation *, bool>(op)
       .Case<AddIdOp, CastOp, ContOp, CpyOp, GetRowsOp, MulMatIdOp, MulMatOp,
-            RepeatOp, ReshapeOp, SetRowsOp, TokenCastOp, ViewOp>(
+            RepeatOp, ReshapeOp, RotateOp, SetRowsOp, TokenCastOp, ViewOp>(
           [&](auto known) {
             run(frame, known, frame.define(known));
             return true;

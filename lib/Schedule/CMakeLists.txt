@@ -10,6 +10,7 @@ moe_add_mlir_library(MoeSchedule
   HostShare.cpp
   Layouts.cpp
   Offload.cpp
+  Rotation.cpp
   SetTarget.cpp
   TuningKey.cpp
   LINK MoeDialect MoeKernelGen MoeTuning)

@@ -38,6 +38,8 @@ std::optional<int64_t> requireMaxTokens(ModuleOp module) {
 
 LogicalResult checkDecisions(func::FuncOp function, const Target &target,
                              int64_t maxTokens) {
+  if (failed(checkRotations(function)))
+    return failure();
   SmallVector<int64_t> ends = findVariantEnds(function, maxTokens);
   return forEachProduct(function, target, [&](Operation *op) {
     auto matmul = dyn_cast<GroupedMatmulOp>(op);

@@ -21,6 +21,12 @@ static bool isReadyAt(Value value, Operation *point) {
          (isa<ReshapeOp>(op) && isReadyAt(op->getOperand(0), point));
 }
 
+/// The CPU's side adds rotations of its own.
+static Value unrotated(Value value) {
+  auto rotate = value.getDefiningOp<RotateOp>();
+  return rotate ? rotate.getInput() : value;
+}
+
 std::optional<HostShare> HostShare::find(SortOp sort) {
   HostShare share{sort};
   auto addInput = [&](Value value, int64_t width) {
@@ -32,7 +38,9 @@ std::optional<HostShare> HostShare::find(SortOp sort) {
     if (op.getSort() != sort)
       continue;
     share.matmuls.push_back(op);
-    if (!findProducer(op) && !addInput(op.getInput(), op.getDepth()))
+    Value input = unrotated(op.getInput());
+    if (!llvm::is_contained(share.matmuls, input.getDefiningOp()) &&
+        !addInput(input, op.getDepth()))
       return std::nullopt;
     for (Value extra : op.getExtras())
       if (hasTokens(getTensorType(extra)) ? !addInput(extra, 1)
@@ -42,10 +50,13 @@ std::optional<HostShare> HostShare::find(SortOp sort) {
   if (share.matmuls.empty() ||
       llvm::range_size(sort->getUsers()) != share.matmuls.size())
     return std::nullopt;
+  std::function<bool(Operation *)> isInside = [&](Operation *user) {
+    return isa<RotateOp>(user) ? llvm::all_of(user->getUsers(), isInside)
+                               : llvm::is_contained(share.matmuls, user);
+  };
   for (GroupedMatmulOp op : ArrayRef(share.matmuls).drop_back())
-    for (Operation *user : op->getUsers())
-      if (!llvm::is_contained(share.matmuls, user))
-        return std::nullopt;
+    if (!llvm::all_of(op->getUsers(), isInside))
+      return std::nullopt;
   share.combine = findSlotSum(share.matmuls.back());
   return share.combine ? std::optional(share) : std::nullopt;
 }
@@ -78,6 +89,7 @@ func::FuncOp HostShare::extract() const {
   mapping.map(inputs.keys(), function.getArguments());
   builder.clone(*sort, mapping)->removeAttr(kSharedAttr);
   for (GroupedMatmulOp op : matmuls) {
+    mapping.map(op.getInput(), mapping.lookup(unrotated(op.getInput())));
     for (Value operand : op->getOperands())
       cloneWeights(builder, operand, mapping);
     Operation *copy = builder.clone(*op, mapping);

@@ -113,6 +113,7 @@ struct AssignLayouts : impl::AssignLayoutsPassBase<AssignLayouts> {
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       eraseUnusedOps(function);
+      rotateInputs(function);
       for (auto op : function.getOps<GroupedMatmulOp>())
         if (takesSchedule(op, *target) && !getLayouts(op))
           op->setAttr(kLayoutsAttr,

@@ -51,6 +51,7 @@ class Formats(ExecutionTest):
         {
             "q4_k_m": ("q4_k", "q4_k", "q6_k"),
             "all differ": ("q6_k", "q4_k", "q8_0"),
+            "one rotated": ("tq3_1s", "q4_0", "tq4_1s"),
             "float and quantised": ("bf16", "q8_0", "f16"),
         }
     )

@@ -112,6 +112,13 @@ class Offload(ExecutionTest):
         if settings.uses_executor():
             self.assertGreater(cache["computed_on_cpu"], 0)
 
+    def test_rotated_weights_with_the_cpu(self):
+        self.need_sharing()
+        model = replace(SMALL, weights="tq4_1s")
+        (cache,) = self.compare_runs(model, [0], [1, 7], shares=True, external=True)
+        if settings.uses_executor():
+            self.assertGreater(cache["computed_on_cpu"], 0)
+
     def test_the_cpu_gets_no_more_rows_than_its_ports_hold(self):
         self.need_sharing()
         model = MoeModel(hidden=32, width=32, experts=3, used=2)

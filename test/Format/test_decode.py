@@ -33,6 +33,23 @@ def decode_e4m3(codes):
     return np.where(codes & 128, -size, size).astype(np.float32)
 
 
+def decode_rotated(blocks, levels):
+    width = len(levels).bit_length() - 1
+    bits = np.unpackbits(blocks[:, 4:], axis=1, bitorder="little")
+    codes = bits.reshape(-1, 32, width) @ (1 << np.arange(width))
+    scales = blocks[:, :4].copy().view(np.float16).repeat(16, axis=1)
+    index = np.arange(32)
+    hadamard = np.array(
+        [[(-1) ** int(i & j).bit_count() for j in index] for i in index]
+    )
+    signs = 1 - 2 * (0x696B4B4A >> index & 1)
+    return (np.array(levels)[codes] * scales) @ hadamard * signs / 32**0.5
+
+
+TQ3 = [-1.996684, -1.291398, -0.740341, -0.247508, 0.230106, 0.725222, 1.277503]
+TQ4 = [0.128395, 0.388048, 0.656759, 0.942340, 1.256231, 1.618046, 2.069017, 2.732590]
+ROTATED = {"tq3_1s": [*TQ3, 1.988943], "tq4_1s": sorted(TQ4 + [-x for x in TQ4])}
+UPSTREAM = {name: form for name, form in FORMATS.items() if name not in ROTATED}
 # The gguf package cannot decode these.
 DEFINITIONS = {"q1_0": decode_signs, "q2_0": decode_two_bits, "f8_e4m3": decode_e4m3}
 LIBGGML_FUNCTIONS = {"f16": "ggml_fp16_to_fp32_row", "bf16": "ggml_bf16_to_fp32_row"}
@@ -71,7 +88,15 @@ class Decode(ToolTest):
             {name: form.ggml_type for name, form in FORMATS.items()},
         )
 
-    @each(FORMATS)
+    @each(list(ROTATED))
+    def test_rotated(self, name):
+        blocks = random_blocks(FORMATS[name], 1024, 1, self.rng)
+        expected = decode_rotated(blocks, ROTATED[name]).ravel()
+        np.testing.assert_allclose(
+            self.decode(FORMATS[name], blocks), expected, atol=3e-6
+        )
+
+    @each(UPSTREAM)
     def test_against_python(self, form):
         if gguf is None and form.name not in DEFINITIONS:
             self.skipTest("the gguf package is not installed")
@@ -84,7 +109,7 @@ class Decode(ToolTest):
                 expected = gguf.dequantize(blocks, kind)
         self.assert_decodes(form, blocks, expected)
 
-    @each({name: form for name, form in FORMATS.items() if name != "f32"})
+    @each({name: form for name, form in UPSTREAM.items() if name != "f32"})
     def test_against_libggml(self, form):
         if "MOE_GGML_LIBRARY" not in os.environ:
             self.skipTest("the build has no llama.cpp")

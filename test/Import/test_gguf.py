@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from moec_testing import settings
-from moec_testing.formats import Format
+from moec_testing.formats import FORMATS, Format
 from moec_testing.gguf_writer import Tensor, write_split_gguf
 from moec_testing.models import MoeModel
 from moec_testing.testcase import ToolTest, each
@@ -49,6 +49,15 @@ class Hole(Tensor):
 class Gguf(ToolTest):
     def assert_import_refuses(self, message, path):
         self.assert_refuses(message, "moe-import", path, "-o", "a.mlir")
+
+    @each({"larger": ("tq4_1s", 45), "smaller": ("tq3_1s", 46)})
+    def test_a_rotated_type_under_the_others_number(self, case):
+        name, number = case
+        form = replace(FORMATS[name], ggml_type=number)
+        experts = replace(TINY, weights=name).tensors()[UP.decode()]
+        changed = {UP.decode(): replace(experts, format=form)}
+        path = TINY.write(self.new_path(".gguf"), changed)
+        self.assert_import_refuses(f"means another type by number {number}", path)
 
     def assert_bytes_refused(self, message, contents):
         path = self.new_path(".gguf")

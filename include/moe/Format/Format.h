@@ -76,9 +76,14 @@ struct Format {
   std::vector<Field> offset;
   int offsetSign = -1;
   std::optional<Field> zero; ///< A zero point that each group has for itself.
-  float unit = 1;            ///< A power of two.
+  float unit = 1;
   /// Gives the same codes as `element`, from fewer bits.
   std::optional<PointGrid> grid;
+  /// Unless empty, what `unit` times the codebook comes close to. Only `decode`
+  /// uses these.
+  std::vector<float> exactLevels;
+  /// The values above are a block's `Rotation`. Kernels rotate their input.
+  bool isRotated = false;
 
   bool isQuantized() const { return !scale.empty(); }
   int level(int code) const {

@@ -11,6 +11,9 @@
 namespace moe {
 
 mlir::LogicalResult checkOffload(mlir::func::FuncOp function);
+/// The first makes the second hold, where it can.
+void rotateInputs(mlir::func::FuncOp function);
+mlir::LogicalResult checkRotations(mlir::func::FuncOp function);
 mlir::LogicalResult checkLayouts(GroupedMatmulOp op, const Target &target);
 /// On the CPU, given the op's layouts.
 bool canMultiplyIntegers(GroupedMatmulOp op, const Target &target);

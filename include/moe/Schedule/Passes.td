@@ -36,7 +36,8 @@ def AssignLayoutsPass : Schedule_Pass<"moe-assign-layouts"> {
   let description = [{
     Sets `moe.layouts` on each `moe.grouped_matmul` that has none, and checks the
     others. It comes before the schedules, because all of them share one copy of
-    the weights. Ops whose results are unused are dropped first.
+    the weights. Ops whose results are unused are dropped first, and products with
+    rotated weights get their `moe.rotate`.
   }];
 }
 

@@ -60,6 +60,8 @@ FORMATS = {
         Format("mxfp4", 39, 32, 17, 0, 5.9),
         Format("nvfp4", 40, 64, 36, 0, 2.9),
         Format("f8_e4m3", 43, 1, 1),
+        Format("tq3_1s", 45, 32, 16, 0, 1.25),
+        Format("tq4_1s", 46, 32, 20, 0, 1.47),
     )
 }
 
@@ -86,6 +88,8 @@ def set_half_scales(form: Format, blocks: Bytes, scales: NDArray[np.floating]) -
         blocks[:, at + 1 :: 2] = blocks[:, at + 1 :: 2] & 15 | nibbles << 4
         return
     blocks[:, at : at + 2] = halves
+    if form.name.endswith("_1s"):
+        blocks[:, 2:4] = encode_floats(scales * 0.9, "f16")
     if form.centring_offset:
         blocks[:, at + 2 : at + 4] = encode_floats(scales * form.centring_offset, "f16")
 

@@ -44,6 +44,9 @@ std::string getResultName(mlir::Operation *function, unsigned index);
 /// The format of an element type, or of a tensor's elements. It is null for i32
 /// and for a format without a description, which no matmul may have.
 const Format *getFormat(mlir::Type type);
+bool isRotated(mlir::Value weight);
+/// The input of a product whose weights are all rotated; else null.
+mlir::OpOperand *findRotatedInput(mlir::Operation *op);
 mlir::Type getElementType(mlir::MLIRContext *context, const Format &format);
 
 inline mlir::RankedTensorType getTensorType(mlir::Value value) {

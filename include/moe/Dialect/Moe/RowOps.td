@@ -117,6 +117,24 @@ def Moe_ArgsortOp : Moe_RowOp<"argsort"> {
   }];
 }
 
+def Moe_RotateOp
+    : Moe_RowOp<"rotate", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "its input, in the basis of rotated weights";
+  let description = [{
+    TQ3_1S and TQ4_1S store an orthogonal transform of each 32 weights. This op
+    changes no value, but stores its rows under that same transform, so that a
+    product can use such weights as they are. Only those products may use it.
+    `--moe-assign-layouts` adds it.
+
+    ```mlir
+    %rotated = moe.rotate %x : tensor<?x64xf32>
+    ```
+  }];
+  let arguments = (ins Moe_Floats:$input);
+  let results = (outs Moe_Floats:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
 def Moe_SoftMaxOp
     : Moe_RowOp<"soft_max", [AllTypesMatch<["input", "result"]>]> {
   let summary = "the softmax of each row";

@@ -23,7 +23,7 @@ Val emitRunExpr(const BlockExpr &expr, Val block, int first, int lanes);
 Val decodeField(Encoding encoding, Val bits);
 
 /// Element `column` of the row at `row`, as the f32 that `Format::decode`
-/// gives.
+/// gives. Like all here, it leaves a rotated format rotated.
 Val decodeElement(const Format &format, Val row, Val column);
 
 /// `lanes` elements from `first` on of the block at `block`, as an f32 vector.

@@ -79,9 +79,9 @@ LogicalResult lowerToPlainKernels(PlanBuilder &builder, Operation *op) {
         });
       })
       .Case([](SortOp) {}) // Its users read its ids.
-      .Case<AddIdOp, GetRowsOp, SetRowsOp, SoftMaxOp, RmsNormOp, SumRowsOp,
-            Pool1dOp, MulMatOp, MulMatIdOp, GroupedMatmulOp, CombineOp,
-            ArgsortOp, RouteOp, SortTablesOp>(
+      .Case<AddIdOp, GetRowsOp, SetRowsOp, RotateOp, SoftMaxOp, RmsNormOp,
+            SumRowsOp, Pool1dOp, MulMatOp, MulMatIdOp, GroupedMatmulOp,
+            CombineOp, ArgsortOp, RouteOp, SortTablesOp>(
           [&](auto typed) { lowerPlain(builder, typed); })
       .Default([&](Operation *) { status = op->emitOpError("has no kernel"); });
   return status;

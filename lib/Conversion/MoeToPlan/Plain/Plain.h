@@ -20,6 +20,7 @@ void launchCopy(PlanBuilder &builder, mlir::Value value,
 void lowerPlain(PlanBuilder &builder, AddIdOp op);
 void lowerPlain(PlanBuilder &builder, GetRowsOp op);
 void lowerPlain(PlanBuilder &builder, SetRowsOp op);
+void lowerPlain(PlanBuilder &builder, RotateOp op);
 void lowerPlain(PlanBuilder &builder, SoftMaxOp op);
 void lowerPlain(PlanBuilder &builder, RmsNormOp op);
 void lowerPlain(PlanBuilder &builder, SumRowsOp op);

@@ -2,6 +2,8 @@
 
 #include "Plain.h"
 
+#include "moe/Format/Rotation.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -56,6 +58,25 @@ void lowerPlain(PlanBuilder &builder, SetRowsOp op) {
     });
     auto written = [&] { return rows(extend(batch, {writer, index.back()})); };
     result.store(index, valueIf(writer >= 0, written, dest(index)));
+  });
+}
+
+void lowerPlain(PlanBuilder &builder, RotateOp op) {
+  PlainKernel kernel(builder, op);
+  const TensorRef &input = kernel.readDense(op.getInput());
+  const TensorRef &result = kernel.write(op.getResult());
+  SmallVector<int64_t> blocks(getShape(op));
+  blocks.back() /= Rotation::size;
+  kernel.launch(blocks, Rotation::size, [&](Index index) {
+    Vals first = extend(index.drop_back(), index.back() * Rotation::size);
+    int alignment = builder.getTarget().isGPU() ? 16 : 4;
+    Val given =
+        load(vectorOf(Rotation::size, f32()), input.address(first), alignment);
+    Vals values;
+    for (int i = 0; i < Rotation::size; ++i)
+      values.push_back(given[i] * Rotation::signOf(i));
+    Rotation::butterflies(values.data());
+    store(makeVector(values), result.address(first), alignment);
   });
 }
 

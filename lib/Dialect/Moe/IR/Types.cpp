@@ -4,6 +4,7 @@
 #include "moe/Format/Format.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -20,6 +21,23 @@ const Format *getFormat(Type type) {
   if (type.isF16())
     return findFormat("f16");
   return type.isBF16() ? findFormat("bf16") : nullptr;
+}
+
+bool isRotated(Value weight) {
+  const Format *format = getFormat(weight.getType());
+  return format && format->isRotated;
+}
+
+OpOperand *findRotatedInput(Operation *op) {
+  if (llvm::none_of(op->getOperands(), isRotated))
+    return nullptr;
+  if (auto matmul = dyn_cast<GroupedMatmulOp>(op);
+      matmul && !llvm::all_of(matmul.getWeights(), isRotated))
+    return nullptr;
+  return TypeSwitch<Operation *, OpOperand *>(op)
+      .Case<MulMatOp, MulMatIdOp, GroupedMatmulOp, RouteOp>(
+          [](auto product) { return &product.getInputMutable(); })
+      .Default(nullptr);
 }
 
 Type getElementType(MLIRContext *context, const Format &format) {

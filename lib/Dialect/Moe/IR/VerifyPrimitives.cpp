@@ -265,6 +265,13 @@ static LogicalResult verifyRows(Operation *op, std::optional<int64_t> width) {
 
 LogicalResult ArgsortOp::verify() { return verifyRows(*this, {}); }
 
+LogicalResult RotateOp::verify() {
+  for (OpOperand &use : getResult().getUses())
+    if (&use != findRotatedInput(use.getOwner()))
+      return emitOpError("has a user that is no product with rotated weights");
+  return success();
+}
+
 LogicalResult SoftMaxOp::verify() { return verifyRows(*this, {}); }
 
 LogicalResult RmsNormOp::verify() {

@@ -121,6 +121,8 @@ struct Decompose : impl::DecomposePassBase<Decompose> {
       Builder b(op.getLoc(), &op);
       if (auto route = dyn_cast<RouteOp>(op))
         op.replaceAllUsesWith(decompose(b, route));
+      else if (isa<RotateOp>(op))
+        op.replaceAllUsesWith(op.getOperands());
       else if (auto combine = dyn_cast<CombineOp>(op))
         op.replaceAllUsesWith(decompose(b, combine));
       else if (auto matmul = dyn_cast<GroupedMatmulOp>(op))

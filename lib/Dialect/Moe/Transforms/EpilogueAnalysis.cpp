@@ -114,6 +114,10 @@ EpilogueAnalysis::visitElementwise(Operation *op) const {
   if (matmul.getInput() != other.getInput() ||
       matmul.getGroups() != other.getGroups())
     return miss("the operands come from matmuls of different rows");
+  if (!llvm::all_equal(llvm::map_range(
+          llvm::concat<Value>(matmul.getWeights(), other.getWeights()),
+          isRotated)))
+    return miss("only one of the products has rotated weights");
   if (result.accumulators.size() > 2)
     return miss("an epilogue takes at most two products");
   for (Value value : others) {
