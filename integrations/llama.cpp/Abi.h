@@ -14,6 +14,7 @@
 
 namespace moe::ggml {
 
+struct Allocator;
 struct Backend;
 struct Buffer;
 struct BufferType;
@@ -160,6 +161,11 @@ struct Traits {
                         Tensor **, int, CustomOp, int, void *))                \
   X(new_graph_custom, Graph *(Context *, size_t, bool))                        \
   X(build_forward_expand, void(Graph *, Tensor *))                             \
+  X(graph_overhead_custom, size_t(size_t, bool))                               \
+  X(gallocr_new, Allocator *(BufferType *))                                    \
+  X(gallocr_alloc_graph, bool(Allocator *, Graph *))                           \
+  X(gallocr_free, void(Allocator *))                                           \
+  X(backend_dev_description, const char *(Device *))                           \
   X(backend_dev_count, size_t())                                               \
   X(backend_dev_get, Device *(size_t))                                         \
   X(backend_dev_by_type, Device *(int))                                        \

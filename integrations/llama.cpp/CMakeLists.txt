@@ -1,8 +1,9 @@
 add_library(ggml-moec MODULE
   Abi.cpp Block.cpp Buffers.cpp Cache.cpp CheckLayout.cpp Compiler.cpp Helpers.cpp
   Hooks.cpp Libraries.cpp Loading.cpp Memory.cpp ModelFile.cpp Offloader.cpp
-  Pattern.cpp Plan.cpp Plugin.cpp Programs.cpp Report.cpp Runner.cpp Scheduler.cpp
-  Scratch.cpp StandIn.cpp Streaming.cpp Team.cpp Types.cpp Weight.cpp Weights.cpp)
+  Pattern.cpp Plan.cpp Plugin.cpp Programs.cpp Report.cpp Runner.cpp Sample.cpp
+  Scheduler.cpp Scratch.cpp StandIn.cpp Streaming.cpp Team.cpp Trial.cpp Types.cpp
+  Weight.cpp Weights.cpp)
 target_link_libraries(ggml-moec PRIVATE
   MoeBuildName MoeRuntime nlohmann_json::nlohmann_json)
 moe_use_runtime_headers(ggml-moec)

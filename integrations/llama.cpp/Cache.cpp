@@ -90,7 +90,7 @@ static Status checkOrigin(const schema::Artifact &artifact,
 
 static Status openArtifact(const std::string &path, std::string_view digest,
                            const moe_context_options &options,
-                           ArtifactHandle &artifact) {
+                           CacheEntry &entry) {
   MOE_TRY(checkIsOwn(path));
   Result<MappedFile> file = MappedFile::open(path);
   MOE_TRY(file);
@@ -100,9 +100,12 @@ static Status openArtifact(const std::string &path, std::string_view digest,
   if (Status origin = checkOrigin(**contents, digest); !origin)
     return makeError("'", path, "' ", origin.error().message);
   MOE_TRY(toStatus(moe_artifact_open_memory(
-      file->bytes().data(), file->bytes().size(), artifact.out())));
+      file->bytes().data(), file->bytes().size(), entry.artifact.out())));
+  entry.contentsHash = std::hash<std::string_view>()(
+      {reinterpret_cast<const char *>(file->bytes().data()),
+       file->bytes().size()});
   ContextHandle context;
-  return toStatus(moe_context_create(artifact, &options, context.out()));
+  return toStatus(moe_context_create(entry.artifact, &options, context.out()));
 }
 
 /// Whatever the umask is.
@@ -112,16 +115,21 @@ static void protect(const std::string &path) {
                   fs::perm_options::remove, error);
 }
 
+Status writeToCache(const std::string &path, const std::string &contents) {
+  // A file that is replaced would keep its owner, and a link would be followed.
+  std::error_code error;
+  fs::remove(path, error);
+  MOE_TRY(writeFileAtomically(path, contents));
+  protect(path);
+  return {};
+}
+
 static Status compile(const std::string &graph, const std::string &stem,
                       const char *target, bool offloads) {
   std::string source = stem + ".ggml.json";
   std::string compiled = stem + ".moe";
-  // A file that is replaced would keep its owner, and a link would be followed.
-  std::error_code error;
-  fs::remove(source, error);
-  if (Status written = writeFileAtomically(source, graph); !written)
+  if (Status written = writeToCache(source, graph); !written)
     return makeError(written.error().message, "; set MOE_CACHE");
-  protect(source);
 
   std::vector<std::string> arguments = {source,
                                         "--target",
@@ -135,6 +143,7 @@ static Status compile(const std::string &graph, const std::string &stem,
   Result<std::string> compiler = findCompiler(arguments);
   MOE_TRY(compiler);
   log("compiling " + compiled);
+  std::error_code error;
   fs::remove(compiled, error);
   Status status = runCompiler(*compiler, arguments);
   protect(compiled);
@@ -143,7 +152,7 @@ static Status compile(const std::string &graph, const std::string &stem,
 
 Status openCachedArtifact(const Pattern &pattern, bool offloads,
                           const moe_context_options &options,
-                          ArtifactHandle &artifact) {
+                          CacheEntry &entry) {
   const char *target = nullptr;
   MOE_TRY(toStatus(moe_device_target(static_cast<moe_device>(options.device),
                                      options.gpu, &target)));
@@ -153,10 +162,10 @@ Status openCachedArtifact(const Pattern &pattern, bool offloads,
   digits << (offloads ? "-offload-" : "-") << std::hex
          << std::hash<std::string>()(pattern.toJson(getBuildName()));
   std::string digest = digits.str();
-  std::string stem = *folder / (target + digest);
+  const std::string &stem = entry.stem = *folder / (target + digest);
 
   auto open = [&] {
-    return openArtifact(stem + ".moe", digest, options, artifact);
+    return openArtifact(stem + ".moe", digest, options, entry);
   };
   if (open())
     return {};

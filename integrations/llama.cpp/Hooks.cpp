@@ -38,17 +38,22 @@ static auto &lookUp(Map &map, typename Map::key_type key) {
 }
 
 static int compute(Backend *backend, Graph *graph) {
-  return lookUp(state.runners, backend)->compute(*graph);
+  return findRunner(backend)->compute(*graph);
 }
 
 static void optimize(Backend *backend, Graph *graph, Lifetimes *lifetimes) {
-  lookUp(state.runners, backend)->optimize(*graph, lifetimes);
+  findRunner(backend)->optimize(*graph, lifetimes);
+}
+
+Runner *findRunner(Backend *backend) {
+  std::lock_guard lock(state.mutex);
+  auto found = state.runners.find(backend);
+  return found == state.runners.end() ? nullptr : found->second.get();
 }
 
 const Backend &getStock(Backend *backend) {
-  std::lock_guard lock(state.mutex);
-  auto runner = state.runners.find(backend);
-  return runner == state.runners.end() ? *backend : runner->second->stock;
+  Runner *runner = findRunner(backend);
+  return runner ? runner->stock : *backend;
 }
 
 /// A GPU's transfers that do not wait also bypass the tensor's buffer.

@@ -5,9 +5,13 @@
 
 namespace moe::ggml {
 
+class Runner;
+
 /// Replaces some functions of each device that ggml has and that is not hooked
 /// yet. It must precede the loading of a model.
 void hookDevices();
+/// Null if the back end is not hooked.
+Runner *findRunner(Backend *backend);
 /// The back end's functions as they were.
 const Backend &getStock(Backend *backend);
 

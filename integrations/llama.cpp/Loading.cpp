@@ -55,7 +55,7 @@ static Buffer *allocate(BufferType *type, size_t bytes);
 void noteSupportQuery() { loader.mayRepack &= loader.isChoosingMemory; }
 
 static bool isWorthFollowing(const Tensor *tensor) {
-  return isExpertMatrix(tensor) && !tensor->viewSource && hasUsefulType(tensor);
+  return isExpertMatrix(tensor) && !tensor->viewSource && hasKnownType(tensor);
 }
 
 static size_t getAllocatedSize(BufferType *type, const Tensor *tensor) {

@@ -51,7 +51,7 @@ bool Offloader::hasRoomFor(const Tensor *product) {
   int64_t tokens = std::min<int64_t>(product->extents[2], artifactTokens);
   if (tokens <= longestRun || contexts.empty())
     return true;
-  if (isSized)
+  if (isSized && wasFinal)
     return false;
   // A guess will do: a cache that turns out smaller takes the batch in parts.
   constexpr int matricesWithGrowth = 4;
@@ -79,7 +79,7 @@ bool Offloader::replacesLlamasCache(const Tensor *op) {
   std::lock_guard lock(getBuffersMutex());
   // Its memory cannot be divided, so one cache serves all layers.
   if (!yieldsToLlama &&
-      (refusedBanks.contains(bank->name) || !hasUsefulType(bank))) {
+      (refusedBanks.contains(bank->name) || !hasKnownType(bank))) {
     log(api.backend_dev_name(gpu) +
         std::string(": left the experts in host memory to llama.cpp's cache, "
                     "since moec cannot take them all"));
@@ -152,8 +152,8 @@ Offloader::getContext(const std::shared_ptr<const Program> &program) {
     options.expert_cache_of = contexts.begin()->second;
   auto change = beginChange();
   ContextHandle &context = contexts[program];
-  Status status =
-      toStatus(moe_context_create(program->artifact, &options, context.out()));
+  Status status = toStatus(
+      moe_context_create(program->entry.artifact, &options, context.out()));
   if (status)
     return static_cast<moe_context *>(context);
   contexts.erase(program);
@@ -208,11 +208,11 @@ Result<moe_context_options> Offloader::chooseSize(uint64_t allBytes) const {
   return options;
 }
 
-Status Offloader::takeFreeMemory() {
-  if (isSized)
+Status Offloader::takeFreeMemory(bool isFinal) {
+  if (isSized && wasFinal >= isFinal)
     return {};
   std::lock_guard lock(getBuffersMutex());
-  if (isSized || yieldsToLlama)
+  if ((isSized && wasFinal >= isFinal) || yieldsToLlama)
     return {};
   MOE_TRY(shrink());
   std::erase_if(layers, [](auto &entry) { return entry.second.expired(); });
@@ -224,7 +224,10 @@ Status Offloader::takeFreeMemory() {
   MOE_TRY(options);
   // With less than was asked for, it is only slower.
   (void)resize(*options);
+  wasFinal = isFinal;
   isSized = true;
+  if (!isFinal)
+    return {};
 
   moe_expert_cache_info info{sizeof info};
   MOE_TRY(toStatus(moe_context_expert_cache(contexts.begin()->second, &info)));

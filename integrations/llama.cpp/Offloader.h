@@ -49,7 +49,8 @@ public:
                                            moe_context *context,
                                            std::vector<const void *> addresses);
   /// Before a graph runs, when ggml has allocated all that it can foresee.
-  Status takeFreeMemory();
+  /// Unless it `isFinal`, the next call decides anew.
+  Status takeFreeMemory(bool isFinal);
   uint32_t getLongestRun() const { return longestRun; }
 
   /// Calls `enqueue` once no other back end's work uses the cache.
@@ -72,6 +73,7 @@ private:
   std::map<std::shared_ptr<const Program>, ContextHandle> contexts;
   std::map<const Tensor *, std::weak_ptr<BoundLayer>> layers;
   std::atomic<bool> isSized = false;
+  std::atomic<bool> wasFinal = false;
   uint32_t longestRun = 1;
   std::string lastLogged;
 

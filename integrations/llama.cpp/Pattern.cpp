@@ -86,6 +86,15 @@ bool Pattern::matches(const Block &block) const {
   return true;
 }
 
+void Pattern::resize(Tensor &copy, size_t index, int64_t tokens) const {
+  copy.extents = shapes[index].extents;
+  copy.strides = shapes[index].strides;
+  std::ranges::replace(copy.extents, tokenCount, tokens);
+  for (size_t axis = 1; axis < copy.strides.size(); ++axis)
+    if (copy.strides[axis] == 0)
+      copy.strides[axis] = copy.strides[axis - 1] * copy.extents[axis - 1];
+}
+
 std::string Pattern::toJson(const std::string &suffix) const {
   std::string text;
   int weights = 0;

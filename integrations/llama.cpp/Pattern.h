@@ -13,6 +13,8 @@ public:
   static Result<Pattern> of(const Block &block);
 
   bool matches(const Block &block) const;
+  /// Gives a copy of the block's `index`th tensor its shape at `tokens`.
+  void resize(Tensor &copy, size_t index, int64_t tokens) const;
   /// What moe-compile reads from a .ggml.json file. A weight's name is its
   /// position in `Block::weights`, followed by `suffix`.
   std::string toJson(const std::string &suffix) const;

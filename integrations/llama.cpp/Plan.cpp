@@ -29,7 +29,7 @@ static Result<uint64_t> getRuntimeBytes(const Block &block,
                                         const Program &program) {
   uint64_t bytes = 0;
   MOE_TRY(toStatus(moe_artifact_workspace_bytes(
-      program.artifact, std::min<int64_t>(block.tokens, artifactTokens),
+      program.entry.artifact, std::min<int64_t>(block.tokens, artifactTokens),
       &bytes)));
   return runtime::alignUp(std::max<uint64_t>(bytes, 1));
 }

@@ -1,7 +1,5 @@
 #include "Programs.h"
 
-#include "Cache.h"
-
 #include <mutex>
 
 namespace moe::ggml {
@@ -27,8 +25,8 @@ getProgram(const Block &block, Device *device, bool offloads,
   program->device = device;
   program->pattern = std::move(*pattern);
   program->offloads = offloads;
-  program->status = openCachedArtifact(program->pattern, offloads, options,
-                                       program->artifact);
+  program->status =
+      openCachedArtifact(program->pattern, offloads, options, program->entry);
   programs.push_back(program);
   return std::shared_ptr<const Program>(program);
 }

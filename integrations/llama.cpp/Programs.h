@@ -1,8 +1,7 @@
 #ifndef MOE_LLAMA_CPP_PROGRAMS_H
 #define MOE_LLAMA_CPP_PROGRAMS_H
 
-#include "Pattern.h"
-#include "moe/Runtime/Moert.h"
+#include "Cache.h"
 
 namespace moe::ggml {
 
@@ -12,8 +11,10 @@ struct Program {
   Pattern pattern;
   /// It reads the experts as ggml loaded them.
   bool offloads = false;
-  ArtifactHandle artifact;
+  CacheEntry entry;
   Status status;
+  /// See Trial.h.
+  mutable std::optional<Status> verdict;
 };
 
 /// Compiles a new pattern, or finds it in the cache. A program is shared for as

@@ -3,6 +3,7 @@
 #include "Buffers.h"
 #include "Cache.h"
 #include "Scratch.h"
+#include "Trial.h"
 #include "Types.h"
 #include "Weights.h"
 
@@ -53,6 +54,8 @@ Result<std::shared_ptr<const Program>> Runner::prepare(const Block &block) {
   // Holding a program that has failed keeps it from being compiled again.
   contexts.try_emplace(*program);
   MOE_TRY((*program)->status);
+  if (role == Role::Serving)
+    MOE_TRY(recallVerdict(block, **program).value_or(Status()));
   MOE_TRY(getContext(*program));
   return program;
 }
@@ -64,7 +67,7 @@ Runner::getContext(const std::shared_ptr<const Program> &program) {
   ContextHandle &context = contexts[program];
   if (!context)
     MOE_TRY(toStatus(
-        moe_context_create(program->artifact, &options, context.out())));
+        moe_context_create(program->entry.artifact, &options, context.out())));
   return static_cast<moe_context *>(context);
 }
 
@@ -88,6 +91,26 @@ Runner::bind(const Block &block,
   return layer;
 }
 
+/// Binding comes first, since it may find that another program is needed.
+Result<std::shared_ptr<BoundLayer>>
+Runner::bindOnceTried(const Block &block,
+                      const std::shared_ptr<const Program> &program) {
+  if (role == Role::Serving) {
+    std::optional<Status> verdict = recallVerdict(block, *program);
+    if (!verdict) {
+      MOE_TRY(bind(block, program));
+      verdict = tryProgram(block, *program);
+    }
+    MOE_TRY(*verdict);
+  }
+  return bind(block, program);
+}
+
+void Runner::setRole(Role wanted) {
+  role = wanted;
+  plans.clear();
+}
+
 /// A block with stand-ins will not come here again, so it is reported now.
 void Runner::leave(const Block &block, const Graph &graph,
                    const Error &reason) {
@@ -104,12 +127,12 @@ void Runner::leave(const Block &block, const Graph &graph,
 bool Runner::settle(const Block &block, const Graph &graph) {
   // --fit measures a model without weights, and must get the same lifetimes.
   if (!block.experts->data)
-    return block.obstacle.empty() && hasUsefulType(block.experts);
+    return block.obstacle.empty() && hasKnownType(block.experts);
   // Repacking may find a reason against itself, which leads to another program.
   Result<std::shared_ptr<BoundLayer>> layer;
   for (int attempt = 0; attempt < 2; ++attempt) {
     auto program = prepare(block);
-    layer = program ? bind(block, *program) : program.error();
+    layer = program ? bindOnceTried(block, *program) : program.error();
     if (layer)
       return true;
   }
@@ -192,7 +215,7 @@ Status Runner::reserve(const Block &block, const Program &program) {
 
 Status Runner::take(const Block &block,
                     const std::shared_ptr<const Program> &program, Plan &plan) {
-  auto layer = bind(block, program);
+  auto layer = bindOnceTried(block, program);
   MOE_TRY(layer);
   Result<uint64_t> bytes = getWorkspaceBytes(block, *program);
   MOE_TRY(bytes);
@@ -214,7 +237,9 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
   // node.
   std::vector<Block> blocks = findBlocks(graph, /*isObserved=*/graph.id == 0);
   // The last layer has no tokens in a batch that wants no logits.
-  std::erase_if(blocks, [](const Block &block) { return block.tokens == 0; });
+  std::erase_if(blocks, [&](const Block &block) {
+    return block.tokens == 0 || role == Role::TryingGgml;
+  });
   // The workspace has its final address only after all of these.
   std::vector<Result<std::shared_ptr<const Program>>> programs;
   size_t inputCount = 0;
@@ -229,6 +254,10 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
   for (size_t i = 0; i < blocks.size(); ++i) {
     Status status = programs[i] ? take(blocks[i], *programs[i], *plan)
                                 : programs[i].error();
+    if (role != Role::Serving) {
+      MOE_TRY(status);
+      continue;
+    }
     if (!status)
       leave(blocks[i], graph, status.error());
     // Later graphs of this block will not come here.
@@ -266,7 +295,7 @@ Result<int> Runner::run(const Graph &graph) {
   // Planning may repack a weight, which outdates all plans, this one included.
   while (true) {
     if (!hostLayers.empty())
-      MOE_TRY(offloader->takeFreeMemory());
+      MOE_TRY(offloader->takeFreeMemory(role == Role::Serving));
     {
       auto use = useWeights();
       if (std::exchange(epoch, getEpoch()) != getEpoch())

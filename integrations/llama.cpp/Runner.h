@@ -21,6 +21,10 @@ public:
   void optimize(Graph &graph, Lifetimes *lifetimes);
   int compute(Graph &graph);
 
+  /// In a trial it runs all blocks one way, fails if it cannot, and is silent.
+  enum class Role : uint8_t { Serving, TryingMoec, TryingGgml };
+  void setRole(Role wanted);
+
   /// The back end's functions as they were.
   const Backend stock;
 
@@ -36,6 +40,9 @@ private:
   getContext(const std::shared_ptr<const Program> &program);
   Result<std::shared_ptr<BoundLayer>>
   bind(const Block &block, const std::shared_ptr<const Program> &program);
+  Result<std::shared_ptr<BoundLayer>>
+  bindOnceTried(const Block &block,
+                const std::shared_ptr<const Program> &program);
   void leave(const Block &block, const Graph &graph, const Error &reason);
   bool settle(const Block &block, const Graph &graph);
   Status reserve(const Block &block, const Program &program);
@@ -44,6 +51,7 @@ private:
   Result<std::unique_ptr<Plan>> makePlan(const Graph &graph);
   Result<int> run(const Graph &graph);
 
+  Role role = Role::Serving;
   Team team;
   Memory staging;
   Engine engine;

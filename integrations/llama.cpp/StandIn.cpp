@@ -85,7 +85,7 @@ bool claimForGpu(Device *gpu, Tensor *op) {
     return StandIn::of(op->sources[0]->sources[0]) &&
            substitute(gpu, op->sources[1]);
   if (!multipliesExperts(op) || !op->sources[0]->data || !op->sources[2] ||
-      usesAllExperts(op) || !hasUsefulType(op->sources[0]) ||
+      usesAllExperts(op) || !hasKnownType(op->sources[0]) ||
       !comesFrom(gpu, op->sources[1]))
     return false;
   std::shared_ptr<Offloader> offloader = Offloader::find(gpu);

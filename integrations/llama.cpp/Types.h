@@ -5,9 +5,9 @@
 
 namespace moe::ggml {
 
-/// Whether experts of this type are worth taking from ggml. Most others would
-/// grow by a tenth or more on a GPU, or have no integer kernel on the CPU.
-bool hasUsefulType(const Tensor *experts);
+/// Whether moec has a format of that name and size. Forks add types of their
+/// own.
+bool hasKnownType(const Tensor *experts);
 
 } // namespace moe::ggml
 

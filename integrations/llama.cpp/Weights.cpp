@@ -14,7 +14,7 @@ using Forms = std::vector<Form>;
 
 void markStreamed(const Tensor *experts) {
   std::lock_guard lock(getBuffersMutex());
-  if (!experts->data || !isWeight(experts) || !hasUsefulType(experts))
+  if (!experts->data || !isWeight(experts) || !hasKnownType(experts))
     return;
   if (std::string &refusal = getEntry(experts).refusal; refusal.empty())
     refusal = "a GPU reads these experts too";
@@ -49,10 +49,9 @@ static Status checkOne(const Tensor *tensor, Device *device) {
   if (StandIn *standIn = StandIn::of(tensor))
     return standIn->refusal.empty() ? Status() : makeError(standIn->refusal);
   bool isExperts = isExpertMatrix(tensor);
-  if (isExperts && !hasUsefulType(tensor))
-    return makeError("moec's kernels for ", api.type_name(tensor->type),
-                     isGpu(device) ? " need much more memory, or" : "",
-                     " are not known to be faster");
+  if (isExperts && !hasKnownType(tensor))
+    return makeError("moec does not know the type ",
+                     api.type_name(tensor->type));
   Entry *entry = findEntry(tensor);
   std::string_view memory = api.backend_buffer_name(tensor->buffer);
   // The experts that have an entry can be read from the file, wherever they
@@ -83,7 +82,7 @@ Status check(std::span<Tensor *const> tensors, Device *device) {
 static Result<std::vector<Forms>> listForms(std::span<Tensor *const> tensors,
                                             const Program &program,
                                             moe_context *context) {
-  auto wanted = listTensors(program.artifact, 0, MOE_WEIGHT);
+  auto wanted = listTensors(program.entry.artifact, 0, MOE_WEIGHT);
   MOE_TRY(wanted);
   std::vector<Forms> forms(tensors.size());
   for (size_t position = 0; position < wanted->size(); ++position) {
@@ -135,8 +134,8 @@ static Status packAnew(const Tensor *tensor, const Forms &forms,
     // ggml has no threads to lend while llama.cpp creates a context.
     moe_context_options options{
         .size = sizeof(options), .caller_workspace = 1, .device = MOE_CPU};
-    MOE_TRY(toStatus(
-        moe_context_create(program->artifact, &options, withThreads.out())));
+    MOE_TRY(toStatus(moe_context_create(program->entry.artifact, &options,
+                                        withThreads.out())));
     context = withThreads;
   }
   auto change = beginChange();
@@ -185,6 +184,13 @@ Status restore(std::span<Tensor *const> nodes) {
       if (source && findEntry(source) && !isView(node) && !api.is_empty(node))
         MOE_TRY(restoreTensor(source, /*mayMove=*/!source->viewSource));
   return {};
+}
+
+void forgetRestorations(std::span<Tensor *const> tensors) {
+  std::lock_guard lock(getBuffersMutex());
+  for (const Tensor *tensor : tensors)
+    if (Entry *entry = findEntry(tensor))
+      entry->restorations = 0;
 }
 
 void makeRoom(Device *gpu, uint64_t bytes) {

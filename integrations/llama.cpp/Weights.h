@@ -31,6 +31,8 @@ pack(std::span<Tensor *const> tensors,
 
 /// Gives ggml back the weights that `nodes` read.
 Status restore(std::span<Tensor *const> nodes);
+/// Those so far were no sign that ggml keeps needing the weights.
+void forgetRestorations(std::span<Tensor *const> tensors);
 
 /// Gives ggml back the cache of experts and those that have grown, until the
 /// GPU can spare `bytes`.

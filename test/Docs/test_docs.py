@@ -63,6 +63,7 @@ def run(steps, folder):
         "PKG_CONFIG_PATH": str(folder),
         "HOME": str(folder),
         "MOE_CACHE": str(folder / "cache"),
+        "MOE_NO_TRIAL": "1",
         "TMPDIR": str(folder),
         # Nothing leaves this machine.
         "HF_HUB_OFFLINE": "1",

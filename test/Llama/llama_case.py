@@ -131,6 +131,8 @@ class LlamaTest(ToolTest):
         super().setUp()
         self.environment |= HIDDEN_GPUS | {"GGML_NO_BACKTRACE": "1"}
         self.environment["MOE_CACHE"] = os.environ["MOE_TEST_SHARED_CACHE"]
+        # Its verdict on a tiny model would depend on the machine's load.
+        self.environment["MOE_NO_TRIAL"] = "1"
 
     def need_idle_gpu(self):
         if ON_GPU and not os.environ.get("MOE_GPU_IS_IDLE"):

@@ -45,10 +45,21 @@ class Check(LlamaTest):
         self.assertRegex(done.stdout, f"(?s){TOOK}.*{COMPARED}")
 
     def test_layers_that_are_left(self):
-        done = self.check(tiny("olmoe", width=256, formats={"ffn_down": "q2_k"}))
-        self.assert_verdict(
-            done, 1, "left layers 0-1 to ggml: .*q2_K", "takes no layer"
-        )
+        variables = {"MOE_COMPILER": "false", "MOE_CACHE": str(self.folder / "cache")}
+        done = self.check(tiny("llama"), **variables)
+        self.assert_verdict(done, 1, "left layers 0-1 to ggml: ", "takes no layer")
+
+    def test_a_report_to_send(self):
+        report = self.folder / "report.txt"
+        variables = {"MOE_COMPILER": "false", "MOE_CACHE": str(self.folder / "cache")}
+        front = ["--report", report]
+        done = self.check(tiny("llama"), front, HOME=str(self.folder), **variables)
+        self.assertIn(str(self.folder), done.stdout)
+        text = report.read_text()
+        self.assertRegex(text, r"(?s)^moec .*\nCPU +\w.*~/cache/.*takes no layer")
+        self.assertNotIn(str(self.folder), text)
+        self.assertIn("exists; name a new", self.check(tiny("llama"), front).stderr)
+        self.assertEqual(report.read_text(), text)
 
     def test_switched_off(self):
         done = self.check(tiny("llama"), MOE_DISABLE="1")

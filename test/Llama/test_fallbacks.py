@@ -45,12 +45,6 @@ class Fallbacks(LlamaTest):
         self.assert_is_stock(self.model, "MOE_DISABLE is set", MOE_DISABLE="1")
         self.assertIn("took", self.plugged(self.model, MOE_DISABLE="0").log)
 
-    def test_a_type_that_is_not_taken(self):
-        model = self.write(tiny("olmoe", width=256, formats={"ffn_down": "q2_k"}))
-        self.assert_is_stock(
-            model, f"kernels for q2_K {'need' if ON_GPU else 'are not'}"
-        )
-
     @each(LOADING)
     def test_a_layer_that_is_left_is_repacked_by_ggml(self, loading):
         """ggml's kernels for its own layout give other bits than its plain ones."""

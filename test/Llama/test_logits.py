@@ -1,5 +1,7 @@
 """llama.cpp gives the same logits with the plug-in as without."""
 
+import ctypes
+import os
 import re
 from dataclasses import replace
 
@@ -17,8 +19,9 @@ from llama_case import (
     whole_blocks,
 )
 
-from moec_testing import qwen3
-from moec_testing.models import REAL_SHAPES
+from moec_testing import qwen3, settings
+from moec_testing.formats import FORMATS
+from moec_testing.models import REAL_SHAPES, MoeModel
 from moec_testing.testcase import each
 
 # As PTX, which later cards run too.
@@ -59,6 +62,21 @@ class Logits(LlamaTest):
     def test_layers_of_different_types(self):
         run = self.compare(tiny_q4_k())
         self.assertIn("took layers 0-1", run.log)
+
+    @each(list(FORMATS) if settings.full_matrices() else ["iq2_xs", "q2_k", "f8_e4m3"])
+    def test_type(self, name):
+        library = ctypes.CDLL(os.environ["MOE_GGML_LIBRARY"])
+        decoder = "dequantize_row_" + name.replace("_k", "_K")
+        if FORMATS[name].is_quantized and not hasattr(library, decoder):
+            self.skipTest("this ggml lacks the type")
+        blocks = MoeModel(
+            layers=2, formats={"blk.0.ffn_down": name, "blk.1.ffn_up": name}
+        )
+        metadata, tensors = qwen3.q4_k_m(blocks, vocabulary=64)
+        experts = {n: t for n, t in blocks.tensors().items() if "_exps" in n}
+        run = self.compare((metadata, tensors | experts))
+        self.assertRegex(run.log, "took layers? 0")
+        self.assertNotIn("to ggml", run.log)
 
     def test_an_overridden_expert_count_is_obeyed(self):
         run = self.compare(tiny("llama"), ["experts-used=4", *USUAL])

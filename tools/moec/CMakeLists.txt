@@ -1,4 +1,4 @@
-add_executable(moec Check.cpp Launch.cpp Trial.cpp moec.cpp)
+add_executable(moec Check.cpp Launch.cpp Report.cpp Trial.cpp moec.cpp)
 target_link_libraries(moec PRIVATE MoeTool)
 target_include_directories(moec PRIVATE ../common)
 target_compile_definitions(moec PRIVATE MOE_LIBDIR="${CMAKE_INSTALL_LIBDIR}")

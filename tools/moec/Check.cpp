@@ -1,5 +1,6 @@
 #include "Check.h"
 
+#include "Report.h"
 #include "Trial.h"
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <iostream>
 #include <numeric>
 #include <span>
+#include <sstream>
 
 namespace moe {
 
@@ -17,8 +19,10 @@ constexpr double mostDifference = 0.15;
 /// So short a measurement is noisy.
 constexpr double leastSpeedUp = 0.9;
 
+static std::ostringstream findings;
+
 static std::ostream &startLine(const char *label) {
-  return std::cout << std::left << std::setw(12) << label << std::fixed;
+  return findings << std::left << std::setw(12) << label << std::fixed;
 }
 
 static bool conclude(const std::string &fault) {
@@ -83,7 +87,7 @@ static std::string reportStart(const Trial &trial, const std::string &program) {
   for (const std::string &message : trial.messages) {
     bool takes = message.find(": took ") != std::string::npos;
     bool leaves = message.find(": left ") != std::string::npos;
-    if (takes || leaves)
+    if (takes || leaves || message.find(": keeps ") != std::string::npos)
       startLine("Layers") << message << '\n';
     takesLayers |= takes;
     leavesLayers |= leaves;
@@ -105,11 +109,11 @@ static std::string reportStart(const Trial &trial, const std::string &program) {
   return "";
 }
 
-Result<bool> checkProgram(char *const *command) {
+static Result<bool> compare(char *const *command) {
   Result<Trial> ours = Trial::run(command, /*withPlugin=*/true);
   MOE_TRY(ours);
   for (const std::string &message : ours->messages)
-    if (message.starts_with("started "))
+    if (message.starts_with("started ") || message.starts_with("tried "))
       startLine("Plug-in") << message << '\n';
   if (std::string fault = reportStart(*ours, command[0]); !fault.empty())
     return conclude(fault);
@@ -133,6 +137,14 @@ Result<bool> checkProgram(char *const *command) {
     return conclude(
         "the logits disagree; do not use the plug-in for this model");
   return conclude(isFast ? "" : "the plug-in is slower here");
+}
+
+Result<bool> checkProgram(char *const *command, const char *reportPath) {
+  Result<bool> isWell = compare(command);
+  std::cout << findings.str();
+  if (isWell && reportPath)
+    MOE_TRY(writeReport(reportPath, findings.str()));
+  return isWell;
 }
 
 } // namespace moe

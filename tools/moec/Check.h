@@ -6,8 +6,8 @@
 namespace moe {
 
 /// Runs a program with and without the plug-in, prints what it finds, and says
-/// whether all is well. `command` ends in null.
-Result<bool> checkProgram(char *const *command);
+/// whether all is well. `command` ends in null, and `reportPath` may be null.
+Result<bool> checkProgram(char *const *command, const char *reportPath);
 
 } // namespace moe
 

@@ -14,6 +14,7 @@ constexpr std::string_view usage = R"(usage: moec COMMAND [ARGUMENTS...]
 
   run PROGRAM [ARGUMENTS...]     start a program of llama.cpp with the plug-in
   check PROGRAM -m MODEL [...]   compare it with and without the plug-in
+  check --report FILE PROGRAM .. also write that, and the machine's kind, to a file
 
   compile, inspect, bench, tune, import, opt, ref
                                  the same as moe-compile and so on
@@ -45,12 +46,23 @@ static Result<bool> dispatch(char **words) {
   }
   if (!takesProgram)
     return makeError("unknown command '", command, "'; see moec --help");
+  const char *reportPath = nullptr;
+  if (command == "check" && words[1] &&
+      words[1] == std::string_view("--report")) {
+    if (!words[2])
+      return makeError("--report needs a file");
+    reportPath = *(words += 2);
+  }
   words += words[1] && words[1] == std::string_view("--") ? 2 : 1;
   if (!*words || **words == '-')
     return makeError("give a program first, as in: moec ", command,
                      " llama-server -m model.gguf");
+  if (std::error_code error;
+      reportPath && std::filesystem::exists(reportPath, error))
+    return makeError("'", reportPath,
+                     "' exists; name a new file for the report");
   if (command == "check")
-    return checkProgram(words);
+    return checkProgram(words, reportPath);
   Variables variables;
   MOE_TRY(addPreload(variables, pluginLibrary));
   return becomeProgram(words, variables);

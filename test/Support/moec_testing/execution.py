@@ -1,7 +1,7 @@
 """The base of tests that compile for a target and compare with moe-ref."""
 
 import json
-from collections.abc import Iterable, Sequence, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
