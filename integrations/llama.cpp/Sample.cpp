@@ -1,5 +1,7 @@
 #include "Sample.h"
 
+#include "Memory.h"
+
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -24,6 +26,13 @@ Result<std::unique_ptr<Sample>> Sample::make(const Block &block,
   Allocator *allocator = api.gallocr_new(api.backend_dev_buffer_type(device));
   sample->memory.emplace_back(allocator, api.gallocr_free);
   if (!api.gallocr_alloc_graph(allocator, sample->graph))
+    return noRoom();
+  // ggml aborts if its pools cannot grow, by about two of these values.
+  constexpr uint64_t forLibraries = 128 << 20;
+  uint64_t largest = 0;
+  for (const Tensor &tensor : sample->tensors)
+    largest = std::max(largest, api.nbytes(&tensor));
+  if (isGpu(device) && measureFreeBytes(device) < forLibraries + 2 * largest)
     return noRoom();
   sample->graph->id = tokens;
   return sample;

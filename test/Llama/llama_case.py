@@ -102,7 +102,7 @@ class Run:
 
 
 def tiny_q4_k():
-    """ggml repacks Q4_K itself on the CPU, and on a GPU it grows."""
+    """ggml repacks Q4_K itself on the CPU."""
     return qwen3.q4_k_m(MoeModel(layers=2), vocabulary=64)
 
 

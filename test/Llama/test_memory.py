@@ -2,7 +2,16 @@
 
 import resource
 
-from llama_case import LIBRARIES, ON_GPU, PLUGIN, GpuTest, LlamaTest, splittable, tiny
+from llama_case import (
+    LIBRARIES,
+    ON_GPU,
+    PLUGIN,
+    GpuTest,
+    LlamaTest,
+    splittable,
+    tiny,
+    tiny_q4_k,
+)
 
 from moec_testing import qwen3
 from moec_testing.models import MoeModel
@@ -40,7 +49,7 @@ MACHINES = {
 }
 
 
-class MemoryTest(LlamaTest):
+class Memory(LlamaTest):
     def write_large(self):
         self.need_idle_gpu()
         blocks = MoeModel(
@@ -50,8 +59,6 @@ class MemoryTest(LlamaTest):
         model = self.write(qwen3.q4_k_m(blocks, vocabulary=64))
         return model, model.stat().st_size
 
-
-class Memory(MemoryTest):
     @each({"mapped": [], "read": ["load-mode=none"]})
     def test_repacked_weights_replace_the_loaded_ones(self, loading):
         model, size = self.write_large()
@@ -127,11 +134,19 @@ class Memory(MemoryTest):
         self.assertIn("took layers 0-1 as loaded: the experts are locked", run.log)
 
 
-class FullCard(MemoryTest, GpuTest):
+class FullCard(GpuTest):
+    def test_experts_that_do_not_grow_are_taken(self):
+        self.need_idle_gpu()
+        steps = ["fill-gpu=600", "prompt=3"]
+        self.assertIn(
+            "took layers 0-1\n", self.plugged(self.write(tiny_q4_k()), steps).log
+        )
+
     @each(["before loading", "after repacking"])
     def test_it_holds_no_more_than_in_stock(self, when):
-        # The fake GPU counts each byte, so a tiny model will do.
-        model = self.write_large()[0] if ON_GPU else self.write(tiny("llama"))
+        """Padding makes these experts grow."""
+        self.need_idle_gpu()
+        model = self.write(tiny("llama"))
         size = model.stat().st_size
         early = when == "before loading"
         steps = [f"fill-gpu={size // MIB + 500}"] if early else ["open", "fill-gpu=500"]

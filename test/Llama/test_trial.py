@@ -2,7 +2,7 @@
 
 import re
 
-from llama_case import ARCHITECTURES, GpuTest, LlamaTest, tiny, tiny_q4_k
+from llama_case import ARCHITECTURES, USUAL, GpuTest, LlamaTest, tiny, tiny_q4_k
 
 from moec_testing import settings
 from moec_testing.testcase import each
@@ -78,6 +78,15 @@ class InHostMemory(Trial, GpuTest):
         self.assertEqual(set(self.verdicts()), {"passed: the results agree"})
         self.assertIn("CUDA0: took layers 0-1", run.log)
         self.assertEqual(re.findall(r"keeps (\d+) experts", run.log), ["16"])
+
+    def test_a_card_with_no_room_to_try(self):
+        self.use_compiler('exec "$REAL" "$@"')
+        if settings.target() != "cpu":
+            self.skipTest("ggml-cuda itself needs more room")
+        steps = [*self.STEPS[:2], "load", "fill-gpu=100", "generate=2"]
+        run = self.plugged(self.write(tiny("llama")), steps)
+        self.assertRegex(run.log, "CUDA0: left layers 0-1 to ggml: .*no room to try")
+        self.assertFalse(list(self.cache.glob("sm_*.trial")))
 
     def test_a_wrong_kernel_is_left(self):
         self.use_compiler(WRONG)
