@@ -131,12 +131,13 @@ struct ScheduleFlags : PassPipelineOptions<Derived> {
   Option<int64_t> tileHeight{*this, "tile-height", Help(help)};
   Option<bool> batchInvariant{*this, "batch-invariant", Help(help)};
   Option<std::string> tuning{*this, "tuning", Help(help)};
+  Option<std::string> gemm{*this, "gemm", Help(help)};
 
   CompileOptions get() const {
     return {.target = target,
             .offload = offload,
             .schedules = {maxTokens, matvecTokens, matvecWarps, tileHeight,
-                          batchInvariant, tuning}};
+                          batchInvariant, tuning, gemm}};
   }
 };
 

@@ -41,6 +41,7 @@ moe_add_mlir_library(MoeKernelGen
   Gpu/Matmul.cpp
   Gpu/Matvec/Matvec.cpp
   Gpu/Matvec/WarpMatvec.cpp
+  Gpu/Multistage/IntegerStage.cpp
   Gpu/Multistage/MultistageGemm.cpp
   Gpu/Multistage/TokenRing.cpp
   Gpu/Routing/ChooseExperts.cpp

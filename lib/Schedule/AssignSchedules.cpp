@@ -52,6 +52,11 @@ private:
     if (!tokens)
       return emitError(module.getLoc(), tokens.error().message);
     Schedule requested{matvecTokens, matvecWarps, tileHeight, batchInvariant};
+    if (!gemm.empty() && gemm != "integers" && gemm != "floats")
+      return emitError(module.getLoc())
+             << "gemm must be integers or floats, but is '" << gemm << "'";
+    if (!gemm.empty())
+      requested.integers = gemm == "integers";
     if (Status legal = checkSchedule(requested); !legal)
       return emitError(module.getLoc(), legal.error().message);
     Result<TuningTable> table =

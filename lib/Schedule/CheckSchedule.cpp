@@ -141,11 +141,14 @@ private:
   bool isLegal(MultistageGemmAttr kernel) const {
     constexpr int64_t mostStages = 8;
     gen::PackedMatrices matrices = gen::packedMatrices(target, matmul);
+    if (kernel.getIntegers() && !gen::canMultiplyBytes(target, matrices))
+      return refuse("integers must be false: they need sm_80 or later, and "
+                    "weights with integer levels");
     auto fits = [&](int64_t height, int64_t stages) {
       return stages >= gen::fewestStages &&
-             gen::fits(
-                 target, matrices,
-                 MultistageGemmAttr::get(op->getContext(), height, stages));
+             gen::fits(target, matrices,
+                       MultistageGemmAttr::get(op->getContext(), height, stages,
+                                               kernel.getIntegers()));
     };
     return isTileHeight(kernel.getTileHeight(),
                         [&](int64_t height) {

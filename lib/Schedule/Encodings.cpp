@@ -47,6 +47,10 @@ public:
     RowTraits traits = operand.isF16()
                            ? RowTraits::Padded | RowTraits::RowScaled
                            : RowTraits::Padded;
+    if (cast<MultistageGemmAttr>(kernel).getIntegers()) {
+      operand = types.getI8Type();
+      traits |= RowTraits::BlockScaled;
+    }
     Encodings legal;
     if (given.has(RowTraits::Sorted))
       legal.push_back(RowsAttr::get(operand, traits | RowTraits::Sorted));

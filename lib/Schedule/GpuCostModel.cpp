@@ -111,6 +111,10 @@ private:
                     .matvecWarps = tuning.matvecWarps,
                     .tileHeight = height,
                     .isInvariant = tuning.batchInvariant};
+    // With few rows the weights' bytes take longer than any products.
+    batches.prefersIntegers = tuning.integers.value_or(
+        target.has(Target::FastIntegers) && !tuning.batchInvariant &&
+        maxTokens > narrowTokens);
     if (tuning.batchInvariant)
       return batches;
     batches.isNarrow = maxTokens <= narrowTokens;

@@ -114,18 +114,22 @@ static int64_t chooseTileHeight(
 MultistageGemmAttr chooseMultistageGemm(GroupedMatmulOp op,
                                         const Target &target,
                                         const Batches &batches) {
-  auto schedule = [&](int64_t height, int64_t stages) {
-    return MultistageGemmAttr::get(op.getContext(), height, stages);
+  auto schedule = [&](const gen::PackedMatrices &matrices, int64_t height,
+                      int64_t stages) {
+    return MultistageGemmAttr::get(op.getContext(), height, stages,
+                                   batches.prefersIntegers &&
+                                       gen::canMultiplyBytes(target, matrices));
   };
   int64_t height = chooseTileHeight(
       op, target, batches,
       [&](const gen::PackedMatrices &matrices, int64_t rows) {
-        return gen::fits(target, matrices, schedule(rows, gen::fewestStages));
+        return gen::fits(target, matrices,
+                         schedule(matrices, rows, gen::fewestStages));
       });
   // One stage more is worth having only if it costs no resident block.
   gen::PackedMatrices matrices = gen::packedMatrices(target, op);
-  MultistageGemmAttr shallow = schedule(height, gen::fewestStages);
-  MultistageGemmAttr deep = schedule(height, gen::fewestStages + 1);
+  MultistageGemmAttr shallow = schedule(matrices, height, gen::fewestStages);
+  MultistageGemmAttr deep = schedule(matrices, height, gen::fewestStages + 1);
   bool isFree = gen::fits(target, matrices, deep) &&
                 gen::countResidentBlocks(target, matrices, deep) >=
                     gen::countResidentBlocks(target, matrices, shallow);

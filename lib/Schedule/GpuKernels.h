@@ -20,6 +20,7 @@ struct Batches {
   /// Whether experts typically have few rows, or very many.
   bool isNarrow = false;
   bool isCrowded = false;
+  bool prefersIntegers = false;
 };
 
 mlir::Attribute chooseExactProduct(mlir::Value matrix, const Target &target,

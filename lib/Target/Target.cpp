@@ -10,6 +10,8 @@ std::span<const Target> allTargets() {
       Target::AsyncCopy | Target::WarpReduce | Target::Bf16Arithmetic;
   constexpr unsigned hopper = ampere | Target::DependentLaunch;
   constexpr unsigned hopperOnly = hopper | Target::Warpgroups;
+  constexpr unsigned geForce = ampere | Target::FastIntegers;
+  constexpr unsigned geForce50 = geForce | hopper;
   // clang-format off
   static constexpr Target targets[] = {
       {"cpu", CPU, 64},
@@ -20,12 +22,12 @@ std::span<const Target> allTargets() {
       // name    family align size matrix       features    shared  regs   shared   regs     threads count
       {"sm_75",   NVVM,  256, 32, MmaK8,          0,          64 * k,  255, {64 * k,  64 * k,  1024}, 40},
       {"sm_80",   NVVM,  256, 32, MmaK16,         ampere,     163 * k, 255, {164 * k, 64 * k,  2048}, 108},
-      {"sm_86",   NVVM,  256, 32, MmaK16,         ampere,     99 * k,  255, {100 * k, 64 * k,  1536}, 82},
-      {"sm_89",   NVVM,  256, 32, MmaK16,         ampere,     99 * k,  255, {100 * k, 64 * k,  1536}, 128},
+      {"sm_86",   NVVM,  256, 32, MmaK16,         geForce,    99 * k,  255, {100 * k, 64 * k,  1536}, 82},
+      {"sm_89",   NVVM,  256, 32, MmaK16,         geForce,    99 * k,  255, {100 * k, 64 * k,  1536}, 128},
       {"sm_90",   NVVM,  256, 32, MmaK16,         hopper,     227 * k, 255, {228 * k, 64 * k,  2048}, 132},
       {"sm_90a",  NVVM,  256, 32, MmaK16,         hopperOnly, 227 * k, 255, {228 * k, 64 * k,  2048}, 132},
       {"sm_100",  NVVM,  256, 32, MmaK16,         hopper,     227 * k, 255, {228 * k, 64 * k,  2048}, 148},
-      {"sm_120",  NVVM,  256, 32, MmaK16,         hopper,     99 * k,  255, {100 * k, 64 * k,  1536}, 170},
+      {"sm_120",  NVVM,  256, 32, MmaK16,         geForce50,  99 * k,  255, {100 * k, 64 * k,  1536}, 170},
       {"gfx906",  ROCDL, 256, 64, Dot,            0,          64 * k,  256, {64 * k,  64 * k,  2560}, 60},
       {"gfx90a",  ROCDL, 256, 64, Mfma,           0,          64 * k,  512, {64 * k,  128 * k, 2048}, 104},
       {"gfx942",  ROCDL, 256, 64, Mfma,           0,          64 * k,  512, {64 * k,  128 * k, 2048}, 304},

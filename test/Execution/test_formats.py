@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from moec_testing import settings
 from moec_testing.execution import (
     FEW_KERNELS,
     FLOAT_TOLERANCE,
@@ -66,6 +67,26 @@ class Formats(ExecutionTest):
         ids = self.rng.permutation(np.repeat([0, 2, 3], [1, 18, 45])).reshape(-1, 2)
         compiled = self.compile(model, len(ids), *FEW_KERNELS, external=True)
         compiled.check(self.routed_inputs(model, ids), tokens=[2])
+
+    @each(TRIPLES | {name: [name] * 3 for name in ("q4_k", "mxfp4", "q2_k")})
+    def test_integers(self, names):
+        if settings.target() not in (
+            "sm_80",
+            "sm_86",
+            "sm_89",
+            "sm_90",
+            "sm_100",
+            "sm_120",
+        ):
+            self.skipTest("only the portable GEMM of sm_80 and later multiplies bytes")
+        # Gate and up are multiplied alike, so a float would hide its neighbour.
+        names = [name if FORMATS[name].block_size > 1 else "q8_0" for name in names]
+        model = MoeModel(experts=4, formats=dict(zip(PARTS, names, strict=True)))
+        ids = self.rng.permutation(np.repeat([0, 2, 3], [1, 18, 99])).reshape(-1, 2)
+        flags = ["--gemm=integers", "--tile-height=48"]
+        compiled = self.compile(model, len(ids), *flags, external=True)
+        self.assertIn("stage_blocks", str(compiled.inspect()))
+        compiled.check(self.routed_inputs(model, ids), tokens=[5])
 
     @each(
         {

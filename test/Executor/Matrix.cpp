@@ -47,6 +47,20 @@ struct MmaK16 : MmaK8 {
   }
 };
 
+/// 9.7.14.5.9 and 9.7.14.5.10, for mma.m16n8k16 and mma.m16n8k32 with `.s8`.
+template <int Depth>
+struct MmaOfBytes : MmaK8 {
+  static constexpr int depth = Depth;
+  static constexpr Position a(int lane, int n) {
+    bool isUpper = n < 4 || (8 <= n && n < 12);
+    return {(lane >> 2) + (isUpper ? 0 : 8),
+            lane % 4 * 4 + (n & 3) + (n < 8 ? 0 : 16)};
+  }
+  static constexpr Position b(int lane, int n) {
+    return {lane % 4 * 4 + (n & 3) + (n < 4 ? 0 : 16), lane >> 2};
+  }
+};
+
 // AMD's are the "register to matrix element mappings" that the AMD Matrix
 // Instruction Calculator 1.3.2 prints for `--detail-instruction`. A 16-bit
 // element n lies in its register n / 2.
@@ -174,6 +188,24 @@ void multiply(Wave wave) {
     }
 }
 
+template <typename Layout>
+void multiplyBytes(Wave wave) {
+  constexpr int rows = 16, columns = Layout::columns, depth = Layout::depth;
+  requireWaveSize(wave, Layout::lanes);
+  int8_t a[rows][depth], b[depth][columns];
+  uint32_t sums[rows][columns];
+  gather<Layout::a>(a, wave, Layout::lanes, 0);
+  gather<Layout::b>(b, wave, Layout::lanes, depth / 8);
+  gather<Layout::sum>(sums, wave, Layout::lanes, depth / 8 + depth / 16);
+  for (int lane = 0; lane < Layout::lanes; ++lane)
+    for (int n = 0; n < 4; ++n) {
+      auto [row, column] = Layout::sum(lane, n);
+      for (int k = 0; k < depth; ++k)
+        sums[row][column] += a[row][k] * b[k][column];
+      wave[lane].result(n) = sums[row][column];
+    }
+}
+
 /// V_DOT2_F32_F16
 uint32_t dot(Site site, uint32_t a, uint32_t b, uint32_t sum, uint32_t clamps) {
   if (clamps)
@@ -191,6 +223,9 @@ std::span<const Instruction> matrixInstructions() {
       {"llvm.nvvm.mma.m16n8k8.row.col.f32.f32", multiply<MmaK8, F16>},
       {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32", multiply<MmaK16, F16>},
       {"llvm.nvvm.mma.m16n8k16.row.col.bf16", multiply<MmaK16, Bf16>},
+      {"llvm.nvvm.mma.m16n8k8.row.col.bf16", multiply<MmaK8, Bf16>},
+      {"llvm.nvvm.mma.m16n8k16.row.col.s8", multiplyBytes<MmaOfBytes<16>>},
+      {"llvm.nvvm.mma.m16n8k32.row.col.s8", multiplyBytes<MmaOfBytes<32>>},
       {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v16f16",
        multiply<WmmaOfRdna3, F16>},
       {"llvm.amdgcn.wmma.f32.16x16x16.bf16.v8f32.v16i16",

@@ -80,7 +80,8 @@ constexpr uint8_t noWave = 0;
 constexpr uint8_t severalWaves = 0xff;
 
 void SharedMemory::reset(size_t bytes) {
-  contents.resize(bytes);
+  usedBytes = bytes;
+  contents.resize(bytes / sizeof(Page) + 1);
   poison(contents.data(), bytes);
   passBarrier();
 }

@@ -52,8 +52,10 @@ public:
   void reset(size_t bytes);
   void passBarrier();
 
-  size_t size() const { return contents.size(); }
-  uint8_t *at(size_t offset) { return contents.data() + offset; }
+  size_t size() const { return usedBytes; }
+  uint8_t *at(size_t offset) {
+    return reinterpret_cast<uint8_t *>(contents.data()) + offset;
+  }
 
   /// Each is false if another wave has done the opposite. Several waves may
   /// write a byte, since spare waves repeat the stores of others.
@@ -61,7 +63,14 @@ public:
   bool noteWrite(size_t offset, size_t bytes, unsigned wave);
 
 private:
-  std::vector<uint8_t> contents, readers, writers;
+  /// The host's code counts on the alignment that a kernel may.
+  struct alignas(1024) Page {
+    uint8_t bytes[1024];
+  };
+
+  std::vector<Page> contents;
+  size_t usedBytes = 0;
+  std::vector<uint8_t> readers, writers;
 };
 
 } // namespace moe::executor

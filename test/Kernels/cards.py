@@ -26,6 +26,7 @@ class Card:
     wide_load: str
     async_copy: bool = False
     dependent_launch: bool = False
+    fast_integers: bool = False
 
     @property
     def multiplies_bf16(self):
@@ -63,12 +64,12 @@ _RDNA3 = _WMMA, f"{_DOT}|{_WMMA}"
 NVIDIA = {
     "sm_75": _nvidia(64, "HMMA.1688.F32"),
     "sm_80": _nvidia(163, **_AMPERE),
-    "sm_86": _nvidia(99, **_AMPERE),
-    "sm_89": _nvidia(99, **_AMPERE),
+    "sm_86": _nvidia(99, fast_integers=True, **_AMPERE),
+    "sm_89": _nvidia(99, fast_integers=True, **_AMPERE),
     "sm_90": _nvidia(227, **_HOPPER),
     "sm_90a": _nvidia(227, gemm=r"HGMMA.64x\d+x16.F32.BF16", **_HOPPER),
     "sm_100": _nvidia(227, **_HOPPER),
-    "sm_120": _nvidia(99, **_HOPPER),
+    "sm_120": _nvidia(99, fast_integers=True, **_HOPPER),
 }
 AMD = {
     "gfx906": _amd(64, 256, 256, 4, _DOT),

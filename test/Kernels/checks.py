@@ -126,7 +126,7 @@ class BinaryTest(ToolTest):
                 self.assertTrue(kernel.count(opcode), f"{name} has no {opcode}")
 
         expect("matvec", card.matvec)
-        expect("gemm", card.gemm)
+        expect("gemm", card.gemm + ("|IMMA.168.*" if card.fast_integers else ""))
         expect("matvec|gemm|exact_product|sum_rows", card.wide_load)
         if card.async_copy:
             expect("gemm", r"LDGSTS\..*128.*")

@@ -66,6 +66,9 @@ class Binaries(BinaryTest):
         if tokens == 2048 and CARDS[target].multiplies_bf16:
             routers = [k for n, k in built.kernels.items() if "exact_product" in n]
             self.assertTrue(any(k.count("HMMA.*|v_(wmma|mfma).*") for k in routers))
+        if tokens == 2048 and model is Q4_K_M:
+            uses_integers = any(k.count("IMMA.*") for k in built.kernels.values())
+            self.assertEqual(uses_integers, CARDS[target].fast_integers)
         self.check_kernels(built)
 
     @each(list(CARDS) if settings.full_matrices() else ["sm_90a", "gfx1100"])

@@ -108,6 +108,7 @@ static Status checkStage(const Options &options, Stage stage) {
       {&options.matvecTokens, Stage::Scheduled},
       {&options.matvecWarps, Stage::Scheduled},
       {&options.tileHeight, Stage::Scheduled},
+      {&options.gemm, Stage::Scheduled},
       {&options.plainKernels, Stage::Converted},
       {&options.workspaceLimit, Stage::Planned}};
   for (auto [flag, step] : steps)
@@ -143,7 +144,7 @@ Result<CompileOptions> Options::getFor(mlir::ModuleOp module) {
                         .offload = offload,
                         .schedules = {own.value_or(maxTokens), matvecTokens,
                                       matvecWarps, tileHeight, batchInvariant,
-                                      tuning},
+                                      tuning, gemm},
                         .plainKernels = plainKernels,
                         .workspaceLimit = workspaceLimit};
 }

@@ -106,6 +106,11 @@ struct Options {
       "batch-invariant",
       cl::desc("Give a token the same bits whatever else is in the batch"),
       cl::cat(category)};
+  cl::opt<std::string> gemm{
+      "gemm", cl::value_desc("integers|floats"),
+      cl::desc("What the GPU's GEMM multiplies, where it can (default: what is "
+               "faster on the target)"),
+      cl::cat(category)};
   cl::opt<int64_t> matvecTokens{
       "matvec-tokens", cl::Hidden, cl::value_desc("N"),
       cl::desc("The longest batch that takes the GPU's matvec"),

@@ -60,7 +60,9 @@ def AssignSchedulesPass : Schedule_Pass<"moe-assign-schedules"> {
            "The most rows in a tile of the GPU's GEMM">,
     Option<"batchInvariant", "batch-invariant", "bool", "false",
            "Give a token the same bits in every batch">,
-    Option<"tuning", "tuning", "std::string", "", "The file of a tuning table">];
+    Option<"tuning", "tuning", "std::string", "", "The file of a tuning table">,
+    Option<"gemm", "gemm", "std::string", "",
+           "What the GPU's GEMM multiplies, where it can: integers or floats">];
 }
 
 def AssignEncodingsPass : Schedule_Pass<"moe-assign-encodings"> {

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace moe {
@@ -22,6 +23,8 @@ struct Schedule {
   int64_t tileHeight = 0;
   /// One schedule for every T, so that a token's bits do not depend on others.
   bool batchInvariant = false;
+  /// Whether the GEMM multiplies integers where it can.
+  std::optional<bool> integers;
 
   bool operator==(const Schedule &) const = default;
 };

@@ -42,6 +42,8 @@ struct Target {
     Warpgroups = 8,
     /// Fused multiply-add on pairs of bf16, and rounding f32 to bf16.
     Bf16Arithmetic = 16,
+    /// GeForce multiplies bytes four times as fast as bf16 with f32 sums.
+    FastIntegers = 32,
   };
 
   /// Also the processor's name in LLVM, except for the CPU.

@@ -106,6 +106,7 @@ std::optional<Values> lower(Operation *op, const Target &target, int &pins) {
         return Values();
       })
       .Case<kern::MmaOp>(lowerMma)
+      .Case<kern::IntegerMmaOp>(lowerIntegerMma)
       .Case<kern::WarpgroupMmaOp>(lowerWarpgroupMma)
       .Case([](kern::BarrierOp) {
         NVVM::Barrier0Op::create(builder());

@@ -8,6 +8,7 @@
 namespace moe {
 
 Values lowerMma(kern::MmaOp op);
+Values lowerIntegerMma(kern::IntegerMmaOp op);
 Values lowerWarpgroupMma(kern::WarpgroupMmaOp op);
 
 /// Hopper's barriers, bulk copies and clusters. Nothing for other ops.

@@ -9,9 +9,9 @@ namespace moe {
 
 using gen::builder;
 
-static Type structOfFloats(size_t count) {
+static Type structOf(ValueRange members) {
   return LLVM::LLVMStructType::getLiteral(builder().getContext(),
-                                          SmallVector<Type>(count, gen::f32()));
+                                          llvm::to_vector(members.getTypes()));
 }
 
 static Values unpack(Value aggregate, size_t count) {
@@ -40,23 +40,31 @@ Values lowerWarpgroupMma(kern::WarpgroupMmaOp op) {
   Values operands(op.getSums());
   llvm::append_range(operands, op.getA());
   operands.push_back(op.getB());
-  return unpack(assembly(structOfFloats(sums), operands, text, constraints),
+  return unpack(assembly(structOf(op.getSums()), operands, text, constraints),
                 sums);
 }
 
 static Values multiply(NVVM::MMATypes type, int64_t depth, ValueRange a,
                        ValueRange b, ValueRange sums) {
+  std::optional<NVVM::MMAIntOverflow> overflow;
+  if (type == NVVM::MMATypes::s8)
+    overflow = NVVM::MMAIntOverflow::wrapped;
   return unpack(NVVM::MmaOp::create(
-                    builder(), structOfFloats(4), a, b, sums, {16, 8, depth},
-                    std::nullopt, std::nullopt, std::array{type, type},
+                    builder(), structOf(sums), a, b, sums, {16, 8, depth},
+                    std::nullopt, overflow, std::array{type, type},
                     std::array{NVVM::MMALayout::row, NVVM::MMALayout::col}),
                 4);
 }
 
+Values lowerIntegerMma(kern::IntegerMmaOp op) {
+  return multiply(NVVM::MMATypes::s8, 16 * llvm::range_size(op.getB()),
+                  op.getA(), op.getB(), op.getSums());
+}
+
 Values lowerMma(kern::MmaOp op) {
   if (!op.getF16())
-    return multiply(NVVM::MMATypes::bf16, 16, op.getA(), op.getB(),
-                    op.getSums());
+    return multiply(NVVM::MMATypes::bf16, 8 * llvm::range_size(op.getB()),
+                    op.getA(), op.getB(), op.getSums());
   auto pair = [](Value bits) {
     return gen::bitcast(bits, gen::vectorOf(2, gen::f16())).value();
   };

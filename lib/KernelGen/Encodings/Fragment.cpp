@@ -147,15 +147,6 @@ int TileFragments::zeroPoint() const {
                                                  : codebookBias;
 }
 
-/// The neighbouring columns that share all their factors.
-int TileFragments::groupColumns() const {
-  int groups = 1;
-  for (const TileLayout::Part &part : layout->parts)
-    if (part.isFactor())
-      groups = std::max(groups, part.count);
-  return layout->columnsPerStrand() / groups;
-}
-
 Val TileFragments::factor(const TileLayout::Part &part, int strand,
                           int column) const {
   const Field &field = *part.field;
@@ -223,7 +214,7 @@ TileFragments::Affine TileFragments::f16Affine(int strand, int column) const {
 }
 
 Val TileFragments::quantizedPair(int strand, int column) {
-  Affine &known = affines[{strand, column / groupColumns()}];
+  Affine &known = affines[{strand, column / layout->groupColumns()}];
   if (!static_cast<bool>(known.scale))
     known = layout->atom.element.isF16() ? f16Affine(strand, column)
                                          : bf16Affine(strand, column);
@@ -255,6 +246,30 @@ Vals TileFragments::decode(int step) {
   return pairs;
 }
 
+Val TileFragments::levelBytes(int strand, int column) {
+  int zero = layout->format->zero ? 0 : zeroPoint();
+  Val bytes;
+  if (layout->holdsE2M1()) {
+    // From 128 on, the low byte of a bf16 counts in ones.
+    zero = 64;
+    auto count = [&](int first) {
+      Val pair = bitcast(e2m1Pair(strand, first), vectorOf(2, bf16()));
+      return bitcast(fma(pair, std::ldexp(1.0, -e2m1Exponent), 128.0 + zero),
+                     i32());
+    };
+    bytes = permuteBytes(count(column), count(column + 2), 0x6240);
+  } else {
+    bytes = codeBytes(strand, column);
+  }
+  return zero ? (bytes + (128 - zero) * 0x01010101U) ^ 0x80808080U : bytes;
+}
+
+TileFragments::Scaling TileFragments::scaling(int strand, int column) const {
+  auto [scale, offset, zero] =
+      factors(strand, column, weightExponent, weightExponent);
+  return {scale, layout->format->zero ? -zero * scale : offset};
+}
+
 /// A bound on the magnitude of a code's level, before any zero point of a
 /// group.
 static int largestLevel(const Format &format) {
@@ -270,7 +285,7 @@ static int largestLevel(const Format &format) {
 Val TileFragments::bound(int strand) const {
   const Format &format = *layout->format;
   Vals bounds;
-  int stride = format.isQuantized() ? groupColumns() : 1;
+  int stride = format.isQuantized() ? layout->groupColumns() : 1;
   for (int column = 0; column < layout->columnsPerStrand(); column += stride) {
     if (!format.isQuantized()) {
       bounds.push_back(floatAt(strand, column));

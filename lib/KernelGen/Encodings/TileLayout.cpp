@@ -99,6 +99,14 @@ TileLayout::Place TileLayout::place(const Plane &plane, int strand,
   return {word, nibbleOf(index) * 4 + index / 8 * plane.width};
 }
 
+int TileLayout::groupColumns() const {
+  int groups = 1;
+  for (const Part &part : parts)
+    if (part.isFactor())
+      groups = std::max(groups, part.count);
+  return columnsPerStrand() / groups;
+}
+
 bool TileLayout::normalizesScales() const {
   return atom.element.isBF16() && format->scale.size() == 1 &&
          llvm::is_contained({Encoding::HalfE8M0, Encoding::BF16, Encoding::F32},

@@ -1,8 +1,11 @@
 #include "moe/KernelGen/Gpu/Rows.h"
 
+#include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Builder/Warp.h"
 #include "moe/KernelGen/Encodings/RowScale.h"
+#include "moe/KernelGen/Encodings/TileLayout.h"
 
+#include <cfloat>
 #include <numeric>
 
 using namespace mlir;
@@ -92,8 +95,55 @@ static Launch scaleRows(Warp warp, Location location, const Rows &source,
           }};
 }
 
+/// A thread takes a block.
+static Launch roundBlocks(Location location, const Rows &source,
+                          const Rows &staged, int64_t rowsPerToken,
+                          int64_t width) {
+  constexpr int lanes = 8;
+  auto roundBlock = [&](Launch &launch, Val row, Val first) {
+    Val given = source.rowAt(launch.read(source.buffer), row, width);
+    Vals runs;
+    for (int column = 0; column < RoundedRun::block; column += lanes)
+      runs.push_back(convert(loadPadded(source.element(), given, first + column,
+                                        lanes, source.storedWidth(width)),
+                             f32()));
+    Val values = joinLanes(runs);
+    Val largest = bitcast(largestMagnitude(values), f32());
+    Val scale = largest * (1.0 / INT8_MAX);
+    Val inverse = select(scale >= FLT_MIN, INT8_MAX / largest, 0);
+
+    // Adding this leaves the nearest integer in the low bits.
+    constexpr double shifter = 3 << 22;
+    Vals words(RoundedRun::block / 4);
+    Vals sums(2, constant(f32(), 0));
+    for (int column = 0; column < RoundedRun::block; column += 4) {
+      std::array<Val, 4> codes;
+      for (int i = 0; i < 4; ++i) {
+        Val shifted = fma(values[column + i], inverse, shifter);
+        sums[column / 16] = sums[column / 16] + (shifted - shifter);
+        codes[TileLayout::nibbleOf(i)] = bitcast(shifted, i32());
+      }
+      words[RoundedRun::wordOf(column)] =
+          permuteBytes(permuteBytes(codes[0], codes[1], 0x40),
+                       permuteBytes(codes[2], codes[3], 0x40), 0x5410);
+    }
+    Val run = staged.rowAt(launch.write(staged.buffer), row, width) +
+              first / columnRun * RoundedRun::bytes;
+    Val block = first % columnRun / RoundedRun::block;
+    store(makeVector(words), run + block * RoundedRun::block, 16);
+    storeAt(scale, run + RoundedRun::scales, block);
+    storeAt(packBf16(sums[0] * scale, sums[1] * scale), run + RoundedRun::sums,
+            block);
+  };
+  return forEachRun(location, "stage_blocks", /*residentBlocks=*/0,
+                    rowsPerToken, paddedWidth(width), RoundedRun::block,
+                    roundBlock);
+}
+
 Launch stageRows(const Target &target, Location location, const Rows &source,
                  const Rows &staged, int64_t rowsPerToken, int64_t width) {
+  if (staged.has(RowTraits::BlockScaled))
+    return roundBlocks(location, source, staged, rowsPerToken, width);
   if (staged.has(RowTraits::RowScaled))
     return scaleRows({target.warpSize}, location, source, staged, rowsPerToken,
                      width);

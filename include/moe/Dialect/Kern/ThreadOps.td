@@ -132,6 +132,7 @@ def Kern_MmaOp : Kern_Op<"mma", [AttrSizedOperandSegments]> {
     Lanes with the same c, or the same l/16, hold the same terms of the depth,
     in the same order for `a` and `b`. With `mma.sync` those are 2c, 2c+1, 2c+8
     and 2c+9. On RDNA 3 a lane holds all 16, and lanes l and l+16 must agree.
+    With half the registers of `a` and `b`, a bf16 `mma.sync` has half the depth.
 
     ```mlir
     %r:4 = kern.mma [%a0, %a1, %a2, %a3] x [%b0, %b1] + [%s0, %s1, %s2, %s3]
@@ -145,6 +146,25 @@ def Kern_MmaOp : Kern_Op<"mma", [AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     (`f16` $f16^)? ` ` `[` $a `]` `x` `[` $b `]` `+` `[` $sums `]` attr-dict
     `:` type($results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kern_IntegerMmaOp : Kern_Op<"integer_mma", [AttrSizedOperandSegments]> {
+  let summary = "`mma.sync` on signed bytes, with i32 sums";
+  let description = [{
+    As `kern.mma`, with four bytes in a register: the terms from 4c on, and in
+    the second half of the registers, if there is one, those from 4c+16 on.
+
+    ```mlir
+    %r:4 = kern.integer_mma [%a0, %a1] x [%b0] + [%s0, %s1, %s2, %s3]
+        : i32, i32, i32, i32
+    ```
+  }];
+  let arguments = (ins Variadic<I32>:$a, Variadic<I32>:$b, Variadic<I32>:$sums);
+  let results = (outs Variadic<I32>:$results);
+  let assemblyFormat = [{
+    ` ` `[` $a `]` `x` `[` $b `]` `+` `[` $sums `]` attr-dict `:` type($results)
   }];
   let hasVerifier = 1;
 }

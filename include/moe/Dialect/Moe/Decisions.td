@@ -156,9 +156,11 @@ def Moe_MultistageGemmAttr : Moe_Attr<"MultistageGemm", "multistage_gemm"> {
   let summary = "the grouped GEMM of any GPU";
   let description = [{
     A block takes up to `tile_height` rows of one expert, which pass through so
-    many `stages` of shared memory.
+    many `stages` of shared memory. With `integers` it rounds them to 8 bits in
+    blocks, and multiplies bytes.
   }];
-  let parameters = (ins "int64_t":$tile_height, "int64_t":$stages);
+  let parameters = (ins "int64_t":$tile_height, "int64_t":$stages,
+                        Moe_Flag<>:$integers);
 }
 
 def Moe_WarpgroupGemmAttr : Moe_Attr<"WarpgroupGemm", "warpgroup_gemm"> {

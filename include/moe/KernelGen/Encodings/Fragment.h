@@ -25,8 +25,19 @@ public:
   TileFragments(const TileLayout &layout, const TileAddress &tile)
       : TileFragments(layout, layout.loadWords(tile), {}) {}
 
+  const TileLayout &getLayout() const { return *layout; }
   /// The pairs of the `step`th instruction, for `MatrixAtom::operand`.
   Vals decode(int step);
+
+  /// For products of integers: the levels of four columns as signed bytes, in
+  /// the order of `TileLayout::nibbleOf`, and what makes weights of them. Those
+  /// keep `weightExponent`, and `offset` may be null.
+  Val levelBytes(int strand, int column);
+  struct Scaling {
+    Val scale;
+    Val offset;
+  };
+  Scaling scaling(int strand, int column) const;
 
   /// No weight of the strand, nor any factor of one, exceeds this
   /// `largestMagnitude`.
@@ -65,7 +76,6 @@ private:
   Val gridLevels(int strand, int column);
   Val factor(const TileLayout::Part &part, int strand, int column) const;
   int zeroPoint() const;
-  int groupColumns() const;
   Affine factors(int strand, int column, int scaleExponent,
                  int offsetExponent) const;
   Affine bf16Affine(int strand, int column) const;

@@ -15,6 +15,21 @@ inline int64_t paddedWidth(int64_t width) {
   return static_cast<int64_t>(llvm::alignTo(width, columnRun));
 }
 
+/// Each run of a block-scaled row: four blocks of 32 bytes, their f32 scales,
+/// and the bf16 sum of each half of each. The halves of a block alternate by
+/// words.
+struct RoundedRun {
+  static constexpr int block = 32;
+  static constexpr int scales = columnRun;
+  static constexpr int sums = scales + 16;
+  static constexpr int bytes = sums + 16;
+
+  /// Where a block has the word of four columns from `column` on.
+  static constexpr int wordOf(int column) {
+    return column % 16 / 4 * 2 + column / 16;
+  }
+};
+
 /// The column that is kept at `position`.
 Val columnAt(ColumnOrder order, Val position);
 
@@ -33,6 +48,8 @@ struct Rows {
     return encoding ? encoding.getElement() : f32();
   }
   int64_t storedWidth(int64_t width) const {
+    if (has(RowTraits::BlockScaled))
+      return paddedWidth(width) / columnRun * RoundedRun::bytes;
     return has(RowTraits::Padded) ? paddedWidth(width) : width;
   }
   /// The address of a stored row, given the buffer's.

@@ -75,6 +75,8 @@ public:
 
   int steps() const { return depth / stepColumns; }
   int columnsPerStrand() const { return depth / quarters; }
+  /// The neighbouring columns that share all their factors.
+  int groupColumns() const;
   /// Whether rows are scaled as they are decoded; see `RowScale.h`.
   bool scalesRows() const { return atom.element.isF16(); }
   /// Whether packing moves a power of two out of each row's scales, since these

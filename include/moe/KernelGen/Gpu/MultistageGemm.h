@@ -9,6 +9,8 @@ namespace moe::gen {
 
 constexpr int fewestStages = 2;
 
+/// Whether the schedule may have `integers`.
+bool canMultiplyBytes(const Target &target, const PackedMatrices &matrices);
 /// Whether an estimate of its registers, and its shared memory, fit the target.
 bool fits(const Target &target, const PackedMatrices &matrices,
           MultistageGemmAttr schedule);
@@ -16,8 +18,8 @@ bool fits(const Target &target, const PackedMatrices &matrices,
 int countResidentBlocks(const Target &target, const PackedMatrices &matrices,
                         MultistageGemmAttr schedule);
 
-/// The input is padded rows of the atom's type, and the result padded bf16
-/// rows. A dense matmul has no `sorted` tables.
+/// The input is padded rows of the atom's type or of blocks, and the result
+/// padded bf16 rows. A dense matmul has no `sorted` tables.
 Launch multistageGemm(const Matmul &matmul, MultistageGemmAttr schedule,
                       const SortedPairs &sorted);
 

@@ -59,7 +59,7 @@ gen::Rows GpuLowering::encodedRows(Value value, RowsAttr encoding) {
   if (!encoding.has(RowTraits::Padded))
     return {plan.getDense(value)};
   // Scaling takes a GEMM's rows as they lie.
-  if (!encoding.has(RowTraits::RowScaled) ||
+  if (encoding.getElement().isBF16() ||
       source.has(RowTraits::Sorted) != encoding.has(RowTraits::Sorted))
     source = denseRows(value);
   int64_t width = getShape(value).back();

@@ -5,7 +5,7 @@
 #include "moe/KernelGen/Gpu/MultistageGemm.h"
 
 #include "../GemmJobs.h"
-#include "TokenRing.h"
+#include "IntegerStage.h"
 
 #include "moe/KernelGen/Builder/Warp.h"
 #include "moe/KernelGen/Encodings/Fragment.h"
@@ -45,9 +45,14 @@ struct GemmShape {
              .depth = matrices.front().tile.depth,
              .height = static_cast<int>(schedule.getTileHeight()),
              .rowsReadTogether = rowsReadTogether(atom()),
-             .stages = static_cast<int>(schedule.getStages())} {}
+             .stages = static_cast<int>(schedule.getStages()),
+             .isRounded = schedule.getIntegers()} {}
 
-  int sharedBytes() const { return ring.stages * ring.stageBytes(); }
+  int ringBytes() const { return ring.stages * ring.stageBytes(); }
+  int sharedBytes() const {
+    return ringBytes() +
+           (ring.isRounded ? warps() * IntegerStage::exchangeBytes : 0);
+  }
   int residentBlocks() const {
     const Target::Multiprocessor &unit = target.multiprocessor;
     return std::min({std::max(1, unit.registers / ring.threads / registers()),
@@ -159,6 +164,12 @@ private:
                       shrinks[0]),
         TileFragments(shape.matrix(1).tile, words.drop_front(firstWords),
                       shrinks[1])};
+    if (shape.ring.isRounded) {
+      Val exchange = memory + (shape.ringBytes() +
+                               atom.warp().id() * IntegerStage::exchangeBytes);
+      IntegerStage(ring, step, exchange, sums).multiply(weights);
+      return;
+    }
     int perTile = static_cast<int>(sums.size() / 2);
     int runs = perTile / atom.sumsPerLane();
     int reads = shape.ring.piecesPerQuarter() * runs;
@@ -231,9 +242,20 @@ private:
 
 } // namespace
 
+bool canMultiplyBytes(const Target &target, const PackedMatrices &matrices) {
+  return target.matrix == Target::Matrix::MmaK16 &&
+         llvm::all_of(matrices, [](const PackedMatrix &matrix) {
+           return matrix.tile.format->element.encoding == Encoding::Code;
+         });
+}
+
 bool fits(const Target &target, const PackedMatrices &matrices,
           MultistageGemmAttr schedule) {
   GemmShape shape(target, matrices, schedule);
+  // One block's warps are too few to hide the work between integer products.
+  if (shape.ring.isRounded && shape.residentBlocks() < 2 &&
+      shape.ring.height > tileHeightStep)
+    return false;
   // The lowest tile is used even if it spills.
   return (shape.ring.height == tileHeightStep ||
           shape.registers() <=

@@ -25,6 +25,11 @@ TokenRing::TokenRing(const RingShape &shape, Val memory, Val input,
 /// Eight neighbouring lanes meet different banks, whether they copy a row, read
 /// one quarter of eight rows, or read all quarters of one or two.
 Val TokenRing::offsetOf(Val row, Val piece) const {
+  // Such rows begin in other banks, so only every fourth needs to differ.
+  if (shape.isRounded)
+    return row * shape.rowBytes() +
+           (piece ^ (piece / RingShape::piecesInBanks & row / 4)) *
+               RingShape::pieceBytes;
   Val swizzled = piece ^ (piece / RingShape::piecesInBanks * 2) ^
                  (row % shape.rowsReadTogether);
   return row * shape.rowBytes() + swizzled * RingShape::pieceBytes;
@@ -40,19 +45,28 @@ Val TokenRing::sourceOf(Val step, int pass) const {
                                      piece % shape.piecesPerQuarter() *
                                          RingShape::stepsPerPiece,
                                  piece / shape.piecesPerQuarter());
+  Val offset = shape.isRounded
+                   ? step * shape.rowBytes() + piece * RingShape::pieceBytes
+                   : column * 2;
   // The pin makes LLVM keep 32-bit rows, and not 64-bit addresses.
   Val row = convertUnsigned(pin(inputRows[pass]), i64());
-  return input + column * 2 + row * (width * 2);
+  return input + offset + row * (width / shape.depth * shape.rowBytes());
 }
 
 Val TokenRing::destinationOf(Val step, int pass) const {
-  Val own = offsetOf(threadId() / shape.piecesPerRow(),
+  // The pattern repeats after eight rows.
+  int first = pass * shape.rowsPerPass();
+  Val own = offsetOf(threadId() / shape.piecesPerRow() + first % 8,
                      threadId() % shape.piecesPerRow());
-  return stageOf(step) + own + pass * shape.rowsPerPass() * shape.rowBytes();
+  return stageOf(step) + own + first / 8 * 8 * shape.rowBytes();
 }
 
 void TokenRing::startCopies(Val step) const {
-  ifThen(step < width / shape.depth, [&] {
+  Val takesPart = step < width / shape.depth;
+  if (int copiers = shape.rowsPerPass() * shape.piecesPerRow();
+      copiers < shape.threads)
+    takesPart = takesPart & (threadId() < copiers);
+  ifThen(takesPart, [&] {
     for (int pass = 0; pass < std::ssize(inputRows); ++pass) {
       Value source = sourceOf(step, pass).value();
       kern::CopyAsyncOp::create(builder(), source,
@@ -97,6 +111,12 @@ Val TokenRing::read(Val step, int firstRow, Val row, Val quarter,
   Val own = offsetOf(row, quarter * shape.piecesPerQuarter() + piece);
   return loadAligned(vectorOf(4, i32()),
                      stageOf(step) + own + firstRow * shape.rowBytes());
+}
+
+Val TokenRing::locateRounded(Val step, int firstRow, Val row,
+                             int offset) const {
+  return stageOf(step) + offsetOf(row, offset / RingShape::pieceBytes) +
+         firstRow * shape.rowBytes();
 }
 
 } // namespace moe::gen

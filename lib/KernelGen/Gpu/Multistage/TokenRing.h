@@ -23,8 +23,10 @@ struct RingShape {
   /// The rows that the lanes of so many pieces read from.
   int rowsReadTogether;
   int stages;
+  /// Its rows are `RoundedRun`s, and not 16-bit floats.
+  bool isRounded;
 
-  int rowBytes() const { return depth * 2; }
+  int rowBytes() const { return isRounded ? RoundedRun::bytes : depth * 2; }
   int piecesPerRow() const { return rowBytes() / pieceBytes; }
   int piecesPerQuarter() const { return piecesPerRow() / quarters; }
   int rowsPerPass() const { return threads / piecesPerRow(); }
@@ -32,7 +34,7 @@ struct RingShape {
   int passes(int rows) const {
     return llvm::divideCeilSigned(rows, rowsPerPass());
   }
-  int stageBytes() const { return passes(height) * threads * pieceBytes; }
+  int stageBytes() const { return passes(height) * rowsPerPass() * rowBytes(); }
 };
 
 /// Fills stages by asynchronous copies or, without those, through registers.
@@ -50,6 +52,8 @@ public:
   /// The four words of a piece of a quarter of the row `firstRow + row`.
   /// `firstRow` is a multiple of `rowsReadTogether`.
   Val read(Val step, int firstRow, Val row, Val quarter, int piece) const;
+  /// Of a `RoundedRun`'s part that begins at `offset`, in such a row.
+  Val locateRounded(Val step, int firstRow, Val row, int offset) const;
 
 private:
   Val offsetOf(Val row, Val piece) const;

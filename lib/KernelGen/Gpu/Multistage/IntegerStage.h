@@ -1,0 +1,54 @@
+// One depth step of the GEMM, as products of bytes.
+//
+// An instruction sums over the four lanes of a row, and must stay within one
+// scale. But each lane has decoded a block of its own, so a warp exchanges its
+// levels and scales through shared memory. Offsets meet the sums of the
+// activations in one short product of bf16.
+
+#ifndef MOE_LIB_KERNELGEN_GPU_MULTISTAGE_INTEGERSTAGE_H
+#define MOE_LIB_KERNELGEN_GPU_MULTISTAGE_INTEGERSTAGE_H
+
+#include "TokenRing.h"
+#include "moe/KernelGen/Encodings/Fragment.h"
+
+namespace moe::gen {
+
+class IntegerStage {
+public:
+  /// For each warp's two tiles.
+  static constexpr int exchangeBytes = 2 * tileRows * RoundedRun::bytes;
+
+  /// `sums` are those of both tiles.
+  IntegerStage(const TokenRing &ring, Val step, Val exchange,
+               llvm::MutableArrayRef<Val> sums)
+      : ring(ring), step(step), exchange(exchange), sums(sums) {}
+
+  void multiply(std::array<TileFragments, 2> &tiles);
+
+private:
+  /// One block of a tile, for the lane's two rows.
+  struct Weights {
+    /// The instruction's A.
+    Vals levels;
+    /// For each group of each row.
+    std::array<Vals, 2> scales;
+  };
+
+  Val rowOf(int side, int strand) const;
+  llvm::MutableArrayRef<Val> sumsOf(int side, int run) const;
+  void publish(int side, TileFragments &tile) const;
+  Weights collect(int side, int groups, int block) const;
+  void addBlock(const Weights &weights, Val tokens,
+                llvm::ArrayRef<Val> tokenScales,
+                llvm::MutableArrayRef<Val> own) const;
+  void addOffsets(int side, const TileFragments &tile) const;
+
+  const TokenRing &ring;
+  Val step, exchange;
+  llvm::MutableArrayRef<Val> sums;
+  const MatrixAtom *atom = nullptr;
+};
+
+} // namespace moe::gen
+
+#endif // MOE_LIB_KERNELGEN_GPU_MULTISTAGE_INTEGERSTAGE_H
