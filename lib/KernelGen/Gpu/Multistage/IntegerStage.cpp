@@ -1,5 +1,7 @@
 #include "IntegerStage.h"
 
+#include "moe/KernelGen/Builder/Vectors.h"
+
 #include <bit>
 
 using namespace mlir;
@@ -16,10 +18,14 @@ static int countGroups(const TileFragments &tile) {
   return RoundedRun::block / tile.getLayout().groupColumns();
 }
 
-/// A row is laid out as a token's, with room for eight scales.
-Val IntegerStage::rowOf(int side, int strand) const {
-  return exchange +
-         (side * tileRows + atom->ownRow(strand)) * RoundedRun::bytes;
+Val IntegerStage::pairOf(int side) const {
+  return exchange + (side * tileRows / 2 + atom->row.get()) * pairBytes;
+}
+
+/// Eight neighbouring lanes meet different banks, whether they write or read.
+Val IntegerStage::locateLevels(int side, Val block, Val reader) const {
+  Val piece = reader ^ (block / 2) ^ (atom->row.get() % 2 * 2);
+  return pairOf(side) + (block * quarters + piece) * 16;
 }
 
 MutableArrayRef<Val> IntegerStage::sumsOf(int side, int run) const {
@@ -27,61 +33,54 @@ MutableArrayRef<Val> IntegerStage::sumsOf(int side, int run) const {
 }
 
 void IntegerStage::publish(int side, TileFragments &tile) const {
-  int groups = countGroups(tile);
   Val block = atom->depth.get();
-  for (int strand : {0, 1}) {
-    Vals words(RoundedRun::block / 4);
-    for (int column = 0; column < RoundedRun::block; column += 4)
-      words[RoundedRun::wordOf(column)] = tile.levelBytes(strand, column);
-    store(makeVector(words), rowOf(side, strand) + block * RoundedRun::block,
-          16);
-    Vals scales;
-    for (int group = 0; group < groups; ++group)
-      scales.push_back(tile.scaling(strand, group * 16).scale);
-    storeAligned(makeVector(scales),
-                 rowOf(side, strand) +
-                     (RoundedRun::scales + block * (4 * groups)));
+  for (int reader = 0; reader < quarters; ++reader) {
+    Vals words;
+    for (int column : {4 * reader, 4 * reader + 16})
+      for (int strand : {0, 1})
+        words.push_back(tile.levelBytes(strand, column));
+    storeAligned(makeVector(words), locateLevels(side, block, reader));
   }
+  Vals scales;
+  for (int group = 0; group < countGroups(tile); ++group)
+    for (int strand : {0, 1})
+      scales.push_back(tile.scaling(strand, group * 16).scale);
+  storeAligned(makeVector(scales), pairOf(side) + (levelsBytes + block * 16));
 }
 
 IntegerStage::Weights IntegerStage::collect(int side, int groups,
                                             int block) const {
-  Weights weights{Vals(4)};
-  for (int strand : {0, 1}) {
-    Val halves = loadAligned(vectorOf(2, i32()),
-                             rowOf(side, strand) + (block * RoundedRun::block +
-                                                    atom->depth.get() * 8));
-    weights.levels[strand] = halves[0];
-    weights.levels[2 + strand] = halves[1];
-    Val scales = loadAligned(vectorOf(groups, f32()),
-                             rowOf(side, strand) +
-                                 (RoundedRun::scales + block * 4 * groups));
-    for (int group = 0; group < groups; ++group)
-      weights.scales[strand].push_back(scales[group]);
-  }
-  return weights;
+  auto loadLanes = [](int lanes, Type element, Val address) {
+    return splitLanes(loadAligned(vectorOf(lanes, element), address), 1);
+  };
+  return {
+      loadLanes(4, i32(), locateLevels(side, block, atom->depth.get())),
+      loadLanes(2 * groups, f32(), pairOf(side) + (levelsBytes + block * 16))};
 }
 
 void IntegerStage::addBlock(const Weights &weights, Val tokens,
                             ArrayRef<Val> tokenScales,
                             MutableArrayRef<Val> own) const {
-  size_t groups = weights.scales[0].size();
+  size_t groups = weights.scales.size() / 2;
   SmallVector<Value> start(
       sumsPerRun, constant(i32(), std::bit_cast<int32_t>(shifter)).value());
   Vals halves = {tokens[0], tokens[1]};
-  Vals scaled(sumsPerRun);
+  // One scale has so few bits that the shifter cancels exactly. Two leave less
+  // than the rounding of the activations does.
+  Vals scaled;
+  for (int i = 0; i < sumsPerRun; ++i) {
+    Val scales = weights.scales[i / 2];
+    scaled.push_back(
+        (groups == 1 ? scales : scales + weights.scales[2 + i / 2]) * -shifter);
+  }
   for (size_t group = 0; group < groups; ++group) {
     auto product = kern::IntegerMmaOp::create(
         builder(), ValueRange(start).getTypes(),
         valuesOf(ArrayRef(weights.levels).slice(2 * group, 4 / groups)),
         valuesOf(ArrayRef(halves).slice(group, 2 / groups)), start);
-    for (int i = 0; i < sumsPerRun; ++i) {
-      // Scales have so few bits that the shifter cancels exactly.
-      Val scale = weights.scales[i / 2][group];
-      Val term =
-          fma(bitcast(product.getResult(i), f32()), scale, scale * -shifter);
-      scaled[i] = group ? scaled[i] + term : term;
-    }
+    for (int i = 0; i < sumsPerRun; ++i)
+      scaled[i] = fma(bitcast(product.getResult(i), f32()),
+                      weights.scales[2 * group + i / 2], scaled[i]);
   }
   for (int i = 0; i < sumsPerRun; ++i)
     own[i] = fma(scaled[i], tokenScales[i % 2], own[i]);
@@ -111,8 +110,9 @@ void IntegerStage::multiply(std::array<TileFragments, 2> &tiles) {
     if (format.zero || !format.offset.empty())
       addOffsets(side, tiles[side]);
   }
-  warpBarrier();
   for (int block = 0; block < quarters; ++block) {
+    // After the first, it keeps ptxas from loading all blocks at once.
+    warpBarrier();
     std::array<Weights, 2> weights = {collect(0, countGroups(tiles[0]), block),
                                       collect(1, countGroups(tiles[1]), block)};
     for (int run = 0; run < std::ssize(sums) / 2 / sumsPerRun; ++run) {

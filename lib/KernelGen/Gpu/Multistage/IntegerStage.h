@@ -15,8 +15,11 @@ namespace moe::gen {
 
 class IntegerStage {
 public:
+  /// For the two rows that four lanes share: each block's levels, then scales.
+  static constexpr int levelsBytes = 2 * columnRun;
+  static constexpr int pairBytes = levelsBytes + quarters * 16;
   /// For each warp's two tiles.
-  static constexpr int exchangeBytes = 2 * tileRows * RoundedRun::bytes;
+  static constexpr int exchangeBytes = tileRows * pairBytes;
 
   /// `sums` are those of both tiles.
   IntegerStage(const TokenRing &ring, Val step, Val exchange,
@@ -30,11 +33,12 @@ private:
   struct Weights {
     /// The instruction's A.
     Vals levels;
-    /// For each group of each row.
-    std::array<Vals, 2> scales;
+    /// For each row of each group.
+    Vals scales;
   };
 
-  Val rowOf(int side, int strand) const;
+  Val pairOf(int side) const;
+  Val locateLevels(int side, Val block, Val reader) const;
   llvm::MutableArrayRef<Val> sumsOf(int side, int run) const;
   void publish(int side, TileFragments &tile) const;
   Weights collect(int side, int groups, int block) const;
