@@ -60,7 +60,8 @@ def run(command: list[str], **variables: str) -> tuple[str, int]:
         process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         text = log.read()
-    if process.returncode != 0:
+    # The table is to say where moec is slower.
+    if process.returncode != 0 and "the plug-in is slower" not in text:
         sys.exit(f"{text}error: {command[0]} failed")
     return text, usage.ru_maxrss >> 10
 
