@@ -27,16 +27,16 @@ from bench.kernels.native import BenchError
 from bench.kernels.timing import Measurement
 from bench.kernels.workload import MAX_CALLS, Call, Experts, Floats, random_activations
 from bench.peers.cpu_ggml_side import GgmlBlock, open_cpu
+from bench.peers.cpu_ik_side import Ik, IkBlock
 from moec_testing import settings
 from moec_testing.models import MoeModel
 
-TARGETS = {1: 1.0, 512: 1.3}
+TARGETS = {1: 1.1, 512: 2.0}
 ERROR_RATIO_LIMIT = 1.25
 SPIN_SECONDS = 0.3
 """ggml's own pool keeps its cores for up to this long after a graph."""
-HEADER = """\
-| Weights | Tokens | moec, ms | ggml, ms | Speed-up | Of the rounds | Error | ggml's |
-|---|---|---|---|---|---|---|---|"""
+COLUMNS = ["Weights", "Tokens", "moec, ms", "ggml, ms", "Speed-up", "Of the rounds"]
+COLUMNS += ["Error", "ggml's"]
 
 
 class ColdExperts(Experts):
@@ -78,6 +78,7 @@ class Comparison:
         backend: int,
         experts: Experts,
         repack: bool,
+        ik: Ik | None,
         cleanup: ExitStack,
     ) -> None:
         self.experts = experts
@@ -89,6 +90,11 @@ class Comparison:
         self.ggml = GgmlBlock(
             setup.ggml(), backend, experts, weights, self.router, repack, cleanup
         )
+        self.forks = [
+            IkBlock(ik, experts, weights, self.router, repacks, cleanup)
+            for repacks in {False, repack}
+            if ik and ik.has_type(experts)
+        ]
         self.moec = Moec(setup.artifact(experts.name), None, cleanup)
         tensors = {f"blk.0.ffn_{part}_exps.weight": w for part, w in weights.items()}
         tensors["blk.0.ffn_gate_inp.weight"] = self.router.view(np.uint8)
@@ -100,6 +106,12 @@ class Comparison:
         time.sleep(SPIN_SECONDS)
         return Measurement(self.moec.run([[call.x] for call in calls], [y]), y)
 
+    def measure_fork(self, calls: list[Call]) -> list[Measurement]:
+        """The faster of its set-ups, if it has the type."""
+        time.sleep(SPIN_SECONDS * bool(self.forks))
+        found = [fork.measure(calls) for fork in self.forks]
+        return sorted(found, key=lambda measurement: measurement.seconds)[:1]
+
     def report(self, tokens: int, rounds: int) -> bool:
         """Prints a row of the table, and says whether its results are right."""
         experts, model = self.experts, self.experts.model
@@ -108,27 +120,39 @@ class Comparison:
         steered = [steer(call, self.router) for call in sweep]
         calls = [call for call in steered for _ in range(experts.copies)]
         pairs = [
-            (self.measure_moec(calls), self.ggml.measure(calls)) for _ in range(rounds)
+            (
+                self.measure_moec(calls),
+                self.ggml.measure(calls),
+                *self.measure_fork(calls),
+            )
+            for _ in range(rounds)
         ]
 
         results = [side.y for side in pairs[-1]]
         sample = choose_tokens(results)
         (expected,) = self.reference.outputs([(calls[-1], sample)])
-        error, peers = (relative_error(y[sample], expected) for y in results)
+        error, peers, *forks = (relative_error(y[sample], expected) for y in results)
         limit = error_limit(experts.format)
-        is_right = error <= min(limit, ERROR_RATIO_LIMIT * peers) and peers <= 2 * limit
+        is_right = (
+            error <= min(limit, ERROR_RATIO_LIMIT * peers)
+            and max([peers, *forks]) <= 2 * limit
+        )
 
         ours, theirs = (
             statistics.median(pair[side].seconds for pair in pairs) for side in (0, 1)
         )
-        ratios = [peer.seconds / own.seconds for own, peer in pairs]
+        ratios = [peer.seconds / own.seconds for own, peer, *_ in pairs]
         ratio = statistics.median(ratios)
         missed = f", below {TARGETS[tokens]}x" if ratio < TARGETS.get(tokens, 0) else ""
+        over_fork = [
+            fork.seconds / own.seconds for own, _, *rest in pairs for fork in rest
+        ]
         print(
             f"| {experts.format.name} | {tokens} | {1e3 * ours:.3g} "
             f"| {1e3 * theirs:.3g}{' (repacked)' if self.ggml.is_repacked else ''} "
             f"| {ratio:.2f}x{missed} | {min(ratios):.2f} to {max(ratios):.2f} "
-            f"| {error:.1e}{'' if is_right else ' WRONG'} | {peers:.1e} |",
+            f"| {error:.1e}{'' if is_right else ' WRONG'} | {peers:.1e} |"
+            + (f" {statistics.median(over_fork):.2f}x |" if over_fork else ""),
             flush=True,
         )
         return is_right
@@ -138,6 +162,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("ggml", type=Path, help="the folder of a ggml build's shared libraries")
+    add(
+        "--ik", type=Path, help="the folder of ik_llama.cpp's libggml.so, a second peer"
+    )
     add("--shape", default="qwen3-30b-a3b", help="a model's name, or HxExKxF")
     add("--types", nargs="+", default=["q4_k", "q6_k", "q8_0"])
     add("--tokens", nargs="+", type=int, default=list(TARGETS))
@@ -189,11 +216,14 @@ def run(arguments: argparse.Namespace, scratch: Path) -> bool:
     backend = open_cpu(ggml)
     processor = ggml.backend_dev_description(ggml.backend_get_device(backend)).decode()
     print(f"{processor}, {len(cores)} threads, ggml {ggml.version().decode()}\n")
-    print(HEADER)
+    ik = Ik(arguments.ik) if arguments.ik else None
+    columns = COLUMNS + ["Over ik_llama.cpp"] * bool(ik)
+    print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     verdicts = []
     for experts in layers:
         with ExitStack() as cleanup:
-            both = Comparison(setup, backend, experts, not arguments.no_repack, cleanup)
+            repack = not arguments.no_repack
+            both = Comparison(setup, backend, experts, repack, ik, cleanup)
             verdicts += [both.report(t, arguments.rounds) for t in arguments.tokens]
     return all(verdicts)
 

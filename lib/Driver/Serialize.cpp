@@ -56,6 +56,7 @@ public:
     kernel.threads = facts.threads;
     kernel.shared_bytes = facts.sharedBytes;
     kernel.persistent = facts.persistent;
+    kernel.is_paired = facts.persistent && facts.residentBlocks > 1;
     kernel.awaits_predecessor = target.has(Target::DependentLaunch) &&
                                 kern::awaitsPredecessor(function);
   }

@@ -165,9 +165,15 @@ private:
     int64_t steps = matrices.front().depthSteps();
     int64_t mostParts =
         matmul.isDense() ? 1 : std::min<int64_t>(steps, gen::mostDepthParts);
-    if (!isTileHeight(kernel.getTileHeight(),
+    bool mayShare =
+        kernel.getSplitK() == 1 && kernel.getClusterBlocks() == 1 &&
+        gen::fitsWarpgroups(target, matrices, gen::tileHeightStep, 2);
+    if (!isWithin("resident_blocks", kernel.getResidentBlocks(), 1,
+                  mayShare ? 2 : 1) ||
+        !isTileHeight(kernel.getTileHeight(),
                       [&](int64_t height) {
-                        return gen::fitsWarpgroups(target, matrices, height);
+                        return gen::fitsWarpgroups(target, matrices, height,
+                                                   kernel.getResidentBlocks());
                       }) ||
         !isWithin("split_k", kernel.getSplitK(), 1, mostParts))
       return false;

@@ -117,6 +117,7 @@ private:
         maxTokens > narrowTokens);
     if (tuning.batchInvariant)
       return batches;
+    batches.isSparse = maxTokens <= narrowTokens * 2 / 5;
     batches.isNarrow = maxTokens <= narrowTokens;
     batches.isCrowded = crowdedTokens && minTokens >= *crowdedTokens;
     batches.typicalTokens =

@@ -75,10 +75,12 @@ MatvecAttr chooseMatvec(GroupedMatmulOp op, const Target &target,
   int64_t summed = sumsSlots ? slots : 1;
 
   gen::PackedMatrices matrices = gen::packedMatrices(target, op);
+  // Where instructions are the limit, each warp's start and end count.
+  bool isBusy = matrices.front().tile.format->grid && batches.typicalTokens > 1;
   int64_t slices =
       chooseSlices(matrices.front(), batches.typicalTokens * slots,
                    gen::mostMatvecSlices(target, matrices.front(), summed),
-                   batches.matvecWarps);
+                   batches.matvecWarps / (isBusy ? 2 : 1));
   int64_t batch =
       chooseBatch(matrices, slices, gen::matvecThreads(target, summed, slices));
   return MatvecAttr::get(op.getContext(), slices, batch, reroutes, sumsSlots);
@@ -147,21 +149,38 @@ static bool gainsFromClusters(GroupedMatmulOp op) {
          !getFormat(op.getWeights().front().getType())->isQuantized();
 }
 
+static constexpr int64_t sharingTileHeight = 32;
+
+/// With so few rows a block waits for its own decoding, and not for memory.
+static bool gainsFromSharing(GroupedMatmulOp op, const Target &target) {
+  gen::PackedMatrices matrices = gen::packedMatrices(target, op);
+  return !op.isDense() && !isDeep(op) &&
+         matrices.front().tile.format->isQuantized() &&
+         gen::fitsWarpgroups(target, matrices, sharingTileHeight, 2);
+}
+
 WarpgroupGemmAttr chooseWarpgroupGemm(GroupedMatmulOp op, const Target &target,
                                       const Batches &batches) {
   constexpr int64_t deepestHalved = 8192;
-  int64_t height =
-      chooseTileHeight(op, target, batches,
-                       [&](const gen::PackedMatrices &matrices, int64_t rows) {
-                         return gen::fitsWarpgroups(target, matrices, rows);
-                       });
+  bool shares =
+      batches.isSparse &&
+      llvm::all_of(sharingTiles(op, target), [&](GroupedMatmulOp each) {
+        return gainsFromSharing(each, target);
+      });
+  int64_t height = chooseTileHeight(
+      op, target, batches,
+      [&](const gen::PackedMatrices &matrices, int64_t rows) {
+        return shares ? rows <= sharingTileHeight
+                      : gen::fitsWarpgroups(target, matrices, rows, 1);
+      });
   bool takesClusters =
       batches.isCrowded &&
       llvm::all_of(sharingTiles(op, target), gainsFromClusters);
   auto schedule = [&](int64_t parts, int64_t jobs, bool overlap) {
-    return WarpgroupGemmAttr::get(
-        op.getContext(), height, takesClusters ? 2 : 1,
-        /*streams_weights=*/batches.isNarrow, parts, jobs, overlap);
+    return WarpgroupGemmAttr::get(op.getContext(), height,
+                                  takesClusters ? 2 : 1,
+                                  /*streams_weights=*/batches.isNarrow, parts,
+                                  jobs, overlap, shares ? 2 : 1);
   };
   WarpgroupGemmAttr whole = schedule(1, 0, false);
   if (!isDeep(op))

@@ -17,7 +17,8 @@ struct Batches {
   /// It is lowered to what registers and shared memory allow.
   int64_t tileHeight;
   bool isInvariant;
-  /// Whether experts typically have few rows, or very many.
+  /// Whether experts typically have very few rows, few, or very many.
+  bool isSparse = false;
   bool isNarrow = false;
   bool isCrowded = false;
   bool prefersIntegers = false;

@@ -88,7 +88,8 @@ public:
 
     unsigned blocks = call.blocks;
     if (kernel.persistent())
-      blocks = std::min<unsigned>(blocks, multiprocessors);
+      blocks = std::min<unsigned>(blocks, multiprocessors *
+                                              (kernel.is_paired() ? 2 : 1));
     Launch launch{functions[call.kernel],
                   blocks,
                   kernel.threads(),

@@ -17,6 +17,7 @@ LOW = "#moe.multistage_gemm<tile_height = 16, stages = 2>"
 TALL = "#moe.multistage_gemm<tile_height = 32, stages = 2>"
 THIRDS = "#moe.warpgroup_gemm<tile_height = 16, split_k = 3, split_jobs = 5>"
 CLUSTERS = "#moe.warpgroup_gemm<tile_height = 16, cluster_blocks = 2>"
+PAIRED = "#moe.warpgroup_gemm<tile_height = 32, resident_blocks = 2>"
 ROUTER = "#moe.fma_product<tokens = 2, rows = 4, warps = 3>"
 
 
@@ -59,6 +60,7 @@ class EditedSchedules(ExecutionTest):
         {
             "three parts": (THIRDS, THIRDS),
             "clusters then parts": (CLUSTERS, THIRDS),
+            "two blocks on a multiprocessor": (PAIRED, PAIRED),
             "matvec then parts": (MATVEC, THIRDS),
             "multistage then parts": (TALL, THIRDS),
         }

@@ -223,7 +223,6 @@ std::span<const Instruction> matrixInstructions() {
       {"llvm.nvvm.mma.m16n8k8.row.col.f32.f32", multiply<MmaK8, F16>},
       {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32", multiply<MmaK16, F16>},
       {"llvm.nvvm.mma.m16n8k16.row.col.bf16", multiply<MmaK16, Bf16>},
-      {"llvm.nvvm.mma.m16n8k8.row.col.bf16", multiply<MmaK8, Bf16>},
       {"llvm.nvvm.mma.m16n8k16.row.col.s8", multiplyBytes<MmaOfBytes<16>>},
       {"llvm.nvvm.mma.m16n8k32.row.col.s8", multiplyBytes<MmaOfBytes<32>>},
       {"llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v16f16",

@@ -85,8 +85,6 @@ static bool canRun(Operation *op, const Target &target) {
   if (isa<kern::IntegerMmaOp>(op))
     return target.matrix == Target::Matrix::MmaK16;
   if (auto mma = dyn_cast<kern::MmaOp>(op)) {
-    if (mma.getA().size() == 2 && mma.getB().size() == 1)
-      return !mma.getF16() && target.matrix == Target::Matrix::MmaK16;
     std::pair registers(mma.getA().size(), mma.getSums().size());
     if (registers == registersOf(Target::Matrix::Dot))
       return mma.getF16() && target.family == Target::Family::ROCDL;

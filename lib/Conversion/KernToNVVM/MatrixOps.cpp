@@ -63,8 +63,8 @@ Values lowerIntegerMma(kern::IntegerMmaOp op) {
 
 Values lowerMma(kern::MmaOp op) {
   if (!op.getF16())
-    return multiply(NVVM::MMATypes::bf16, 8 * llvm::range_size(op.getB()),
-                    op.getA(), op.getB(), op.getSums());
+    return multiply(NVVM::MMATypes::bf16, 16, op.getA(), op.getB(),
+                    op.getSums());
   auto pair = [](Value bits) {
     return gen::bitcast(bits, gen::vectorOf(2, gen::f16())).value();
   };

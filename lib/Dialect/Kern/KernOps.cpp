@@ -107,12 +107,11 @@ LogicalResult MmaOp::verify() {
   if (!llvm::isPowerOf2_64(a) || a > 8)
     return emitOpError() << "expects 1, 2, 4 or 8 registers of a, but has "
                          << a;
-  bool isMmaSync =
-      a == 4 ? getSums().size() != 8 : a == 2 && getB().size() == 1;
+  bool isMmaSync = a == 4 && getSums().size() != 8;
   size_t sums = a == 1 ? 1 : (a == 2 || isMmaSync ? 4 : 8);
   return success(
       succeeded(verifyCount(*this, "registers of b", getB().size(),
-                            isMmaSync ? a / 2 : a)) &&
+                            isMmaSync ? 2 : a)) &&
       succeeded(verifyCount(*this, "sums", getSums().size(), sums)) &&
       succeeded(verifyCount(*this, "results", getNumResults(), sums)));
 }

@@ -59,12 +59,31 @@ Val TileFragments::floatPair(int strand, int column) const {
   return bitcast(convert(pair, layout->atom.element), i32());
 }
 
-Val TileFragments::lookUp(Val codes) const {
+/// Whether the first 8 of 16 levels are at most zero, and the others at least.
+static bool ascendsThroughZero(const Format &format) {
+  return format.elementBits == 4 && llvm::is_sorted(format.codebook) &&
+         format.codebook[0] > INT8_MIN && format.codebook[7] <= 0 &&
+         format.codebook[8] >= 0;
+}
+
+Val TileFragments::lookUp(Val nibbles, int shift) const {
   const Format &format = *layout->format;
+  bool takesMagnitudes =
+      layout->atom.element.isBF16() && ascendsThroughZero(format);
   std::array<uint32_t, 4> table{};
-  for (int code = 0; code < 1 << format.elementBits; ++code)
-    table[code / 4] |= static_cast<uint32_t>(format.level(code) + codebookBias)
-                       << (code % 4 * 8);
+  for (int code = 0; code < 1 << format.elementBits; ++code) {
+    int level = format.level(code);
+    table[code / 4] |=
+        static_cast<uint32_t>(takesMagnitudes ? std::abs(level)
+                                              : level + codebookBias)
+        << (code % 4 * 8);
+  }
+  Val codes = nibbles >> shift;
+  // NVIDIA's permutation gives zero for a selector from 8 on, if no byte has
+  // its top bit set. So each half of the codebook is looked up without a mask.
+  if (takesMagnitudes)
+    return permuteBytes(table[2], table[3], (nibbles ^ 0x88888888U) >> shift) -
+           permuteBytes(table[0], table[1], codes) + 0x80808080U;
   if (format.elementBits <= 3)
     return permuteBytes(table[0], table[1], codes);
   Val low = permuteBytes(table[0], table[1], codes & 0x7777);
@@ -93,7 +112,7 @@ Val TileFragments::codeBytes(int strand, int column) {
   if (layout->format->codebook.empty())
     return joinPlanes(strand, column, 0x01010101);
   Val nibbles = joinPlanes(strand, column / 8 * 8, 0x11111111);
-  return lookUp(nibbles >> (column % 8 * 4));
+  return lookUp(nibbles, column % 8 * 4);
 }
 
 Val TileFragments::e2m1Pair(int strand, int column) const {

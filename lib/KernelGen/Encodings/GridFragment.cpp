@@ -46,7 +46,8 @@ Val TileFragments::gridPoint(int strand, int column) {
   Val index =
       layout->read(words, layout->place(part, strand, column), part.bits) &
       llvm::maskTrailingOnes<uint32_t>(part.bits);
-  return entry = loadAt(i32(), table, index);
+  // Pinned, it is scaled and added in one instruction.
+  return entry = loadAt(i32(), table, convertUnsigned(pin(index), i64()));
 }
 
 /// Those of the column's eight, each at `signBit` of its nibble.
@@ -74,7 +75,7 @@ Val TileFragments::gridLevels(int strand, int column) {
   Val signs = gridSigns(strand, column);
   int half = column % 8 * 4;
   if (layout->format->grid->point.period == 8)
-    return lookUp((entry | signs) >> half);
+    return lookUp(entry | signs, half);
   // Each byte is then 256 less itself, and none borrows.
   constexpr uint32_t negation = 0x01010100;
   return permuteBytes(entry, negation - entry, (signs | 0x32103210) >> half);

@@ -132,7 +132,6 @@ def Kern_MmaOp : Kern_Op<"mma", [AttrSizedOperandSegments]> {
     Lanes with the same c, or the same l/16, hold the same terms of the depth,
     in the same order for `a` and `b`. With `mma.sync` those are 2c, 2c+1, 2c+8
     and 2c+9. On RDNA 3 a lane holds all 16, and lanes l and l+16 must agree.
-    With half the registers of `a` and `b`, a bf16 `mma.sync` has half the depth.
 
     ```mlir
     %r:4 = kern.mma [%a0, %a1, %a2, %a3] x [%b0, %b1] + [%s0, %s1, %s2, %s3]

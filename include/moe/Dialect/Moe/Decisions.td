@@ -174,10 +174,12 @@ def Moe_WarpgroupGemmAttr : Moe_Attr<"WarpgroupGemm", "warpgroup_gemm"> {
     | `split_k` | The last jobs are cut into this many parts along the depth, so that all blocks finish together |
     | `split_jobs` | The most jobs to cut, counting each block of a cluster |
     | `parts_overlap` | The parts run together. Otherwise each starts from the last one's sums, which changes no bit |
+    | `resident_blocks` | With 2, two blocks share a multiprocessor, so that one decodes while the other waits |
   }];
   let parameters = (ins "int64_t":$tile_height, Moe_Count<"1">:$cluster_blocks,
                         Moe_Flag<>:$streams_weights, Moe_Count<"1">:$split_k,
-                        Moe_Count<"0">:$split_jobs, Moe_Flag<>:$parts_overlap);
+                        Moe_Count<"0">:$split_jobs, Moe_Flag<>:$parts_overlap,
+                        Moe_Count<"1">:$resident_blocks);
 }
 
 def Moe_FmaProductAttr : Moe_Attr<"FmaProduct", "fma_product"> {

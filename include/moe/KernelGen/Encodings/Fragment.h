@@ -69,8 +69,8 @@ private:
   CodePair codePair(int strand, int column);
   Val joinPlanes(int strand, int column, uint32_t lowestBits) const;
   Val codeBytes(int strand, int column);
-  /// The biased levels of the four codes in the low nibbles of `codes`.
-  Val lookUp(Val codes) const;
+  /// The biased levels of the four codes from bit `shift` on.
+  Val lookUp(Val nibbles, int shift) const;
   Val gridPoint(int strand, int column);
   Val gridSigns(int strand, int column) const;
   Val gridLevels(int strand, int column);

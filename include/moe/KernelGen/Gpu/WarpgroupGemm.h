@@ -15,7 +15,7 @@ constexpr int mostWarpgroupStages = 8;
 
 /// Whether a block's registers and shared memory hold so many rows.
 bool fitsWarpgroups(const Target &target, const PackedMatrices &matrices,
-                    int64_t tileHeight);
+                    int64_t tileHeight, int64_t residentBlocks);
 /// A bound on the jobs for so many tokens, counting each block of a cluster.
 int64_t countWarpgroupJobs(GroupedMatmulOp op, const PackedMatrices &matrices,
                            WarpgroupGemmAttr schedule, int64_t tokens);

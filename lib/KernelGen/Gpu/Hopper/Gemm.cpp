@@ -6,16 +6,17 @@ using namespace hopper;
 
 /// Besides sums, a consumer holds two tiles, decoded steps and addresses.
 static bool fitsRegisters(const StageLayout &stage) {
-  constexpr int reserve = 40;
+  int reserve = stage.residentBlocks > 1 ? 48 : 40;
   return stage.height + stage.matrix(0).tile.words +
              stage.matrix(1).tile.words + reserve <=
          stage.consumerRegisters();
 }
 
 bool fitsWarpgroups(const Target &target, const PackedMatrices &matrices,
-                    int64_t tileHeight) {
-  StageLayout stage{target, matrices, static_cast<int>(tileHeight)};
-  return stage.height == tileHeightStep ||
+                    int64_t tileHeight, int64_t residentBlocks) {
+  StageLayout stage{target, matrices, static_cast<int>(tileHeight),
+                    static_cast<int>(residentBlocks)};
+  return (stage.height == tileHeightStep && residentBlocks == 1) ||
          (fitsRegisters(stage) &&
           stage.stages() >= (stage.height > 64 ? 3 : 2));
 }
@@ -42,7 +43,8 @@ Launch warpgroupGemm(const Matmul &matmul, WarpgroupGemmAttr schedule,
                      const SortedPairs &sorted, Buffer partialSums) {
   auto clusterBlocks = static_cast<int>(schedule.getClusterBlocks());
   StageLayout stage{matmul.target, matmul.matrices,
-                    static_cast<int>(schedule.getTileHeight())};
+                    static_cast<int>(schedule.getTileHeight()),
+                    static_cast<int>(schedule.getResidentBlocks())};
   auto body = [&](Launch &launch, Val tokens) {
     Val mailbox = sharedMemory(8);
     if (clusterBlocks > 1)
@@ -79,7 +81,7 @@ Launch warpgroupGemm(const Matmul &matmul, WarpgroupGemmAttr schedule,
   kern::LaunchFacts facts{.threads =
                               (1 + consumerWarpgroups) * warpgroupThreads,
                           .persistent = true,
-                          .residentBlocks = 1,
+                          .residentBlocks = stage.residentBlocks,
                           .clusterBlocks = clusterBlocks};
   return {matmul.op.getLoc(),
           "gemm",

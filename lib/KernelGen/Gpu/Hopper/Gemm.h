@@ -58,6 +58,7 @@ struct StageLayout {
   const Target &target;
   llvm::ArrayRef<PackedMatrix> matrices;
   int height;
+  int residentBlocks;
 
   int depth() const { return matrices.front().tile.depth; }
   bool isGated() const { return matrices.size() == 2; }
@@ -80,15 +81,22 @@ struct StageLayout {
   }
   /// A producer thread holds the index of each row that it copies from.
   int producerRegisters() const {
+    if (residentBlocks > 1)
+      return 32;
     return height * depth() > 192 * 64 ? 56 : 40;
   }
   int consumerRegisters() const {
-    return (504 - producerRegisters()) / consumerWarpgroups / 8 * 8;
+    constexpr int warpgroups = 1 + consumerWarpgroups;
+    int atLaunch = target.multiprocessor.registers / residentBlocks /
+                   warpgroups / warpgroupThreads / 8 * 8;
+    return (warpgroups * atLaunch - producerRegisters()) / consumerWarpgroups /
+           8 * 8;
   }
   int stages() const {
     constexpr int bookkeeping = 2 * swizzleAlignment;
-    return std::min(mostWarpgroupStages,
-                    (target.sharedBytesPerBlock - bookkeeping) / bytes());
+    return std::min(
+        mostWarpgroupStages,
+        (target.sharedBytesPerBlock / residentBlocks - bookkeeping) / bytes());
   }
 };
 

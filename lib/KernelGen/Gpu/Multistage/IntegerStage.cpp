@@ -87,17 +87,24 @@ void IntegerStage::addBlock(const Weights &weights, Val tokens,
 }
 
 void IntegerStage::addOffsets(int side, const TileFragments &tile) const {
-  Vals offsets;
-  for (int strand : {0, 1})
-    offsets.push_back(packBf16(tile.scaling(strand, 0).offset,
-                               tile.scaling(strand, 16).offset));
+  // Offsets are as large as the products that they cancel, so each takes two
+  // terms.
+  Vals offsets(4);
+  for (int strand : {0, 1}) {
+    Val exact = makeVector(
+        {tile.scaling(strand, 0).offset, tile.scaling(strand, 16).offset});
+    Val high = convert(exact, bf16());
+    offsets[strand] = bitcast(high, i32());
+    offsets[2 + strand] =
+        bitcast(convert(exact - convert(high, f32()), bf16()), i32());
+  }
   for (int run = 0; run < std::ssize(sums) / 2 / sumsPerRun; ++run) {
     Val ofTokens = loadAt(i32(),
                           ring.locateRounded(step, run * tokensPerRun,
                                              atom->row.get(), RoundedRun::sums),
                           atom->depth.get());
     MutableArrayRef<Val> own = sumsOf(side, run);
-    llvm::copy(atom->multiply(offsets, ofTokens, own), own.begin());
+    llvm::copy(atom->multiply(offsets, {ofTokens, ofTokens}, own), own.begin());
   }
 }
 

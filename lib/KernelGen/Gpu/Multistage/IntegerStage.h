@@ -3,7 +3,7 @@
 // An instruction sums over the four lanes of a row, and must stay within one
 // scale. But each lane has decoded a block of its own, so a warp exchanges its
 // levels and scales through shared memory. Offsets meet the sums of the
-// activations in one short product of bf16.
+// activations in one product of bf16.
 
 #ifndef MOE_LIB_KERNELGEN_GPU_MULTISTAGE_INTEGERSTAGE_H
 #define MOE_LIB_KERNELGEN_GPU_MULTISTAGE_INTEGERSTAGE_H
