@@ -33,6 +33,7 @@ from moec_testing.models import MoeModel
 
 TARGETS = {1: 1.1, 512: 2.0}
 ERROR_RATIO_LIMIT = 1.25
+F32_NOISE = 1e-5
 SPIN_SECONDS = 0.3
 """ggml's own pool keeps its cores for up to this long after a graph."""
 COLUMNS = ["Weights", "Tokens", "moec, ms", "ggml, ms", "Speed-up", "Of the rounds"]
@@ -134,7 +135,7 @@ class Comparison:
         error, peers, *forks = (relative_error(y[sample], expected) for y in results)
         limit = error_limit(experts.format)
         is_right = (
-            error <= min(limit, ERROR_RATIO_LIMIT * peers)
+            error <= min(limit, ERROR_RATIO_LIMIT * max(peers, F32_NOISE))
             and max([peers, *forks]) <= 2 * limit
         )
 

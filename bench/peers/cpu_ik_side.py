@@ -92,7 +92,8 @@ class IkBlock:
     ) -> int:
         ik, model, tokens = self._ik, self._model, len(x)
         rows = self._load(context, _F32, x.shape[::-1], x)
-        scores = ik.soft_max(context, ik.mul_mat(context, self._router, rows))
+        # Its fused router counts on this, which its allocator always does.
+        scores = ik.soft_max_inplace(context, ik.mul_mat(context, self._router, rows))
         ids = ik.top_k(context, scores, model.used)
         scores = ik.reshape_3d(context, scores, 1, model.experts, tokens)
         chosen = ik.get_rows(context, scores, ids)
