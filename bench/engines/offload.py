@@ -44,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--cpu-shares", nargs="+", default=["0.3", "0.5", "0.7"], help="for tuning"
     )
-    parser.add_argument("--ik", help="ik_llama.cpp's llama-batched-bench, as a peer")
+    parser.add_argument("--ik", help="ik_llama.cpp's llama-batched-bench: see the docs")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     return parser.parse_args()

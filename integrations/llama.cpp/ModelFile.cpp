@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <fcntl.h>
 #include <filesystem>
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <set>
@@ -150,18 +149,5 @@ Result<std::span<const uint8_t>> Original::read() const {
 }
 
 void Original::releasePages() const { file->mapping.releasePages(); }
-
-bool isMappedFromFile(const void *data) {
-  auto address = reinterpret_cast<uintptr_t>(data);
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    char *rest = nullptr;
-    uintptr_t begin = std::strtoull(line.c_str(), &rest, 16);
-    uintptr_t end = std::strtoull(rest + 1, &rest, 16);
-    if (begin <= address && address < end)
-      return std::string_view(rest).starts_with(" r--s");
-  }
-  return false;
-}
 
 } // namespace moe::ggml

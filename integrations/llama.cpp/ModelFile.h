@@ -37,9 +37,6 @@ private:
   std::span<const uint8_t> bytes;
 };
 
-/// Whether the memory is a view of a file, which outlasts its pages.
-bool isMappedFromFile(const void *data);
-
 } // namespace moe::ggml
 
 #endif // MOE_LLAMA_CPP_MODELFILE_H

@@ -1,6 +1,7 @@
 #include "Weight.h"
 
 #include "core/Device.h"
+#include "moe/Support/MappedFile.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -113,7 +114,9 @@ static bool dropPages(void *data, size_t bytes) {
 }
 
 Status Weight::packOnCpu(std::span<const Form> forms, moe_context *context) {
-  bool isMapped = isMappedFromFile(tensor->data);
+  // Such a view's contents outlast its pages.
+  std::optional<FileMapping> view = findFileMapping(tensor->data);
+  bool isMapped = view && view->isShared && !view->isWritable;
   bool isHost = api.backend_buffer_is_host(tensor->buffer);
   const uint8_t *stored = nullptr;
   if (!isMapped) {

@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <cstring>
 #include <fcntl.h>
+#include <fstream>
+#include <sstream>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -38,8 +40,11 @@ Result<MappedFile> MappedFile::open(const std::string &path) {
   bool isFile = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   size_t size = isFile ? status.st_size : 0;
   void *address =
-      size ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+      size ? mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0)
            : nullptr;
+  // Only shared pages can be pinned in place, but FUSE may have none.
+  if (address == MAP_FAILED)
+    address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   int mapError = errno;
   close(descriptor);
 
@@ -61,6 +66,24 @@ Result<MappedFile> MappedFile::open(const std::string &path) {
 void MappedFile::releasePages() const {
   if (mapping)
     madvise(const_cast<uint8_t *>(mapping.get()), size, MADV_DONTNEED);
+}
+
+std::optional<FileMapping> findFileMapping(const void *data) {
+  auto address = reinterpret_cast<uintptr_t>(data);
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    char *rest = nullptr;
+    uintptr_t begin = std::strtoull(line.c_str(), &rest, 16);
+    uintptr_t end = std::strtoull(rest + 1, &rest, 16);
+    if (address < begin || address >= end)
+      continue;
+    std::string access, offset, device, inode;
+    std::istringstream(rest) >> access >> offset >> device >> inode;
+    if (inode != "0")
+      return FileMapping{.isShared = access.ends_with('s'),
+                         .isWritable = access.starts_with("rw")};
+  }
+  return std::nullopt;
 }
 
 } // namespace moe

@@ -1,6 +1,7 @@
 #include "gpu/Pinning.h"
 
 #include "moe/Support/HostMemory.h"
+#include "moe/Support/MappedFile.h"
 
 #include <algorithm>
 #include <atomic>
@@ -144,8 +145,11 @@ static Result<Mapped> pinInPlace(const Driver &driver, const Card &card,
           card.call(driver.memHostRegister, host, data.size(), flags),
           "pin host memory");
     };
-    // A mapped file needs the second flag, which not every driver knows.
-    if (!pinWith(mappedHostFlags | readOnlyHostFlag))
+    // A shared file needs the second flag, which not every driver knows. With
+    // it, Linux 6.18 never returns from a private one that has huge pages.
+    std::optional<FileMapping> file = findFileMapping(host);
+    if ((file && !file->isShared) ||
+        !pinWith(mappedHostFlags | readOnlyHostFlag))
       MOE_TRY(pinWith(mappedHostFlags));
     pinned->host = host;
     registry.entries[key] = std::move(pinned);

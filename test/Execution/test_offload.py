@@ -164,8 +164,9 @@ class Offload(ExecutionTest):
         pair = self.compile_both(model.write(self.folder / "model"), 2)
         self.compare_once(*pair, {"x": self.normal(2, model.hidden)})
 
-    @each(["read-only", "registered"])
+    @each(["read-only", "registered", "allocated"])
     def test_driver_that_refuses_to_pin(self, kind):
+        """The last shows that a model's file is pinned without a copy."""
         self.need_executor()
         pair = self.compile_both(SMALL, 1)
         self.environment["MOE_EXECUTOR_REFUSES"] = kind

@@ -3,8 +3,8 @@
 // MOE_EXECUTOR names the GPU, MOE_DUMP_KERNELS is the folder where the compiler
 // left each module's IR, and MOE_EXECUTOR_SEED varies the order of threads.
 // MOE_EXECUTOR_MEMORY limits an allocation's bytes, and MOE_EXECUTOR_REFUSES
-// says which host memory cannot be pinned: read-only, registered or all.
-// MOE_EXECUTOR_SLOW_LINK makes a copy from pinned memory take 40 ms.
+// says which host memory cannot be pinned: read-only, registered, allocated or
+// all. MOE_EXECUTOR_SLOW_LINK makes a copy from pinned memory take 40 ms.
 
 #include "FakeCard.h"
 #include "Module.h"
@@ -79,10 +79,10 @@ void fake::card::describe(Driver &driver) {
   if (!setting("MOE_EXECUTOR_MEMORY").empty())
     driver.memoryLimit = std::stoull(setting("MOE_EXECUTOR_MEMORY"));
   std::string refused = setting("MOE_EXECUTOR_REFUSES");
-  if (!refused.empty())
+  if (!refused.empty() && refused != "allocated")
     driver.refusedHostFlags =
         refused == "read-only" ? gpu::readOnlyHostFlag : ~0U;
-  driver.refusesHostMemory = refused == "all";
+  driver.refusesHostMemory = refused == "all" || refused == "allocated";
   if (!setting("MOE_EXECUTOR_SLOW_LINK").empty())
     driver.linkDelay = std::chrono::milliseconds(40);
   std::string name(gpu->name);

@@ -109,7 +109,7 @@ void CompiledLayer::bind(moe_context_options options) {
     if (weights.size() == pointers.size())
       weights.push_back(randomWeights(*findFormat(tensor.type), tensor.bytes,
                                       tensor.shape[tensor.rank - 1], random));
-    tensor.data = weights[pointers.size()].data();
+    tensor.data = place(weights[pointers.size()]);
     pointers.push_back(&tensor);
   }
   ASSERT_OK(moe_layer_bind_memory(context, 0, pointers.data(), pointers.size(),

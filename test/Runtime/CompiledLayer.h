@@ -6,6 +6,7 @@
 
 #include "Fixture.h"
 
+#include <functional>
 #include <random>
 
 namespace moe::test {
@@ -37,6 +38,9 @@ protected:
 
   std::mt19937_64 random{hidden};
   std::vector<std::vector<uint8_t>> weights;
+  /// Gives the address at which a weight is bound.
+  std::function<const void *(std::span<const uint8_t>)> place =
+      [](std::span<const uint8_t> bytes) { return bytes.data(); };
 };
 
 double relativeError(const Floats &actual, const Floats &expected);

@@ -2,6 +2,8 @@
 
 #include "FakeCard.h"
 #include "cuda/Api.h"
+#include "gpu/Api.h"
+#include "moe/Support/MappedFile.h"
 
 #include <atomic>
 #include <chrono>
@@ -162,6 +164,13 @@ int cuMemHostRegister_v2(char *host, size_t bytes, unsigned flags) {
     return code;
   if (flags & driver().refusedHostFlags)
     return InvalidValue;
+  if (auto file = moe::findFileMapping(host)) {
+    bool isReadOnly = flags & moe::gpu::readOnlyHostFlag;
+    if (isReadOnly && !file->isShared)
+      std::abort(); // A real driver may hang.
+    if (!isReadOnly && !file->isWritable)
+      return InvalidValue;
+  }
   for (const auto &[begin, other] : driver().pinned)
     if (begin < host + bytes && host < begin + other.bytes)
       return AlreadyRegistered;

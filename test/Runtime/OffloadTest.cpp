@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 #include <set>
+#include <sys/mman.h>
 #include <thread>
 
 using namespace moe;
@@ -77,6 +78,26 @@ protected:
 };
 INSTANTIATE_TEST_SUITE_P(Layer, Offloaded, testing::Values("cuda", "hip"),
                          test::nameOf);
+
+/// As safetensors and torch.load give them.
+TEST_P(Offloaded, BindsPrivateViewsOfAFile) {
+  std::vector<std::shared_ptr<void>> views;
+  for (int access : {PROT_READ, PROT_READ | PROT_WRITE}) {
+    place = [&](std::span<const uint8_t> bytes) {
+      std::unique_ptr<FILE, int (*)(FILE *)> file(std::tmpfile(), std::fclose);
+      size_t size = bytes.size();
+      int descriptor = fileno(file.get());
+      EXPECT_EQ(write(descriptor, bytes.data(), size), ssize_t(size));
+      return views
+          .emplace_back(mmap(nullptr, size, access, MAP_PRIVATE, descriptor, 0),
+                        [size](void *view) { munmap(view, size); })
+          .get();
+    };
+    bind({.gpu_only = 1});
+    EXPECT_EQ(eager(x), expected);
+  }
+  layer.out();
+}
 
 TEST_P(Offloaded, ChangesTheCachesSize) {
   for (double percent : {100, 25, 0}) {

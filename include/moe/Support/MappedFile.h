@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -28,6 +29,14 @@ private:
   std::shared_ptr<const uint8_t> mapping;
   size_t size = 0;
 };
+
+struct FileMapping {
+  bool isShared;
+  bool isWritable;
+};
+
+/// Empty unless the address lies in a mapped file.
+std::optional<FileMapping> findFileMapping(const void *data);
 
 } // namespace moe
 
