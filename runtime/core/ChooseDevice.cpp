@@ -49,11 +49,7 @@ static Ranking rank(const Executables &executables, moe_device kind,
           executable);
     } else if (Result<std::string> gpu = detectGpuTarget(ordinal, kind)) {
       bool isPtx = executable->code_kind() == schema::CodeKind::Ptx;
-      std::string_view target = executable->target()->string_view();
-      std::optional<int> place = rankGpuCode(target, isPtx, *gpu);
-      if (!place && executable->ptx())
-        place = rankGpuCode(target, /*isPtx=*/true, *gpu);
-      if (place)
+      if (auto place = rankGpuCode(executable->target()->string_view(), !isPtx, isPtx || executable->ptx(), *gpu))
         ranking.emplace(*place, executable);
     }
   }

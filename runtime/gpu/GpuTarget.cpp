@@ -49,30 +49,26 @@ static std::optional<Capability> parseCapability(std::string_view name) {
   return Capability{number, stop != end};
 }
 
-std::optional<int> moe::rankGpuCode(std::string_view target, bool isPtx,
+std::optional<int> moe::rankGpuCode(std::string_view target, bool hasBinary, bool hasPtx,
                                     std::string_view gpu) {
   if (target == gpu)
-    return isPtx ? 1 : 0;
+    return hasBinary ? 0 : 1;
   std::optional<Capability> code = parseCapability(target);
   std::optional<Capability> card = parseCapability(gpu);
   if (!code || !card || code->isSpecific || code->number > card->number)
     return std::nullopt;
   constexpr int minorsPerMajor = 10;
   int rank = 2 + card->number - code->number;
-  if (isPtx)
-    return minorsPerMajor + rank;
-  if (code->number / minorsPerMajor != card->number / minorsPerMajor)
-    return std::nullopt;
-  return rank;
+  if (hasBinary && code->number / minorsPerMajor == card->number / minorsPerMajor)
+    return rank;
+  return hasPtx ? std::optional(minorsPerMajor + rank) : std::nullopt;
 }
 
 Result<const Target *> moe::findTargetForGpu(std::string_view gpu) {
   const Target *best = nullptr;
   int bestRank = 0;
   for (const Target &target : allTargets()) {
-    std::optional<int> rank = rankGpuCode(target.name, /*isPtx=*/false, gpu);
-    if (!rank)
-      rank = rankGpuCode(target.name, /*isPtx=*/true, gpu);
+    std::optional<int> rank = rankGpuCode(target.name, /*hasBinary=*/true, /*hasPtx=*/true, gpu);
     if (rank && (!best || *rank < bestRank)) {
       best = &target;
       bestRank = *rank;
