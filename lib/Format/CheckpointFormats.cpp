@@ -17,6 +17,13 @@ static Format scaledE4M3(std::string_view name, int size) {
           .scale = {{littleEndian(0, 4), Encoding::F32, size}}};
 }
 
+static Format scaledInt8(std::string_view name, int size) {
+  Format format = scaledE4M3(name, size);
+  format.element = code(Expr::byte(4 + Expr::index()));
+  format.zeroPoint = 128;
+  return format;
+}
+
 /// A 16-bit scale, a zero point in one byte, a spare byte, then the codes with
 /// the even elements in the low nibbles.
 static Format int4(std::string_view name, int size, Encoding scale) {
@@ -36,7 +43,9 @@ std::vector<Format> checkpointFormats() {
           int4("int4_g32_f16", 32, Encoding::F16),
           int4("int4_g128_f16", 128, Encoding::F16),
           int4("int4_g32_bf16", 32, Encoding::BF16),
-          int4("int4_g128_bf16", 128, Encoding::BF16)};
+          int4("int4_g128_bf16", 128, Encoding::BF16),
+          scaledInt8("int8_g32", 32),
+          scaledInt8("int8_g128", 128)};
 }
 
 } // namespace moe::describe

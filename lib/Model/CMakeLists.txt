@@ -4,9 +4,10 @@ moe_add_library(MoeModel
   Transpose.cpp
   Block/Architectures.cpp Block/FindBlocks.cpp Block/LayerReader.cpp
   Block/ReadBlock.cpp Block/Summary.cpp
-  Checkpoint/BareModel.cpp Checkpoint/Blocks.cpp Checkpoint/Config.cpp
-  Checkpoint/FolderModel.cpp Checkpoint/Int4.cpp Checkpoint/Matrices.cpp
-  Checkpoint/ModelTypes.cpp Checkpoint/Quantization.cpp
-  Checkpoint/Safetensors.cpp Checkpoint/SmallFloats.cpp
+  Checkpoint/BareModel.cpp Checkpoint/Blocks.cpp Checkpoint/Bytes.cpp
+  Checkpoint/ChooseScheme.cpp Checkpoint/Config.cpp Checkpoint/FolderModel.cpp
+  Checkpoint/Fp4.cpp Checkpoint/Matrices.cpp Checkpoint/ModelTypes.cpp
+  Checkpoint/PackedIntegers.cpp Checkpoint/Quantization.cpp
+  Checkpoint/Safetensors.cpp
   LINK MoeFormat MoeSupport Threads::Threads)
 target_link_libraries(MoeModel PRIVATE nlohmann_json::nlohmann_json)

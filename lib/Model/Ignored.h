@@ -30,9 +30,9 @@ constexpr const char *blockTensors[] = {
 constexpr const char *ignoredTensors[] = {
   // The norms around the block, and the mixing of the residual.
   "ffn_norm*", "post_ffw_norm.*", "mlp_norm.*", "ffn_res_query.*",
-  "ffn_res_score.*", "ffn_conv_*", "ffn_post_conv.*",
+  "ffn_res_score.*", "ffn_conv_*", "ffn_post_conv.*", "mlp_hyper_connection.*",
   // Activations are not rounded to FP8 or FP4.
-  "*input_scale", "*activation_scale",
+  "*input_scale", "*input_global_scale", "*activation_scale",
   // The bias for image tokens.
   "exp_probs_b_vl.*",
   // It repeats what config.json implies.
@@ -55,12 +55,14 @@ constexpr const char *ignoredKeys[] = {
   "*feed_forward_length", "*intermediate_size", "expert_latent_length",
   "moe_latent_size", "moe_every_n_layers", "moe_layer*",
   "interleave_moe_layer_step", "mlp_only_layers", "mlp_layer_types", "mlp_bias",
-  "n_shared_experts",
+  "expert_layer_*", "n_shared_experts",
   // They serve training, or choose kernels. The router always runs in f32.
   "*_loss*", "*jitter*", "*dropout", "output_router_logits",
-  "*experts_implementation", "*router_dtype",
+  "*experts_implementation", "*router_dtype", "enable_moe_fp32_combine",
+  "moe_shared_expert_overlap",
   // They describe other parts of the model.
-  "attention.*", "vision.*", "audio.*", "classifier.*", "decision.*", "mtp*"};
+  "attention.*", "vision.*", "audio.*", "classifier.*", "decision.*", "mtp*",
+  "mlp_alpha_factor", "mlp_beta_factor"};
 
 /// llama.cpp may write these into any model, and obeys them only in some
 /// architectures: see `Architecture::Feature`.
@@ -79,13 +81,13 @@ constexpr const char *ignoredQuantizationKeys[] = {
   "*dtype", "data_type", "fmt", "scale_fmt", "*bits", "w_bit", "*group_size",
   "*_per_tensor", "sparsity_config", "quantization_status", "is_checkpoint_*",
   // Activations and the KV cache are not rounded.
-  "activation_scheme", "*_activations", "kv_cache*",
+  "activation_scheme", "*_activations", "act_*", "kv_cache*",
   // How the weights were found, and by whom.
-  "damp_*", "true_sequential", "act_group_aware", "mse", "v2*", "observer*",
+  "damp_*", "true_sequential", "mse", "v2*", "observer*",
   "dataset", "tokenizer", "pad_token_id", "batch_size", "*samples", "*seqlen",
   "iters", "lr", "minmax_lr", "amp", "enable_*_tuning", "enable_quanted_input",
   "gradient_*", "low_*_usage", "cache_block_outputs",
-  "global_compression_ratio", "model_*", "meta", "provider",
+  "global_compression_ratio", "model_*", "meta", "provider", "producer",
   "*version", "method", "pack_impl",
   // Which kernels another engine takes.
   "backend", "*exllama*", "use_cuda_fp16", "*fuse*", "max_input_length", "dequantize",

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from moec_testing.checkpoint_formats import Fp8, Int4, Mxfp4, PackedInt4
+from moec_testing.checkpoint_formats import Fp8, Int4, Int8, Mxfp4, Nvfp4, PackedInt4
 from moec_testing.checkpoints import BLOCK, Checkpoint
 from moec_testing.safetensors_writer import Stored
 from moec_testing.testcase import ToolTest, each
@@ -78,6 +78,8 @@ REFUSED = {
     "another's scores": (with_keys(scoring_func="sigmoid"), "scoring_func = .sigmoid"),
     "another's groups": (with_keys(n_group=2), "n_group = 2"),
     "fixed norm": (with_keys(model_type="qwen3_5_moe", norm_topk_prob=False), "prob"),
+    "MLX": (with_keys(quantization={"group_size": 64, "bits": 4}), "an MLX model"),
+    "soft cap": (with_keys(moe_router_logit_softcapping=30), "30; expected 0"),
     "escaped": (with_keys(**{"moe\x1b": 1}), r"moe\\x1b = 1"),
     "many values": (lambda _: b'{"a":[' + b"0," * 4_000_000, "4000000 JSON values"),
 }
@@ -91,10 +93,14 @@ def schemes(*changes):
 
 QUANTIZATIONS = {
     "rotated": (PackedInt4(32), {"transform_config": {"a": 1}}, "transform_config"),
-    "nvfp4": (PackedInt4(32), {"format": "nvfp4-pack-quantized"}, 'format "nvfp4'),
-    "two schemes": (PackedInt4(32), schemes({}, {"group_size": 64}), "different ways"),
+    "mxfp6": (PackedInt4(32), {"format": "mxfp6-pack-quantized"}, 'format "mxfp6'),
+    "too many schemes": (
+        PackedInt4(32),
+        schemes(*({"group_size": 32 * n} for n in range(1, 99))),
+        "more than 64 ways",
+    ),
     "ordered groups": (PackedInt4(32), schemes({"actorder": "group"}), "act-order"),
-    "packed 8 bits": (PackedInt4(32), schemes({"num_bits": 8}), "num_bits = 8"),
+    "other bits": (PackedInt4(32), schemes({"num_bits": 8}), "packed' of shape"),
     "no zeros": (
         PackedInt4(32),
         schemes({"symmetric": False}),
@@ -104,9 +110,11 @@ QUANTIZATIONS = {
     "act-order": (Int4(), {"desc_act": True}, "act-order is not supported"),
     "unknown key": (Int4(), {"rotation": "hadamard"}, 'rotation = "hadamard"'),
     "marlin flag": (Int4(), {"is_marlin_format": True}, "is_marlin_format = true"),
-    "module's symmetry": (Int4(), {"dynamic": {"+:.*": {"sym": True}}}, "sym of its"),
+    "module's symmetry": (Int4(), {"dynamic": {"+:.*": {"sym": True}}}, "fit two ways"),
     "unknown in a scheme": (PackedInt4(32), schemes({"shift": 1}), "shift = 1"),
-    "8 bits": (Int4(), {"bits": 8}, "bits = 8; expected 4"),
+    "8 bits with zeros": (Int8("gptq"), {"sym": False}, "asymmetric integers of 8"),
+    "short nvfp4": (Nvfp4(), {}, "rows of 32.*multiples of 64"),
+    "modelopt's awq": (Nvfp4(), {"quant_algo": "NVFP4_AWQ"}, 'algo "NVFP4_AWQ"'),
     "marlin": (Int4(), {"checkpoint_format": "marlin"}, 'checkpoint_format "marlin"'),
     "other groups": (Int4(), {"group_size": 32}, "qzeros' of shape"),
     "small groups": (Int4(group=16), {}, "groups of 16.*multiples of 32"),
@@ -222,7 +230,7 @@ class Config(ToolTest):
         {
             "scale": ({"routed_scaling_factor": math.inf}, "factor = Infinity"),
             "groups": ({"n_group": 3}, "n_group = 3.*divide 4 experts"),
-            "scores": ({"scoring_func": "softmax"}, 'scoring_func "softmax"'),
+            "scores": ({"scoring_func": "softmax"}, "scoring_func = .softmax"),
         }
     )
     def test_router_refused(self, case):

@@ -2,7 +2,9 @@
 
 import importlib.util
 import json
+import re
 import threading
+from pathlib import Path
 
 import numpy as np
 
@@ -56,9 +58,56 @@ MODELS = {
     "llama4_text": ("llama4_text", {**LOCAL, "intermediate_size_mlp": 32}),
 }
 
+SPARSE = {"mlp_layer_types": ["sparse"] * 2}
+SIXTEEN = {**QWEN3, "num_experts": 16}
+FIRST_DENSE = {**DEEPSEEK, "first_k_dense_replace": 1}
+ALIKE = {
+    "afmoe": {**QWEN3, "route_scale": 2.0},
+    "beam": {**SIXTEEN, **SPARSE},
+    "deepseek_ocr2_text": {**DEEPSEEK, **SPARSE},
+    "deepseek_v2": {**DEEPSEEK, **LATENT, "routed_scaling_factor": 2.0},
+    "deepseek_v32": {**FIRST_DENSE, **LATENT},
+    "dots1": {**DEEPSEEK, "n_shared_experts": 2},
+    "ernie4_5_moe": {"moe_num_experts": 8, "moe_intermediate_size": 32},
+    "exaone_moe": QWEN3,
+    "flex_olmo": {"num_experts": 8},
+    "flint": {**QWEN3, "mlp_only_layers": []},
+    "glm4v_moe_text": DEEPSEEK,
+    "glm_moe_dsa": {**FIRST_DENSE, **LATENT},
+    "granitemoe_swa": {**LOCAL, "shared_intermediate_size": 32},
+    "hy_v3": QWEN3,
+    "jamba": {"num_experts": 8, "use_mamba_kernels": False},
+    "kimi_linear": {**QWEN3, **LATENT},
+    "kolibri1": QWEN3,
+    "kolibri1_1": {**QWEN3, "index_num_heads": 1, "mlp_only_layers": []},
+    "laguna": {**QWEN3, "moe_routed_scaling_factor": 2.5},
+    "lara_mini": QWEN3,
+    "lfm2_moe": {**QWEN3, **ATTENTION, "num_dense_layers": 1},
+    "mellum": QWEN3,
+    "mimo_v2_flash": DEEPSEEK,
+    "minicpm5_moe": DEEPSEEK,
+    "minimax": LOCAL,
+    "minimax_m2": LOCAL,
+    "mistral4": {**DEEPSEEK, **LATENT, "n_group": 4, "topk_group": 2},
+    "nemotron_h": {
+        **DEEPSEEK,
+        "layers_block_type": ["moe"] * 2,
+        "moe_latent_size": 64,
+        "moe_shared_expert_intermediate_size": 160,
+    },
+    "qwen3_vl_moe_text": QWEN3,
+    "qwen4_exp_text": QWEN3,
+    "qwen4_moe_text": QWEN3,
+    "solar_open": DEEPSEEK,
+    "unlimited_ocr_text": {**DEEPSEEK, **SPARSE},
+}
+MODELS |= {name: (name, options) for name, options in ALIKE.items()}
+
 MULTIMODAL = {
     "llama4": ("llama4_text", {"num_hidden_layers": 1, "num_attention_heads": 2}),
     "qwen3_5_moe": ("qwen3_5_moe_text", {"depth": 1, "num_heads": 2}),
+    "qwen3_vl_moe": ("qwen3_vl_moe_text", {"depth": 1, "num_heads": 2}),
+    "glm4v_moe": ("glm4v_moe_text", {"depth": 1, "num_heads": 2}),
 }
 
 # Building a model changes global state in torch and transformers.
@@ -76,8 +125,11 @@ def build(model_type, options):
     config = transformers.AutoConfig.for_model(model_type, **options)
     if "vision_config" in options:
         model = transformers.AutoModelForImageTextToText.from_config(config)
-    else:
+    elif type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         model = transformers.AutoModelForCausalLM.from_config(config)
+    else:
+        name = type(config).__name__.replace("Config", "Model")
+        model = getattr(transformers, name)(config)
     # Some start as zeros, and the rest are too small to reach gpt-oss's clamps.
     for tensor in last_layer(model).state_dict().values():
         spread = 0.4 if model_type == "gpt_oss" else 0.1
@@ -94,7 +146,7 @@ def forward(model, x):
     import torch
 
     layer = last_layer(model)
-    names = ["mlp", "block_sparse_moe", "feed_forward", "shared_mlp"]
+    names = ["mlp", "block_sparse_moe", "feed_forward", "mixer", "shared_mlp"]
     model.set_experts_implementation("eager")
     y = np.zeros_like(x)
     for block in filter(None, (getattr(layer, name, None) for name in names)):
@@ -140,6 +192,22 @@ class Transformers(ExecutionTest):
         self.assertLess(len(given), len(config))
         (native / "config.json").write_text(json.dumps(given))
         self.check_reference(native, expected)
+
+    def test_every_family_is_read_or_has_a_reason(self):
+        import transformers
+
+        sources = Path(transformers.__file__).parent.glob("models/*/modeling_*.py")
+        families = {
+            source.parent.name
+            for source in sources
+            if re.search(r"self\.experts = |@use_experts_impl", source.read_text())
+        }
+        read = {model_type.removesuffix("_text") for model_type, _ in MODELS.values()}
+        page = (Path(__file__).parents[2] / "docs/checkpoints.md").read_text()
+        left = set(
+            re.findall(r"`(\w+)`", page.split("| Not read |")[1].split("\n\n")[0])
+        )
+        self.assertEqual(families - read, left)
 
     @each(list(MULTIMODAL))
     def test_multimodal(self, model_type):

@@ -23,6 +23,8 @@ REPACKED = [
     *("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"),
     *("iq4_nl", "iq4_xs", "tq2_0", "q1_0", "q2_0", "mxfp4", "nvfp4"),
 ]
+# Repacked too, but kernels round their levels.
+ROTATED = ["tq3_1s", "tq4_1s"]
 # These would grow.
 IN_PLACE = [
     *("iq1_s", "iq1_m", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s", "tq1_0"),
@@ -161,14 +163,14 @@ class Variants(ToolTest):
                 "-",
             ]
             rounds = "reads <i8" in self.tool("moe-compile", source, *flags)
-            self.assertEqual(rounds, name in REPACKED + IN_PLACE, name)
+            self.assertEqual(rounds, name in REPACKED + ROTATED + IN_PLACE, name)
 
     def test_repacking_adds_at_most_four_percent(self):
         source = self.save_ir(products(FORMATS, 2, 32, 256).text())
         flags = ["--target=cpu-avx2", "--max-tokens=1", "--emit=plan", "-o", "-"]
         plan = self.tool("moe-compile", source, *flags)
         sizes = dict(re.findall(r'plan.weight "(\w+)\..*slab_bytes = (\d+)', plan))
-        self.assertCountEqual(sizes, REPACKED)
+        self.assertCountEqual(sizes, REPACKED + ROTATED)
         for name, size in sizes.items():
             in_file = 32 * 256 // FORMATS[name].block_size * FORMATS[name].block_bytes
             self.assertLessEqual(int(size), 1.04 * in_file, name)

@@ -5,7 +5,16 @@ from functools import partial
 import numpy as np
 
 from moec_testing import settings
-from moec_testing.checkpoint_formats import Floats, Fp8, Int4, Mxfp4, PackedInt4, RowFp8
+from moec_testing.checkpoint_formats import (
+    Floats,
+    Fp8,
+    Int4,
+    Int8,
+    Mxfp4,
+    Nvfp4,
+    PackedInt4,
+    RowFp8,
+)
 from moec_testing.checkpoints import BLOCK, Checkpoint
 from moec_testing.execution import (
     FEW_KERNELS,
@@ -39,6 +48,8 @@ MODELS = {
     "compressed fp8": partial(Checkpoint, RowFp8()),
     "compressed int4": partial(Checkpoint, PackedInt4(32)),
     "compressed int4 with zeros": partial(Checkpoint, PackedInt4(symmetric=False)),
+    "int8": partial(Checkpoint, Int8()),
+    "nvfp4": partial(Checkpoint, Nvfp4()),
 }
 
 
@@ -50,6 +61,8 @@ BLOCK_FORMATS = {
     "int4_g128_f16": Int4("gptq"),
     "int4_g32_bf16": Int4("awq", 32, "BF16"),
     "int4_g128_bf16": Int4("awq", 128, "BF16"),
+    "int8_g32": Int8(group=32),
+    "int8_g128": Int8(),
 }
 
 

@@ -128,6 +128,36 @@ class Metadata(ToolTest):
             outputs.append(self.evaluate("moe-ref", [path], inputs, ["y"])["y"])
         np.testing.assert_array_equal(*outputs)
 
+    def run_file(self, metadata, tensors, hidden):
+        path = write_gguf(self.new_path(".gguf"), metadata, tensors)
+        x = np.cos(np.arange(5 * hidden, dtype=np.float32)).reshape(5, hidden)
+        return self.evaluate("moe-ref", [path], {"x": x}, ["y"])["y"]
+
+    def test_gpt_oss_as_ollama_names_it(self):
+        model = FAMILIES["gpt-oss"]
+        ollama, tensors = replace(model, architecture="gptoss"), model.tensors()
+        np.testing.assert_array_equal(
+            *(self.run_file(m.metadata(), tensors, m.hidden) for m in (model, ollama))
+        )
+        path = replace(ollama, merged_gate_up=True).write(self.new_path(".gguf"))
+        self.assert_refuses("interleaved", "moe-import", path)
+
+    def test_nemotron_as_ollama_names_it_and_with_a_smaller_layer(self):
+        model = FAMILIES["nemotron_h_moe"]
+        metadata, tensors = model.metadata(), model.tensors()
+        expected = self.run_file(metadata, tensors, model.hidden)
+        for ours, theirs in {"down": "in", "up": "out"}.items():
+            weight = tensors.pop(f"blk.0.ffn_latent_{ours}.weight")
+            tensors[f"blk.0.ffn_latent_{theirs}.weight"] = weight
+        metadata["nemotron_h_moe.expert_count"] *= 2
+        actual = self.run_file(metadata, tensors, model.hidden)
+        np.testing.assert_array_equal(actual, expected)
+
+    def test_the_first_mixtral_files_are_refused_by_name(self):
+        model = replace(TINY, more_tensors={"ffn_up.0.weight": (32, 32)})
+        path = model.write(self.new_path(".gguf"))
+        self.assert_refuses("a tensor for each expert", "moe-import", path)
+
     def test_file_text_is_escaped_and_cut(self):
         text = "\x1b[2J\n" + "x" * 9999
         message = r"^[ -~]*\\x1b\[2J\\x0ax{50,120}\.\.\.[ -~]*$"
@@ -188,7 +218,7 @@ class Metadata(ToolTest):
     def test_every_architecture_fuses(self):
         names = self.tool("moe-import", "--list-architectures").split()
         self.assertEqual(names, sorted(set(names)))
-        like = {"nemotron_h": "nemotron_h_moe"}
+        like = {"nemotron_h": "nemotron_h_moe", "gptoss": "gpt-oss"}
         generic = tiny(**FAMILIES["kimi-k3"].keys)
         ir = []
         for name in names:

@@ -72,6 +72,10 @@ struct Architecture {
     BranchNorms = 1 << 23,
     /// The layer has a dense FFN too, which belongs to the residual.
     DenseBeside = 1 << 24,
+    /// A layer has as many experts as its router, and the key is their limit.
+    CountByRouter = 1 << 25,
+    /// A tensor that holds gate and up has their rows in turn.
+    MergedInTurn = 1 << 26,
   };
 
   std::string_view name;

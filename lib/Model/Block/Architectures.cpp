@@ -1,4 +1,5 @@
-// One row for each MoE architecture of llama.cpp, under its GGUF name.
+// One row for each MoE architecture of llama.cpp, under its GGUF name, and
+// for Ollama's `gptoss`.
 
 #include "moe/Model/Architecture.h"
 
@@ -18,8 +19,8 @@ static constexpr uint32_t routerKeys = GatingKey | NormKey | ScaleKey;
 static constexpr uint32_t clampKeys = ClampKey | SharedClampKey;
 static constexpr uint32_t deepseek3 = routerKeys | SelectionBias | Shared;
 static constexpr uint32_t deepseek4 = deepseek3 | clampKeys | ClampBeforeSilu;
-static constexpr uint32_t nemotron =
-    NormKey | ScaleKey | SelectionBias | Ungated | Latent | Shared;
+static constexpr uint32_t nemotron = NormKey | ScaleKey | SelectionBias |
+                                     Ungated | Latent | Shared | CountByRouter;
 
 // clang-format off
 static constexpr Architecture architectures[] = {
@@ -51,6 +52,7 @@ static constexpr Architecture architectures[] = {
   {"glm4moe",        Silu,     sigmoid,   deepseek3},
   {"glm5-next",      Silu,     sigmoid,   deepseek4},
   {"gpt-oss",        SiluOai,  topKSoftmax, Biases},
+  {"gptoss",         SiluOai,  topKSoftmax, Biases | MergedInTurn},
   {"granite",        Silu,     softmax,   Norm | Shared},
   {"granite_swa",    Silu,     softmax,   Norm | Shared | SharedMerged},
   {"granitehybrid",  Silu,     softmax,   Norm | Shared},

@@ -28,9 +28,10 @@ Result<Architecture> readArchitecture(const Model &model) {
                      "into its weights, which is not supported");
 
   Architecture block = *architecture;
-  // Transformers normalises as the config says.
+  // A checkpoint's reader has decided which of these it presents.
   if (model.isCheckpoint())
-    block.features |= NormKey | NormAddsEpsilon;
+    block.features |= GatingKey | NormKey | NormAddsEpsilon | ScaleKey |
+                      SelectionBias | Shared;
   return block;
 }
 

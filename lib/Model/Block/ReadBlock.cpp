@@ -4,6 +4,8 @@
 #include "LayerReader.h"
 #include "moe/Model/FileText.h"
 
+#include <array>
+
 namespace moe {
 
 using enum Architecture::Feature;
@@ -27,14 +29,19 @@ static Projection readExperts(LayerReader &reader, const ExpertBlock &block,
 
 /// Returns the width at which the experts work.
 static int64_t readLatent(LayerReader &reader, ExpertBlock &block) {
-  for (std::string stem : {"ffn_latent", "ffn_routed"}) {
-    std::string down = stem + "_down.weight";
-    if (!block.architecture->has(Latent) || !reader.has(down))
+  // The last is Ollama's spelling.
+  static constexpr std::array<const char *, 3> names[] = {
+      {"ffn_latent_down", "ffn_latent_up", "ffn_latent_norm"},
+      {"ffn_routed_down", "ffn_routed_up", "ffn_routed_norm"},
+      {"ffn_latent_in", "ffn_latent_out", "ffn_latent_norm"}};
+  for (auto [down, up, norm] : names) {
+    std::string weight = ".weight";
+    if (!block.architecture->has(Latent) || !reader.has(down + weight))
       continue;
-    int64_t width = reader.extent(down, 1);
-    block.latentDown = readDense(reader, stem + "_down", {width, block.hidden});
-    block.latentUp = readDense(reader, stem + "_up", {block.hidden, width});
-    block.latentNorm = reader.optionalFloats(stem + "_norm.weight", {width});
+    int64_t width = reader.extent(down + weight, 1);
+    block.latentDown = readDense(reader, down, {width, block.hidden});
+    block.latentUp = readDense(reader, up, {block.hidden, width});
+    block.latentNorm = reader.optionalFloats(norm + weight, {width});
     return width;
   }
   return block.hidden;
@@ -47,6 +54,10 @@ static void readRouted(LayerReader &reader, ExpertBlock &block) {
   int64_t width = reader.extent("ffn_down_exps.weight", 0);
   routed.merged =
       !architecture.has(Ungated) && reader.has("ffn_gate_up_exps.weight");
+  if (routed.merged && architecture.has(MergedInTurn))
+    reader.fail(makeError(
+        "has gate and up interleaved in one tensor, as Ollama first published "
+        "gpt-oss, which is not supported; pull the model again"));
   if (!routed.merged && !architecture.has(Ungated))
     routed.gate = readExperts(reader, block, "ffn_gate_exps", width, outer);
   routed.up =
@@ -225,9 +236,17 @@ Result<ExpertBlock> readBlock(const Model &model,
                               const Architecture &architecture, int64_t layer,
                               bool externalRouting) {
   LayerReader reader(model, architecture.name, layer);
+  if (reader.has("ffn_up.0.weight"))
+    return makeError(
+        "'", model.getPath(),
+        "' has a tensor for each expert, as the first GGUFs of Mixtral do, "
+        "which llama.cpp no longer reads either; download or convert it again");
   ExpertBlock block{&architecture, layer};
   block.hidden = reader.integer("embedding_length", 1, INT32_MAX);
   block.experts = reader.integer("expert_count", 1, maxExperts);
+  if (architecture.has(CountByRouter) && reader.has("ffn_gate_inp.weight"))
+    block.experts =
+        std::min(block.experts, reader.extent("ffn_gate_inp.weight", 1));
   block.used =
       reader.integer("expert_used_count", 1, std::min(block.experts, maxUsed));
 

@@ -6,19 +6,23 @@
 #include "moe/Format/Format.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace moe::checkpoint {
 
 using enum ModelType::Feature;
 
 /// Transformers has renamed these between versions, so any spelling is taken.
-static constexpr const char *layerPrefixes[] = {
-    "model.language_model.layers.", "language_model.model.layers.",
-    "language_model.layers.", "model.layers.", "layers."};
+static constexpr const char *layerPrefixes[] = {"model.language_model.layers.",
+                                                "language_model.model.layers.",
+                                                "language_model.layers.",
+                                                "model.layers.",
+                                                "backbone.layers.",
+                                                "layers."};
 static constexpr const char *blockNames[] = {"mlp.", "block_sparse_moe.",
-                                             "feed_forward."};
+                                             "feed_forward.", "mixer."};
 static constexpr const char *routerNames[] = {"gate.", "router.layer.",
-                                              "router."};
+                                              "router.gate.", "router."};
 
 namespace {
 /// The matrices that are taken from a stack, and the rows taken from each.
@@ -42,6 +46,8 @@ public:
 
 private:
   Status presentRouter();
+  Status presentSelectionBias();
+  Status presentLatent();
   Status presentSeparateExperts();
   Status presentFusedExperts(const std::string &gateUp,
                              const std::string &down);
@@ -50,8 +56,15 @@ private:
   Result<Matrices> read(const MatrixSpec &spec) {
     return readMatrices(finder, spec, config.quantization);
   }
-  Result<Matrices> readEachExpert(const std::string &leaf, int64_t rows,
-                                  int64_t columns);
+  bool isGated() const {
+    return !config.architecture->has(Architecture::Ungated);
+  }
+  /// Of the experts' input and output.
+  int64_t outerWidth() const {
+    return config.latentWidth ? config.latentWidth : config.hidden;
+  }
+  bool isTransposed(const std::string &gateUp, const std::string &down) const;
+  Result<Matrices> readEachExpert(MatrixSpec leaf);
   Status addMatrix(const std::string &name, const MatrixSpec &spec);
   Status addVector(const std::string &name, const MatrixSpec &spec);
   void addHalves(const std::string &suffix, const Matrices &source,
@@ -93,12 +106,17 @@ void BlockPresenter::add(const std::string &name, const Matrices &source,
   presented[ggufPrefix + name] = {ggufPrefix + name, std::move(shape),
                                   std::string(source.format->name),
                                   source.format, select(source, selection)};
+  if (source.factor)
+    add(name.substr(0, name.rfind('.')) + ".scale",
+        {findFormat("f32"), source.factor}, {selection.matrices},
+        {selection.matrices, {0, 1}, 1});
 }
 
 void BlockPresenter::addHalves(const std::string &suffix,
                                const Matrices &source,
                                std::vector<int64_t> shape, Selection half) {
-  Matrices unmapped{source.format, source.gather};
+  Matrices unmapped = source;
+  unmapped.mapped = nullptr;
   half.rows.step = type.has(Interleaved) ? 2 : 1;
   add("ffn_gate" + suffix, unmapped, shape, half);
   half.rows.first = type.has(Interleaved) ? 1 : half.rows.count;
@@ -136,29 +154,67 @@ Status BlockPresenter::presentRouter() {
                     {router + "weight", {}, experts, config.hidden}));
   if (type.has(GptOss))
     MOE_TRY(addVector("ffn_gate_inp.bias", {router + "bias", {}, experts, 1}));
-  if (type.has(GroupedRouter))
-    MOE_TRY(addVector("exp_probs_b.bias",
-                      {router + "e_score_correction_bias", {}, experts, 1}));
+  return config.hasSelectionBias ? presentSelectionBias() : Status();
+}
+
+Status BlockPresenter::presentSelectionBias() {
+  std::string name = finder.complete(
+      block, {"gate.e_score_correction_bias", "e_score_correction_bias",
+              "experts.e_score_correction_bias", "expert_bias",
+              "gate.expert_bias", "moe_statics.e_score_correction_bias",
+              "gate.moe_statics.e_score_correction_bias"});
+  if (std::string beside = layerPrefix + "moe.router.expert_bias";
+      finder.find(beside))
+    name = beside;
+  // ERNIE's is a matrix of one row.
+  std::optional<int64_t> stack;
+  if (name.find("moe_statics") != std::string::npos)
+    stack = 1;
+  Result<Matrices> source =
+      readVectors(finder, {name, stack, config.experts, 1});
+  MOE_TRY(source);
+  add("exp_probs_b.bias", widen(*source, 1), {config.experts},
+      {1, {0, config.experts}, 1});
   return {};
 }
 
-Result<Matrices> BlockPresenter::readEachExpert(const std::string &leaf,
-                                                int64_t rows, int64_t columns) {
+Status BlockPresenter::presentLatent() {
+  int64_t width = config.latentWidth;
+  MOE_TRY(
+      addMatrix("ffn_latent_down.weight",
+                {block + "fc1_latent_proj.weight", {}, width, config.hidden}));
+  return addMatrix(
+      "ffn_latent_up.weight",
+      {block + "fc2_latent_proj.weight", {}, config.hidden, width});
+}
+
+/// `leaf` has the name that follows an expert's number.
+Result<Matrices> BlockPresenter::readEachExpert(MatrixSpec leaf) {
   auto parts = std::make_shared<std::vector<Matrices>>();
   for (int64_t expert = 0; expert < config.experts; ++expert) {
-    std::string name = block + "experts." + std::to_string(expert) + leaf;
-    Result<Matrices> part = read({name, {}, rows, columns});
+    MatrixSpec spec = leaf;
+    spec.name = block + "experts." + std::to_string(expert) + leaf.name;
+    Result<Matrices> part = read(spec);
     MOE_TRY(part);
-    if (expert > 0 && part->format != parts->front().format)
-      return makeError("holds '", name, "' as ", part->format->name,
+    if (expert > 0 && part->format != parts->front().format) {
+      // Short blocks hold groups of any size.
+      if (std::exchange(leaf.largestBlock, 32) != 32)
+        return readEachExpert(leaf);
+      return makeError("holds '", spec.name, "' as ", part->format->name,
                        ", but expert 0's as ", parts->front().format->name,
                        "; a layer's experts must share one format");
+    }
     parts->push_back(std::move(*part));
   }
-  return Matrices{parts->front().format,
-                  [parts](int64_t expert, RowRange range, uint8_t *out) {
-                    return (*parts)[expert].gather(0, range, out);
-                  }};
+  auto stack = [parts](Gather Matrices::*member) {
+    return [=](int64_t expert, RowRange range, uint8_t *out) {
+      return ((*parts)[expert].*member)(0, range, out);
+    };
+  };
+  return Matrices{.format = parts->front().format,
+                  .gather = stack(&Matrices::gather),
+                  .factor = parts->front().factor ? stack(&Matrices::factor)
+                                                  : Gather()};
 }
 
 Status BlockPresenter::presentSeparateExperts() {
@@ -168,12 +224,14 @@ Status BlockPresenter::presentSeparateExperts() {
   };
   bool numbered = finder.hasPrefix(block + "experts.0.w");
   for (const auto &[role, mixtralName, rows, columns] :
-       {Projection{"gate", "w1", config.width, config.hidden},
-        Projection{"up", "w3", config.width, config.hidden},
-        Projection{"down", "w2", config.hidden, config.width}}) {
+       {Projection{"gate", "w1", config.width, outerWidth()},
+        Projection{"up", "w3", config.width, outerWidth()},
+        Projection{"down", "w2", outerWidth(), config.width}}) {
+    if (role == "gate" && !isGated())
+      continue;
     std::string module = numbered ? mixtralName : role + "_proj";
     Result<Matrices> source =
-        readEachExpert("." + module + ".weight", rows, columns);
+        readEachExpert({"." + module + ".weight", {}, rows, columns});
     MOE_TRY(source);
     add("ffn_" + role + "_exps.weight", *source,
         {config.experts, rows, columns}, {config.experts, {0, rows}, columns});
@@ -181,19 +239,30 @@ Status BlockPresenter::presentSeparateExperts() {
   return {};
 }
 
+bool BlockPresenter::isTransposed(const std::string &gateUp,
+                                  const std::string &down) const {
+  if (!type.has(EitherOrder))
+    return type.has(Transposed);
+  // The two cannot both be square.
+  bool asksDown = config.width != config.hidden;
+  const StoredTensor *tensor = finder.find(asksDown ? down : gateUp);
+  return tensor && tensor->shape.size() == 3 &&
+         tensor->shape[1] == config.width;
+}
+
 Status BlockPresenter::presentFusedExperts(const std::string &gateUp,
                                            const std::string &down) {
   int64_t experts = config.experts;
-  int64_t hidden = config.hidden;
+  int64_t hidden = outerWidth();
   int64_t width = config.width;
-  bool transposed = type.has(Transposed);
-  Result<Matrices> both =
-      read({gateUp, experts, 2 * width, hidden, transposed});
+  bool transposed = isTransposed(gateUp, down);
+  int64_t rows = isGated() ? 2 * width : width;
+  Result<Matrices> both = read({gateUp, experts, rows, hidden, transposed});
   MOE_TRY(both);
   // What is laid out as a GGUF's merged tensor need not be copied.
-  if (both->mapped && !type.has(Interleaved))
-    add("ffn_gate_up_exps.weight", *both, {experts, 2 * width, hidden},
-        {experts, {0, 2 * width}, hidden});
+  if (!isGated() || (both->mapped && !type.has(Interleaved)))
+    add(isGated() ? "ffn_gate_up_exps.weight" : "ffn_up_exps.weight", *both,
+        {experts, rows, hidden}, {experts, {0, rows}, hidden});
   else
     addHalves("_exps.weight", *both, {experts, width, hidden},
               {experts, {0, width}, hidden});
@@ -223,15 +292,16 @@ Status BlockPresenter::presentShared() {
                      {mlp + "output_linear.weight", {}, hidden, width});
   }
 
-  std::string mlp =
-      block + (type.has(SharedCounted) ? "shared_experts." : "shared_expert.");
-  MOE_TRY(addMatrix("ffn_gate_shexp.weight",
-                    {mlp + "gate_proj.weight", {}, width, hidden}));
+  std::string mlp = finder.complete(
+      block, {"shared_expert.", "shared_experts.", "shared_mlp."});
+  if (isGated())
+    MOE_TRY(addMatrix("ffn_gate_shexp.weight",
+                      {mlp + "gate_proj.weight", {}, width, hidden}));
   MOE_TRY(addMatrix("ffn_up_shexp.weight",
                     {mlp + "up_proj.weight", {}, width, hidden}));
   MOE_TRY(addMatrix("ffn_down_shexp.weight",
                     {mlp + "down_proj.weight", {}, hidden, width}));
-  if (type.has(SharedGated))
+  if (config.architecture->has(Architecture::SharedGate))
     MOE_TRY(addMatrix("ffn_gate_inp_shexp.weight",
                       {block + "shared_expert_gate.weight", {}, 1, hidden}));
   return {};
@@ -245,22 +315,31 @@ Status BlockPresenter::present() {
   // A block under other names must not pass for a dense layer.
   static constexpr const char *expertTensors[] = {"*expert*", "*moe*",
                                                   "*router*"};
-  if (block.empty())
-    return finder.checkAllTaken(layerPrefix, expertTensors);
+  if (block.empty()) {
+    // Transformers saves Kimi-Linear's dense layers so.
+    bool isDense =
+        finder.hasPrefix(layerPrefix + "block_sparse_moe.down_proj.");
+    return isDense ? Status()
+                   : finder.checkAllTaken(layerPrefix, expertTensors);
+  }
 
   MOE_TRY(presentRouter());
+  if (config.latentWidth > 0)
+    MOE_TRY(presentLatent());
+  std::string fused =
+      block + (isGated() ? "experts.gate_up_proj" : "experts.up_proj");
   if (hasMatrices(finder, block + "input_linear.weight"))
     MOE_TRY(presentFusedExperts(block + "input_linear.weight",
                                 block + "output_linear.weight"));
-  else if (type.has(GptOss) ||
-           hasMatrices(finder, block + "experts.gate_up_proj"))
-    MOE_TRY(presentFusedExperts(block + "experts.gate_up_proj",
-                                block + "experts.down_proj"));
+  else if (type.has(GptOss) || hasMatrices(finder, fused))
+    MOE_TRY(presentFusedExperts(fused, block + "experts.down_proj"));
   else
     MOE_TRY(presentSeparateExperts());
   if (config.sharedWidth > 0)
     MOE_TRY(presentShared());
 
+  static constexpr const char *all[] = {"*"};
+  MOE_TRY(finder.checkAllTaken(block, all));
   return finder.checkAllTaken(layerPrefix, blockTensors);
 }
 

@@ -1,7 +1,6 @@
 #include "Config.h"
 
 #include "Section.h"
-#include "moe/Model/Architecture.h"
 
 namespace moe::checkpoint {
 
@@ -23,110 +22,138 @@ static const ModelType *readModelType(const Section &text) {
   return nullptr;
 }
 
-/// Writers use these names interchangeably, and some write two of them.
-static int64_t readAliased(const Section &text,
-                           const std::vector<std::string> &keys, int64_t max) {
-  const std::string *given = nullptr;
-  for (const std::string &key : keys) {
-    const Json *value = text.find(key);
-    if (!value || value->is_null())
-      continue;
-    if (given && *value != *text.find(*given))
-      text.fail(makeError("has ", *given, " = ", quote(*text.find(*given)),
-                          " but ", key, " = ", quote(*value),
-                          "; they must agree"));
-    given = &key;
-  }
-  return text.count(given ? *given : keys.front(), 1, max);
+static void set(Config &config, const char *key, Model::Metadata value) {
+  config.metadata[std::string(config.type->architecture) + "." + key] =
+      std::move(value);
+}
+
+/// Transformers ignores the key for this family, and other engines obey it. So
+/// it may only repeat what the family does anyway.
+static void require(const Section &text, const ModelType &type,
+                    const std::string &key, const Json &fixed) {
+  if (text.has(key) && *text.find(key) != fixed)
+    text.reject(key, fixed, ", since ", type.name, " has no such choice");
 }
 
 static int64_t readSharedWidth(const Section &text, const Config &config) {
   const ModelType &type = *config.type;
-  if (type.has(SharedGated))
-    return text.count("shared_expert_intermediate_size", 1, INT32_MAX,
-                      type.sharedWidth);
+  if (type.has(SharedSized))
+    return text.count(text.pick({"shared_expert_intermediate_size",
+                                 "moe_shared_expert_intermediate_size"}),
+                      1, INT32_MAX, type.shared);
   if (type.has(SharedBeside))
-    return text.count("shared_intermediate_size", 0, INT32_MAX,
-                      type.sharedWidth);
+    return text.count("shared_intermediate_size", 0, INT32_MAX, type.shared);
   if (type.has(SharedCounted))
     return config.width *
-           text.count("n_shared_experts", 0, INT32_MAX / config.width, 1);
+           text.count(text.pick({"n_shared_experts", "num_shared_experts",
+                                 "moe_num_shared_experts"}),
+                      0, INT32_MAX / config.width, type.shared);
   return type.has(SharedSingle) ? config.width : 0;
 }
 
-static void readBlock(const Section &text, Config &config) {
+static void readSizes(const Section &text, Config &config) {
   const ModelType &type = *config.type;
-  auto set = [&](const char *key, Model::Metadata value) {
-    config.metadata[std::string(type.architecture) + "." + key] =
-        std::move(value);
-  };
-  config.layers = text.count("num_hidden_layers", 1, maxLayers);
+  const Json *kinds = text.find("layers_block_type");
+  config.layers = text.count("num_hidden_layers", 1, maxLayers,
+                             kinds && kinds->is_array()
+                                 ? std::optional<int64_t>(kinds->size())
+                                 : std::nullopt);
   config.hidden = text.count("hidden_size", 1, INT32_MAX);
-  config.experts = readAliased(
-      text, {"num_experts", "num_local_experts", "n_routed_experts"},
-      maxExperts);
+  config.experts =
+      text.count(text.pick({"num_experts", "num_local_experts",
+                            "n_routed_experts", "moe_num_experts"}),
+                 1, maxExperts);
   config.width = text.count(type.has(MoeWidth) ? "moe_intermediate_size"
                                                : "intermediate_size",
                             1, INT32_MAX);
   config.sharedWidth = readSharedWidth(text, config);
+  if (config.architecture->has(Architecture::Latent))
+    config.latentWidth = text.count("moe_latent_size", 0, INT32_MAX, 0);
 
   config.metadata["general.architecture"] = std::string(type.architecture);
-  set("block_count", config.layers);
-  set("embedding_length", config.hidden);
-  set("expert_count", config.experts);
-  set("expert_used_count",
-      readAliased(text, {"num_experts_per_tok", "experts_per_token"},
-                  std::min(config.experts, maxUsed)));
-  if (type.has(NormKey))
-    set("expert_weights_norm",
-        int64_t{text.flag("norm_topk_prob", type.has(NormByDefault))});
+  set(config, "block_count", config.layers);
+  set(config, "embedding_length", config.hidden);
+  set(config, "expert_count", config.experts);
+  set(config, "expert_used_count",
+      text.count(text.pick({"num_experts_per_tok", "num_experts_per_token",
+                            "experts_per_token", "moe_k"}),
+                 1, std::min(config.experts, maxUsed)));
+}
 
-  if (type.has(GroupedRouter)) {
-    constexpr int64_t sigmoid = 2;
-    text.choice("scoring_func", {"sigmoid"});
-    text.choice("topk_method", {"noaux_tc"});
-    set("expert_gating_func", sigmoid);
-    set("expert_weights_scale",
-        text.positive("routed_scaling_factor", type.scale));
-    int64_t groups = text.count("n_group", 0, config.experts, type.groups);
-    if (groups > 1) {
-      if (config.experts % groups != 0 || groups == config.experts)
-        text.reject("n_group", "it to divide ", config.experts,
-                    " experts into groups of two or more");
-      set("expert_group_count", groups);
-      set("expert_group_used_count",
-          text.count("topk_group", 1, groups, type.groupsUsed));
-    }
-  }
+static void readGroups(const Section &text, Config &config) {
+  const ModelType &type = *config.type;
+  text.choice("topk_method", {type.has(SelectionBias) ? "noaux_tc" : "greedy"});
+  // Without groups it means nothing.
+  text.find("topk_group");
+  std::string key =
+      text.pick({"n_group", "num_expert_group", "num_expert_groups"});
+  int64_t groups =
+      text.count(key, 0, type.has(Groups) ? config.experts : 1, type.groups);
+  if (groups <= 1)
+    return;
+  if (config.experts % groups != 0 || groups == config.experts)
+    text.reject(key, "it to divide ", config.experts,
+                " experts into groups of two or more");
+  set(config, "expert_group_count", groups);
+  set(config, "expert_group_used_count",
+      text.count("topk_group", 1, groups, type.groupsUsed));
+}
 
-  text.choice("hidden_act", {"silu", "swish"});
-  if (!type.has(GptOss))
+static void readRouter(const Section &text, Config &config) {
+  const ModelType &type = *config.type;
+  const Architecture &architecture = *config.architecture;
+  bool isSigmoid =
+      type.has(Sigmoid) || architecture.gating == GatingFunction::Sigmoid;
+  require(
+      text, type,
+      text.pick({"scoring_func", "score_func", "moe_router_activation_func"}),
+      isSigmoid ? "sigmoid" : "softmax");
+  if (type.has(Sigmoid))
+    set(config, "expert_gating_func", int64_t(GatingFunction::Sigmoid));
+  config.hasSelectionBias =
+      type.has(SelectionBias) &&
+      text.flag(text.pick({"use_expert_bias", "use_routing_bias"}), true);
+  readGroups(text, config);
+
+  std::string norm =
+      text.pick({"norm_topk_prob", "moe_renormalize", "route_norm"});
+  if (!type.has(NormKey))
+    require(text, type, norm,
+            type.has(Norm) || type.has(GptOss) ||
+                architecture.has(Architecture::Norm));
+  if (type.has(NormKey) || type.has(Norm))
+    set(config, "expert_weights_norm",
+        int64_t{text.flag(norm, type.has(Norm))});
+
+  std::string scale =
+      text.pick({"routed_scaling_factor", "moe_routed_scaling_factor",
+                 "router_scaling_factor", "route_scale"});
+  if (type.has(Scaled))
+    set(config, "expert_weights_scale", text.positive(scale, type.scale));
+  else
+    require(text, type, scale, 1);
+
+  // Some families have these, at values with which they do nothing.
+  for (const auto &[key, idle] :
+       {std::pair<const char *, Json>("moe_apply_router_weight_on_input",
+                                      false),
+        {"moe_router_logit_softcapping", 0},
+        {"moe_norm_min", 1e-12}})
+    if (text.has(key) && *text.find(key) != idle)
+      text.reject(key, idle);
+}
+
+static void checkActivation(const Section &text, const Config &config) {
+  if (config.architecture->activation == Activation::ReluSquared)
+    text.choice("mlp_hidden_act", {"relu2"});
+  else
+    text.choice("hidden_act", {"silu", "swish"});
+  if (!config.type->has(GptOss))
     return;
   for (auto [key, value] :
        {std::pair("swiglu_alpha", 1.702F), std::pair("swiglu_limit", 7.0F)})
     if (static_cast<float>(text.positive(key, value)) != value)
       text.reject(key, value);
-}
-
-/// Transformers ignores these keys for this family, and other engines obey
-/// them. So they may only repeat what the family does anyway.
-static void checkFixedRouter(const Section &text, const ModelType &type) {
-  auto require = [&](const char *key, const Json &fixed) {
-    if (text.has(key) && *text.find(key) != fixed)
-      text.reject(key, fixed, ", since ", type.name, " has no such choice");
-  };
-  bool isSigmoid =
-      findArchitecture(type.architecture)->gating == GatingFunction::Sigmoid;
-  if (!type.has(NormKey))
-    require("norm_topk_prob", !isSigmoid);
-  // Without groups it means nothing.
-  text.find("topk_group");
-  if (type.has(GroupedRouter))
-    return;
-  require("scoring_func", isSigmoid ? "sigmoid" : "softmax");
-  require("topk_method", "greedy");
-  require("routed_scaling_factor", 1);
-  text.count("n_group", 0, 1, 1);
 }
 
 /// Python writes `Infinity` and `NaN`, which JSON lacks, into the configs of
@@ -157,8 +184,14 @@ Result<Config> parseConfig(std::string_view text) {
   Config config;
   config.type = readModelType(inner.find("model_type") ? inner : outer);
   MOE_TRY(status);
-  readBlock(inner, config);
-  checkFixedRouter(inner, *config.type);
+  if (outer.has("quantization") &&
+      findMember(*outer.find("quantization"), "bits"))
+    return makeError("is that of an MLX model, which is not supported; use the "
+                     "original checkpoint or a GGUF");
+  config.architecture = findArchitecture(config.type->architecture);
+  readSizes(inner, config);
+  readRouter(inner, config);
+  checkActivation(inner, config);
   inner.refuseUnread(blockKeys, ignoredKeys);
   for (const Section &section : {inner, outer})
     if (section.has("quantization_config"))
@@ -166,6 +199,17 @@ Result<Config> parseConfig(std::string_view text) {
           readQuantization({*section.find("quantization_config"), status});
   MOE_TRY(status);
   return config;
+}
+
+Result<Quantization> parseModelOptConfig(std::string_view text) {
+  Result<Json> root = parseJsonObject(text);
+  MOE_TRY(root);
+  const Json *nested = findMember(*root, "quantization");
+  Status status;
+  Quantization quantization =
+      readQuantization({nested ? *nested : *root, status});
+  MOE_TRY(status);
+  return quantization;
 }
 
 } // namespace moe::checkpoint

@@ -14,6 +14,7 @@ namespace moe::checkpoint {
 namespace fs = std::filesystem;
 
 static constexpr const char *configName = "config.json";
+static constexpr const char *modelOptName = "hf_quant_config.json";
 static constexpr const char *singleName = "model.safetensors";
 static constexpr const char *indexName = "model.safetensors.index.json";
 
@@ -178,6 +179,11 @@ Status FolderModel::load() {
   Result<Config> parsed = readText(configName, parseConfig);
   MOE_TRY(parsed);
   config = std::move(*parsed);
+  if (config.quantization.empty() && has(modelOptName)) {
+    Result<Quantization> beside = readText(modelOptName, parseModelOptConfig);
+    MOE_TRY(beside);
+    config.quantization = *beside;
+  }
   Result<StoredTensors> stored = readTensors();
   MOE_TRY(stored);
   Result<ModelTensors> blocks =

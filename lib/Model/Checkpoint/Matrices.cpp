@@ -7,6 +7,7 @@
 #include "moe/Support/Shape.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace moe::checkpoint {
@@ -19,6 +20,15 @@ const StoredTensor *TensorFinder::find(const std::string &name) const {
 bool TensorFinder::hasPrefix(const std::string &prefix) const {
   auto next = tensors.lower_bound(prefix);
   return next != tensors.end() && next->first.starts_with(prefix);
+}
+
+std::string
+TensorFinder::complete(const std::string &stem,
+                       std::initializer_list<const char *> endings) const {
+  for (const char *ending : endings)
+    if (hasPrefix(stem + ending))
+      return stem + ending;
+  return stem + *endings.begin();
 }
 
 Result<const StoredTensor *>
@@ -64,11 +74,21 @@ const Format *getFloatFormat(const StoredTensor &tensor) {
                                            : "bf16");
 }
 
+float readScale(const Format *format, const uint8_t *scales, int64_t index) {
+  if (!format)
+    return scales[index] == 255 ? NAN : std::ldexp(1.0F, scales[index] - 127);
+  float scale = 0;
+  if (format->blockBytes == sizeof scale)
+    std::memcpy(&scale, scales + index * sizeof scale, sizeof scale);
+  else
+    format->decode(scales + index * format->blockBytes, {&scale, 1});
+  return scale;
+}
+
 static Result<Matrices> readFloatsOfShape(TensorFinder &finder,
                                           const MatrixSpec &spec,
-                                          std::vector<int64_t> shape) {
-  auto tensor = finder.take(spec.name, {"BF16", "F16", "F32"},
-                            spec.stacked(std::move(shape)));
+                                          const std::vector<int64_t> &shape) {
+  auto tensor = finder.take(spec.name, {"BF16", "F16", "F32"}, shape);
   MOE_TRY(tensor);
   const Format *format = getFloatFormat(**tensor);
   const uint8_t *data = (*tensor)->bytes.data();
@@ -89,14 +109,11 @@ static Result<Matrices> readFloatsOfShape(TensorFinder &finder,
 }
 
 Result<Matrices> readFloats(TensorFinder &finder, const MatrixSpec &spec) {
-  return readFloatsOfShape(finder, spec,
-                           spec.transposed
-                               ? std::vector{spec.columns, spec.rows}
-                               : std::vector{spec.rows, spec.columns});
+  return readFloatsOfShape(finder, spec, spec.stored(spec.rows, spec.columns));
 }
 
 Result<Matrices> readVectors(TensorFinder &finder, const MatrixSpec &spec) {
-  return readFloatsOfShape(finder, spec, {spec.rows});
+  return readFloatsOfShape(finder, spec, spec.stacked({spec.rows}));
 }
 
 Matrices widen(Matrices matrices, int64_t columns) {
@@ -112,40 +129,6 @@ Matrices widen(Matrices matrices, int64_t columns) {
     return {};
   };
   return {f32, gather};
-}
-
-static bool hasInt4(const TensorFinder &finder, const MatrixSpec &spec) {
-  return spec.name.ends_with(".weight") && finder.find(spec.sibling("qweight"));
-}
-
-bool hasMatrices(const TensorFinder &finder, const std::string &name) {
-  return finder.find(name) || finder.find(name + "_blocks") ||
-         finder.find(name + "_packed") || hasInt4(finder, {name});
-}
-
-Result<Matrices> readMatrices(TensorFinder &finder, const MatrixSpec &spec,
-                              const Quantization &quantization) {
-  using enum Quantization::Method;
-  auto undeclared = [&](std::string_view kind) {
-    return makeError("holds '", spec.name, "' as ", kind, ", but config.json ",
-                     "has no quantization_config that says so");
-  };
-  Quantization::Method method = quantization.method;
-  if (hasInt4(finder, spec))
-    return method == GptqV1 || method == GptqV2 || method == GptqSymmetric ||
-                   method == Awq
-               ? readInt4(finder, spec, quantization)
-               : undeclared("GPTQ or AWQ");
-  if (finder.find(spec.name + "_packed"))
-    return isPacked(method) ? readInt4(finder, spec, quantization)
-                            : undeclared("packed int4");
-  if (finder.find(spec.name + "_blocks"))
-    return method == Mxfp4 ? readMxfp4(finder, spec) : undeclared("MXFP4");
-  const StoredTensor *tensor = finder.find(spec.name);
-  if (tensor && tensor->type == "F8_E4M3")
-    return method == Fp8 ? readFp8(finder, spec, quantization)
-                         : undeclared("FP8");
-  return readFloats(finder, spec);
 }
 
 } // namespace moe::checkpoint

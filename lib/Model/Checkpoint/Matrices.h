@@ -18,9 +18,16 @@ class TensorFinder {
 public:
   explicit TensorFinder(const StoredTensors &tensors) : tensors(tensors) {}
 
+  /// One that has taken nothing yet.
+  TensorFinder fresh() const { return TensorFinder(tensors); }
+  size_t countTaken() const { return taken.size(); }
+
   /// Looks without taking. Null if there is no such tensor.
   const StoredTensor *find(const std::string &name) const;
   bool hasPrefix(const std::string &prefix) const;
+  /// `stem` and the first of `endings` that starts a name, else the first.
+  std::string complete(const std::string &stem,
+                       std::initializer_list<const char *> endings) const;
   /// A tensor that must exist, with one of `types`, and `shape`.
   Result<const StoredTensor *>
   take(const std::string &name, std::initializer_list<std::string_view> types,
@@ -42,6 +49,8 @@ struct MatrixSpec {
   int64_t rows;
   int64_t columns;
   bool transposed = false;
+  /// Of a format that comes in several.
+  int largestBlock = 128;
 
   /// The shape of a tensor that has `shape` for each matrix.
   std::vector<int64_t> stacked(std::vector<int64_t> shape) const {
@@ -49,18 +58,28 @@ struct MatrixSpec {
       shape.insert(shape.begin(), *stack);
     return shape;
   }
+  /// That of a tensor with so many entries down and across each matrix.
+  std::vector<int64_t> stored(int64_t down, int64_t across) const {
+    return stacked(transposed ? std::vector{across, down}
+                              : std::vector{down, across});
+  }
   /// The name of another tensor of the same module.
   std::string sibling(const std::string &leaf) const {
     return name.substr(0, name.rfind('.') + 1) + leaf;
   }
 };
 
+/// Writes some rows of one matrix. Several threads call it at once.
+using Gather =
+    std::function<Status(int64_t matrix, RowRange rows, uint8_t *blocks)>;
+
 struct Matrices {
   const Format *format = nullptr;
-  /// Writes some rows of one matrix. Several threads call it at once.
-  std::function<Status(int64_t matrix, RowRange rows, uint8_t *blocks)> gather;
+  Gather gather;
   /// Set if the file holds the matrices just as `gather` would give them.
   const uint8_t *mapped = nullptr;
+  /// If set, gives an f32 that multiplies a whole matrix.
+  Gather factor;
 };
 
 /// Chooses among the readers below by the tensors that exist.
@@ -71,16 +90,21 @@ bool hasMatrices(const TensorFinder &finder, const std::string &name);
 Result<Matrices> readFloats(TensorFinder &finder, const MatrixSpec &spec);
 /// A matrix of one column, from a tensor that lacks that dimension.
 Result<Matrices> readVectors(TensorFinder &finder, const MatrixSpec &spec);
-Result<Matrices> readFp8(TensorFinder &finder, const MatrixSpec &spec,
-                         const Quantization &quantization);
-Result<Matrices> readMxfp4(TensorFinder &finder, const MatrixSpec &spec);
-Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
-                          const Quantization &quantization);
+// These take a scheme whose groups are from 1 to the matrix's extent.
+Result<Matrices> readBytes(TensorFinder &finder, const MatrixSpec &spec,
+                           const Scheme &scheme);
+Result<Matrices> readFp4(TensorFinder &finder, const MatrixSpec &spec,
+                         const Scheme &scheme);
+Result<Matrices> readPackedIntegers(TensorFinder &finder,
+                                    const MatrixSpec &spec,
+                                    const Scheme &scheme);
 
 /// Gives float matrices as f32, and leaves quantised ones as they are.
 Matrices widen(Matrices matrices, int64_t columns);
 /// The format of a tensor of type F32, F16 or BF16.
 const Format *getFloatFormat(const StoredTensor &tensor);
+/// `format` is one of those, or null for E8M0.
+float readScale(const Format *format, const uint8_t *scales, int64_t index);
 
 } // namespace moe::checkpoint
 

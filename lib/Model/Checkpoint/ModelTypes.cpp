@@ -6,28 +6,63 @@ namespace moe {
 
 using enum ModelType::Feature;
 
-static constexpr uint32_t qwen3Next =
-    MoeWidth | NormKey | NormByDefault | SharedGated;
-static constexpr uint32_t deepseek3 =
-    MoeWidth | NormKey | NormByDefault | GroupedRouter | SharedCounted;
+static constexpr uint32_t normed = MoeWidth | NormKey | Norm;
+static constexpr uint32_t biased = Sigmoid | SelectionBias;
+static constexpr uint32_t grouped = normed | biased | Groups | Scaled;
+static constexpr uint32_t deepseek2 = MoeWidth | Scaled | SharedCounted;
+static constexpr uint32_t deepseek3 = grouped | SharedCounted;
+static constexpr uint32_t alwaysNormed = MoeWidth | Norm | biased | Scaled;
 
 // clang-format off
 static constexpr ModelType modelTypes[] = {
-  {"deepseek_v3",      "deepseek2",     deepseek3, 2.5, 8, 4},
-  {"glm4_moe",         "glm4moe",       deepseek3},
-  {"glm4_moe_lite",    "deepseek2",     deepseek3, 1.8},
+  {"afmoe",            "afmoe",         alwaysNormed | SharedCounted, 1, 2},
+  {"beam",             "beam",          grouped, 2.5, 0, 8, 4},
+  {"deepseek_ocr2",    "deepseek2-ocr", deepseek2, 1, 2},
+  {"deepseek_v2",      "deepseek2",     deepseek2, 1, 2},
+  {"deepseek_v3",      "deepseek2",     deepseek3, 2.5, 1, 8, 4},
+  {"deepseek_v32",     "deepseek32",    deepseek3, 2.5, 1, 8, 4},
+  {"dots1",            "dots1",         deepseek3 & ~Norm},
+  {"ernie4_5_moe",     "ernie4_5-moe",  MoeWidth | SelectionBias | SharedCounted, 1, 2},
+  {"exaone_moe",       "exaone-moe",    deepseek3, 2.5, 1},
+  {"flex_olmo",        "olmoe",         NormKey},
+  {"flint",            "flint",         normed | Sigmoid | SharedSized, 1, 1024},
+  {"glm4_moe",         "glm4moe",       deepseek3, 1, 1},
+  {"glm4_moe_lite",    "deepseek2",     deepseek3, 1.8, 1},
+  {"glm4v_moe",        "glm4moe",       deepseek3, 1, 1},
+  {"glm_moe_dsa",      "glm-dsa",       deepseek3, 2.5, 1},
   {"gpt_oss",          "gpt-oss",       GptOss | Transposed | Interleaved},
   {"granitemoe",       "granitemoe",    0},
-  {"granitemoehybrid", "granitehybrid", SharedBeside, 1, 1, 1, 1024},
+  {"granitemoe_swa",   "granitemoe",    SharedBeside},
+  {"granitemoehybrid", "granitehybrid", SharedBeside, 1, 1024},
   {"granitemoeshared", "granitemoe",    SharedBeside},
+  {"hy_v3",            "hy_v3",         alwaysNormed | SharedCounted, 2.826, 1},
+  {"jamba",            "jamba",         0},
+  {"kimi_k2",          "deepseek2",     deepseek3, 2.5, 1, 8, 4},
+  {"kimi_linear",      "kimi-linear",   deepseek3, 2.446, 1},
+  {"kolibri1",         "kolibri1",      MoeWidth | NormKey | biased | SharedSized, 1, 512},
+  {"kolibri1_1",       "kolibri1",      MoeWidth | NormKey | biased | SharedSized, 1, 512},
+  {"laguna",           "laguna",        alwaysNormed | SharedSized, 1, 512},
+  {"lara_mini",        "qwen3moe",      normed | SharedSized, 1, 512},
+  {"lfm2_moe",         "lfm2moe",       normed | biased | Scaled},
   {"llama4",           "llama4",        Transposed | SharedSingle},
+  {"mellum",           "mellum",        normed},
+  {"mimo_v2_flash",    "mimo2",         grouped},
+  {"minicpm5_moe",     "deepseek2",     deepseek3, 3.66, 1},
+  {"minimax",          "minimax-01",    0},
+  {"minimax_m2",       "minimax-m2",    biased},
+  {"mistral4",         "mistral4",      deepseek3 & ~biased, 1, 1},
   {"mixtral",          "llama",         0},
+  {"nemotron_h",       "nemotron_h_moe", grouped | SharedSized, 1, 7688},
   {"olmoe",            "olmoe",         NormKey},
-  {"qwen2_moe",        "qwen2moe",      MoeWidth | NormKey | SharedGated,
-   1, 1, 1, 5632},
-  {"qwen3_5_moe",      "qwen35moe",     MoeWidth | SharedGated, 1, 1, 1, 512},
+  {"qwen2_moe",        "qwen2moe",      MoeWidth | NormKey | SharedSized, 1, 5632},
+  {"qwen3_5_moe",      "qwen35moe",     MoeWidth | SharedSized, 1, 512},
   {"qwen3_moe",        "qwen3moe",      MoeWidth | NormKey},
-  {"qwen3_next",       "qwen3next",     qwen3Next, 1, 1, 1, 512},
+  {"qwen3_next",       "qwen3next",     normed | SharedSized, 1, 512},
+  {"qwen3_vl_moe",     "qwen3vlmoe",    MoeWidth | EitherOrder},
+  {"qwen4_exp",        "qwen4exp",      normed | SharedSized, 1, 512},
+  {"qwen4_moe",        "qwen4exp",      normed | SharedSized, 1, 512},
+  {"solar_open",       "glm4moe",       deepseek3, 1, 1},
+  {"unlimited_ocr",    "deepseek2-ocr", deepseek2, 1, 2},
 };
 // clang-format on
 

@@ -4,9 +4,21 @@
 
 #include "Section.h"
 
+#include <algorithm>
+
 namespace moe::checkpoint {
 
-using enum Quantization::Method;
+using enum Scheme::Method;
+
+static void add(const Section &section, Quantization &schemes, Scheme scheme) {
+  constexpr size_t maxSchemes = 64;
+  if (std::ranges::find(schemes, scheme) != schemes.end())
+    return;
+  if (schemes.size() == maxSchemes)
+    return section.fail(makeError("has more than ", maxSchemes,
+                                  " ways of quantising; that is the limit"));
+  schemes.push_back(scheme);
+}
 
 /// Quantisers list the features that they did not use, as false.
 static void refuseUnread(const Section &section) {
@@ -18,6 +30,18 @@ static void refuseUnread(const Section &section) {
   section.refuseUnread(all, ignoredQuantizationKeys);
 }
 
+template <typename Read>
+static void readEach(const Section &section, const std::string &key,
+                     Read read) {
+  if (!section.has(key))
+    return;
+  for (const Json &entry : *section.find(key)) {
+    Section inner{entry, section.status};
+    read(inner);
+    refuseUnread(inner);
+  }
+}
+
 static void refuseActOrder(const Section &section, const std::string &key) {
   section.fail(makeError(
       "has ", key, " = ", quote(*section.find(key)),
@@ -26,7 +50,7 @@ static void refuseActOrder(const Section &section, const std::string &key) {
       "checkpoint without it"));
 }
 
-static Quantization readFp8(const Section &section, const std::string &key) {
+static Scheme readFp8(const Section &section, const std::string &key) {
   const Json *block = section.find(key);
   if (!block)
     return {Fp8, 128, 128};
@@ -40,120 +64,166 @@ static Quantization readFp8(const Section &section, const std::string &key) {
   return {Fp8, rows, columns};
 }
 
-/// GPTQModel's settings for single modules. The tensors show their bits, groups
-/// and order, but not their symmetry.
-static void checkOverrides(const Section &section, bool symmetric) {
-  if (!section.has("dynamic"))
-    return;
-  for (const Json &entry : *section.find("dynamic")) {
-    Section module{entry, section.status};
-    if (module.flag("sym", symmetric) != symmetric)
-      section.fail(makeError("has a module in dynamic with a sym of its own, ",
-                             "which is not supported"));
-    module.find("desc_act");
-    refuseUnread(module);
-  }
-}
-
-static Quantization readInt4(const Section &section, bool isAwq) {
-  section.count("bits", 4, 4, 4);
+/// What `section` leaves out is as in `base`. `asymmetric` is the layout.
+static Scheme readWords(const Section &section, Scheme base,
+                        Scheme::Method asymmetric) {
   const Json *size = section.find("group_size");
   // An unsigned number would compare equal to -1 if it were 2^64 - 1.
-  bool wholeRows = size && !size->is_number_unsigned() && *size == -1;
-  int64_t group =
-      wholeRows ? 0 : section.count("group_size", 1, INT32_MAX, 128);
-  bool symmetric = section.flag("sym", false);
-  bool staticGroups = section.flag("static_groups", false);
-  if (section.flag("desc_act", false) && !wholeRows && !staticGroups)
-    refuseActOrder(section, "desc_act");
-  checkOverrides(section, symmetric);
-  if (isAwq) {
-    for (const char *key : {"version", "format", "checkpoint_format"})
-      section.choice(key, {"gemm"});
-    if (const Json *backend = section.find("backend"))
-      if (*backend == "llm-awq")
-        section.reject("backend", "AutoAWQ's packing");
-    if (!section.flag("zero_point", true))
-      section.reject("zero_point", "true");
-    return {Awq, 1, group};
-  }
+  if (size && !size->is_number_unsigned() && *size == -1)
+    base.groupColumns = 0;
+  else if (size)
+    base.groupColumns = section.count("group_size", 1, INT32_MAX);
+  base.bits = section.count("bits", 1, 32, base.bits);
+  bool isSymmetric = section.flag("sym", base.method == GptqSymmetric);
+  base.method = isSymmetric && asymmetric != Awq ? GptqSymmetric : asymmetric;
+  return base;
+}
 
+/// GPTQ, AWQ and AutoRound, with their settings for single modules.
+static Quantization readWordSchemes(const Section &section,
+                                    Scheme::Method layout) {
+  Scheme base = readWords(section, {layout, 1, 128, 4}, layout);
+  bool staticGroups = section.flag("static_groups", false);
+  if (section.flag("desc_act", false) && base.groupColumns && !staticGroups)
+    refuseActOrder(section, "desc_act");
+  Quantization schemes = {base};
+  for (const char *key : {"dynamic", "extra_config"})
+    readEach(section, key, [&](const Section &module) {
+      // The tensors show the order.
+      module.find("desc_act");
+      add(module, schemes, readWords(module, base, layout));
+    });
+  return schemes;
+}
+
+static Quantization readAwq(const Section &section) {
+  for (const char *key : {"version", "format", "checkpoint_format"})
+    section.choice(key, {"gemm"});
+  if (const Json *backend = section.find("backend"))
+    if (*backend == "llm-awq")
+      section.reject("backend", "AutoAWQ's packing");
+  if (!section.flag("zero_point", true))
+    section.reject("zero_point", "true");
+  return readWordSchemes(section, Awq);
+}
+
+static Quantization readGptq(const Section &section) {
   std::string_view format = section.choice("format", {"gptq", "gptq_v2"});
   if (section.has("checkpoint_format"))
     format = section.choice("checkpoint_format", {"gptq", "gptq_v2"});
-  return {symmetric          ? GptqSymmetric
-          : format == "gptq" ? GptqV1
-                             : GptqV2,
-          1, group};
+  return readWordSchemes(section, format == "gptq" ? GptqV1 : GptqV2);
+}
+
+/// The packings are those of auto_round/inference/backend.py, whose older files
+/// name them as `backend`.
+static Quantization readAutoRound(const Section &section) {
+  section.choice("data_type", {"int", "int_sym", "int_asym"});
+  std::string_view packing = section.choice(
+      section.has("packing_format") ? "packing_format" : "backend",
+      {"auto_round:auto_gptq", "auto_round:auto_awq", "auto_round",
+       "auto_round:gptqmodel"});
+  return readWordSchemes(section, packing.ends_with("auto_gptq") ? GptqV1
+                                  : packing.ends_with("awq")     ? Awq
+                                                                 : GptqV2);
 }
 
 /// The weights of one of compressed-tensors' `config_groups`.
-static Quantization readScheme(const Section &weights) {
+static void addCompressed(const Section &weights, Quantization &schemes) {
   bool isFloat = weights.choice("type", {"int", "float"}) == "float";
-  int64_t bits = isFloat ? 8 : 4;
-  weights.count("num_bits", bits, bits, 8);
+  int64_t bits = weights.count("num_bits", 1, 8, 8);
   if (const Json *order = weights.find("actorder"))
     if (*order == "group" || *order == "dynamic" || *order == true)
       refuseActOrder(weights, "actorder");
-  bool symmetric = weights.flag("symmetric", true);
-  if (isFloat && !symmetric)
+  bool isSymmetric = weights.flag("symmetric", true);
+  if (isFloat && !isSymmetric)
     weights.reject("symmetric", "true");
 
-  Quantization::Method method = isFloat     ? Fp8
-                                : symmetric ? PackedSymmetric
-                                            : PackedAsymmetric;
   // The strategy decides which of the two sizes counts.
   weights.find("block_structure");
-  std::string_view strategy =
-      isFloat
-          ? weights.choice("strategy", {"tensor", "channel", "group", "block"})
-          : weights.choice("strategy", {"group", "channel"});
+  std::string_view strategy = weights.choice(
+      "strategy", {"tensor", "channel", "group", "tensor_group", "block"});
+  if (!weights.has("strategy") && weights.has("group_size"))
+    strategy = "group";
+  Scheme scheme{Fp8, strategy == "tensor" ? 0 : 1, 0};
   if (strategy == "block")
-    return readFp8(weights, "block_structure");
-  if (strategy == "group")
-    return {method, 1, weights.count("group_size", 1, INT32_MAX)};
-  return {method, strategy == "channel" ? 1 : 0, 0};
+    scheme = readFp8(weights, "block_structure");
+  else if (strategy.ends_with("group"))
+    scheme.groupColumns = weights.count("group_size", 1, INT32_MAX);
+
+  if (isFloat && bits == 4)
+    scheme.method = strategy == "tensor_group" ? Nvfp4 : Mxfp4;
+  else if (isFloat && bits != 8)
+    weights.reject("num_bits", "4 or 8, for floats");
+  if (isFloat)
+    return add(weights, schemes, scheme);
+  // Its format may be either, and the tensors show which.
+  add(weights, schemes,
+      {isSymmetric ? PackedSymmetric : PackedAsymmetric, 1, scheme.groupColumns,
+       bits});
+  if (isSymmetric)
+    add(weights, schemes, {Int8, scheme.groupRows, scheme.groupColumns});
 }
 
 static Quantization readCompressedTensors(const Section &section) {
   auto checkFormat = [](const Section &owner) {
-    owner.choice("format",
-                 {"pack-quantized", "float-quantized", "naive-quantized"});
+    owner.choice("format", {"pack-quantized", "float-quantized",
+                            "int-quantized", "naive-quantized",
+                            "mxfp4-pack-quantized", "nvfp4-pack-quantized",
+                            "mxfp8-quantized", "mixed-precision"});
   };
   checkFormat(section);
   if (section.has("transform_config"))
     section.fail(makeError("has a transform_config: rotated weights are not "
                            "supported; use a checkpoint without it"));
-  std::optional<Quantization> common;
-  if (const Json *groups = section.find("config_groups"))
-    for (const Json &entry : *groups) {
-      Section group{entry, section.status};
-      if (!group.has("weights"))
-        continue;
-      checkFormat(group);
-      refuseUnread(group);
-      Section weights{*group.find("weights"), section.status};
-      Quantization scheme = readScheme(weights);
-      refuseUnread(weights);
-      if (common && *common != scheme)
-        section.fail(makeError("has config_groups that quantise weights in "
-                               "different ways, which is not supported"));
-      common = scheme;
-    }
-  return common.value_or(Quantization());
+  Quantization schemes;
+  readEach(section, "config_groups", [&](const Section &group) {
+    group.find("format");
+    if (!group.has("weights"))
+      return;
+    checkFormat(group);
+    Section weights{*group.find("weights"), section.status};
+    addCompressed(weights, schemes);
+    refuseUnread(weights);
+  });
+  return schemes;
+}
+
+static Quantization readModelOpt(const Section &section) {
+  Quantization schemes;
+  auto read = [&](const Section &owner) {
+    std::string_view algorithm =
+        owner.choice("quant_algo", {"mixed_precision", "nvfp4", "w4a16_nvfp4",
+                                    "fp8", "mxfp8"});
+    if (algorithm.ends_with("nvfp4"))
+      add(owner, schemes, {Nvfp4, 1, 16});
+    else if (algorithm.ends_with("fp8"))
+      add(owner, schemes,
+          algorithm == "fp8" ? Scheme{Fp8, 0, 0} : Scheme{Fp8, 1, 32});
+  };
+  read(section);
+  readEach(section, "quantized_layers", read);
+  // They repeat the algorithms.
+  section.find("config_groups");
+  return schemes;
 }
 
 static Quantization readMethod(const Section &section) {
+  if (section.has("quant_algo") && !section.has("quant_method"))
+    return readModelOpt(section);
   if (!section.has("quant_method"))
     section.fail(makeError("has a quantization_config with no quant_method"));
-  std::string_view method = section.choice(
-      "quant_method", {"awq", "compressed-tensors", "fp8", "gptq", "mxfp4"});
+  std::string_view method =
+      section.choice("quant_method", {"auto-round", "awq", "compressed-tensors",
+                                      "fp8", "gptq", "modelopt", "mxfp4"});
   if (method == "mxfp4")
-    return {Mxfp4};
-  if (method == "compressed-tensors")
-    return readCompressedTensors(section);
-  return method == "fp8" ? readFp8(section, "weight_block_size")
-                         : readInt4(section, method == "awq");
+    return {{Mxfp4, 1, 32}};
+  if (method == "fp8")
+    return {readFp8(section, "weight_block_size")};
+  return method == "auto-round" ? readAutoRound(section)
+         : method == "awq"      ? readAwq(section)
+         : method == "gptq"     ? readGptq(section)
+         : method == "modelopt" ? readModelOpt(section)
+                                : readCompressedTensors(section);
 }
 
 Quantization readQuantization(const Section &section) {

@@ -30,6 +30,22 @@ struct Section {
     return find(key) && !find(key)->empty();
   }
 
+  /// Writers use these names interchangeably, and some write two of them. Gives
+  /// one that is there, or else the first.
+  std::string pick(std::initializer_list<const char *> names) const {
+    const char *given = nullptr;
+    for (const char *name : names) {
+      const Json *value = find(name);
+      if (!value || value->is_null())
+        continue;
+      if (given && *value != *find(given))
+        fail(makeError("has ", given, " = ", quote(*find(given)), " but ", name,
+                       " = ", quote(*value), "; they must agree"));
+      given = name;
+    }
+    return given ? given : *names.begin();
+  }
+
   void fail(const Error &problem) const {
     if (status)
       status = problem;

@@ -40,10 +40,19 @@ def _random_scales(
 
 
 def _pack_words(codes: Array, order: Shape = tuple(range(8))) -> Array:
-    """Packs the last axis. Nibble i of a word is element `order[i]` of eight."""
-    eights = codes.reshape(*codes.shape[:-1], -1, 8)[..., order].astype(np.uint32)
-    words: Array = (eights << np.arange(0, 32, 4, dtype=np.uint32)).sum(-1)
+    """Packs the last axis. Field i of a word is element `order[i]` of its own."""
+    fields = codes.reshape(*codes.shape[:-1], -1, len(order))[..., order]
+    shifts = np.arange(0, 32, 32 // len(order), dtype=np.uint32)
+    words: Array = (fields.astype(np.uint32) << shifts).sum(-1)
     return words.astype(np.uint32).view(np.int32)
+
+
+def _random_fp4(shape: Shape, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Gives the bytes, and the levels."""
+    magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    codes = rng.integers(0, 16, shape, np.uint8)
+    pairs = codes[..., 0::2] | codes[..., 1::2] << 4
+    return pairs, np.concatenate([magnitudes, -magnitudes])[codes]
 
 
 @dataclass(frozen=True)
@@ -91,15 +100,12 @@ class Mxfp4:
         return {"quant_method": "mxfp4"}
 
     def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
-        magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
-        codes = rng.integers(0, 16, shape, np.uint8)
+        pairs, levels = _random_fp4(shape, rng)
         stored, scales = store_floats(_random_scales(shape, (1, 32), 3, rng), "F8_E8M0")
-        pairs = codes[..., 0::2] | codes[..., 1::2] << 4
         tensors = {
             f"{name}_blocks": Stored("U8", pairs.reshape(*shape[:-1], -1, 16)),
             f"{name}_scales": Stored("U8", stored.array),
         }
-        levels = np.concatenate([magnitudes, -magnitudes])[codes]
         return tensors, levels * _spread(scales, (1, 32), shape)
 
 
@@ -199,3 +205,139 @@ class PackedInt4:
             tensors[f"{name}_zero_point"] = Stored("I32", _pack_words(zeros.T + 8).T)
             codes = codes - _spread(zeros, group, shape)
         return tensors, codes * _spread(scales, group, shape)
+
+
+@dataclass(frozen=True)
+class AutoRound:
+    packing: str
+    words: Int4
+
+    def config(self) -> dict[str, Any]:
+        return {
+            "quant_method": "auto-round",
+            "packing_format": self.packing,
+            "bits": 4,
+            "group_size": self.words.group,
+            "sym": self.words.symmetric_zero is not None,
+            "act_data_type": "float",
+            "extra_config": {"mlp.gate": {"bits": 16, "data_type": "float"}},
+        }
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        return self.words.make(name, shape, rng)
+
+
+@dataclass(frozen=True)
+class Int8:
+    """Symmetric."""
+
+    layout: str = "int-quantized"
+    """Or "pack-quantized", or "gptq"."""
+    group: int | None = None
+
+    def config(self) -> dict[str, Any]:
+        if self.layout == "gptq":
+            size = self.group or -1
+            return {"quant_method": "gptq", "bits": 8, "group_size": size, "sym": True}
+        return _compressed_tensors(
+            self.layout,
+            type="int",
+            num_bits=8,
+            strategy="group" if self.group else "channel",
+            group_size=self.group,
+        )
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        group = (1, self.group or shape[-1])
+        stored, scales = store_floats(_random_scales(shape, group, 70, rng), "F16")
+        codes = rng.integers(-128, 128, shape, np.int8)
+        words = _pack_words(codes.astype(int) + 128, (0, 1, 2, 3))
+        if self.layout == "gptq":
+            zeros = _pack_words(np.full(scales.T.shape, 127), (0, 1, 2, 3))
+            tensors = {
+                "qweight": Stored("I32", words.T),
+                "qzeros": Stored("I32", zeros),
+                "scales": Stored("F16", stored.array.T),
+            }
+        elif self.layout == "pack-quantized":
+            tensors = {"weight_packed": Stored("I32", words), "weight_scale": stored}
+        else:
+            tensors = {"weight": Stored("I8", codes), "weight_scale": stored}
+        module = name.removesuffix("weight")
+        named = {module + leaf: tensor for leaf, tensor in tensors.items()}
+        return named, codes * _spread(scales, group, shape)
+
+
+@dataclass(frozen=True)
+class Mx:
+    """The MXFP4 or MXFP8 of compressed-tensors."""
+
+    bits: int
+
+    def config(self) -> dict[str, Any]:
+        form = "mxfp4-pack-quantized" if self.bits == 4 else "mxfp8-quantized"
+        return _compressed_tensors(
+            form, type="float", num_bits=self.bits, strategy="group", group_size=32
+        )
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        source = Mxfp4() if self.bits == 4 else Fp8((1, 32), "F8_E8M0")
+        tensors, values = source.make(name, shape, rng)
+        codes, scales = tensors.values()
+        return {
+            name + ("_packed" if self.bits == 4 else ""): Stored(
+                codes.dtype, codes.array.reshape(shape[0], -1)
+            ),
+            f"{name}_scale": Stored("U8", scales.array),
+        }, values
+
+
+@dataclass(frozen=True)
+class Nvfp4:
+    is_modelopt: bool = True
+
+    def config(self) -> dict[str, Any]:
+        if self.is_modelopt:
+            return {"quant_method": "modelopt", "quant_algo": "NVFP4"}
+        return _compressed_tensors(
+            "nvfp4-pack-quantized",
+            type="float",
+            num_bits=4,
+            strategy="tensor_group",
+            group_size=16,
+        )
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        pairs, levels = _random_fp4(shape, rng)
+        codes = rng.integers(96, 127, (shape[0], shape[1] // 16), np.uint8)
+        scales = (8 + codes % 8) * 2.0 ** (codes // 8) / 1024
+        factor = np.float32(rng.uniform(1, 4) / 1000 / shape[1] ** 0.5)
+        tensors = {f"{name}_scale": Stored("F8_E4M3", codes)}
+        if self.is_modelopt:
+            tensors[name] = Stored("U8", pairs)
+            tensors[f"{name}_scale_2"] = Stored("F32", np.array(factor))
+        else:
+            tensors[f"{name}_packed"] = Stored("U8", pairs)
+            tensors[f"{name}_global_scale"] = Stored("F32", np.array([1 / factor]))
+        return tensors, levels * _spread(scales, (1, 16), shape) * factor
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A module has the first storage whose key its name holds."""
+
+    storages: dict[str, Storage]
+
+    def config(self) -> dict[str, Any]:
+        configs = {key: storage.config() for key, storage in self.storages.items()}
+        rest = configs[""]
+        if "config_groups" in rest:
+            groups = {k: c["config_groups"]["group_0"] for k, c in configs.items()}
+            return rest | {"format": "mixed-precision", "config_groups": groups}
+        own = ("bits", "group_size")
+        changes = {f"+:.*{k}": {o: c[o] for o in own} for k, c in configs.items() if k}
+        return rest | {"dynamic": changes}
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        storage = next(s for key, s in self.storages.items() if key in name)
+        return storage.make(name, shape, rng)

@@ -19,7 +19,7 @@ def _sigmoid(values: Array) -> Array:
 
 @dataclass
 class Checkpoint:
-    """One layer of Qwen3-Next, or of gpt-oss. Tests may edit `config` and
+    """One layer of Qwen3-Next, Qwen3-VL or gpt-oss. Tests may edit `config` and
     `tensors` before they write it."""
 
     storage: Storage = Floats()  # noqa: RUF009
@@ -34,6 +34,7 @@ class Checkpoint:
         self.tensors: dict[str, Stored] = {}
         self._rng = np.random.default_rng(1)
         self._is_oss = self.model_type == "gpt_oss"
+        self._has_shared = self.model_type not in ("gpt_oss", "qwen3_vl_moe")
         self.config: dict[str, Any] = {
             "model_type": self.model_type,
             "num_hidden_layers": 1,
@@ -59,7 +60,7 @@ class Checkpoint:
         weights /= weights.sum(-1, keepdims=True)
         outputs = np.stack([self._expert(e, x) for e in range(self.experts)], 1)
         y = (np.take_along_axis(outputs, ids[..., None], 1) * weights[..., None]).sum(1)
-        if not self._is_oss:
+        if self._has_shared:
             y += _sigmoid(x @ self._shared_gate.T) * self._swiglu(x, *self._shared)
         return {"y": y, "ids": ids}
 
@@ -91,8 +92,9 @@ class Checkpoint:
         self.config["moe_intermediate_size"] = self.width
         self.config["shared_expert_intermediate_size"] = self.width
         self._router = self._add("gate.weight", (self.experts, self.hidden))
-        self._shared_gate = self._add("shared_expert_gate.weight", (1, self.hidden))
-        self._shared = self._add_mlp("shared_expert")
+        if self._has_shared:
+            self._shared_gate = self._add("shared_expert_gate.weight", (1, self.hidden))
+            self._shared = self._add_mlp("shared_expert")
         if self.fused:
             pairs = zip(*self._add_fused(), strict=True)
             self._experts = [[*np.split(both, 2), down] for both, down in pairs]

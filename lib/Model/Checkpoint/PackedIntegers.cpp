@@ -1,4 +1,4 @@
-// Gathers int4 weights, which have eight codes in each 32-bit word. GPTQ and
+// Gathers integers of 4 or 8 bits that are packed in 32-bit words. GPTQ and
 // AWQ store a matrix transposed: GPTQ packs along a row, and AWQ across the
 // rows. compressed-tensors packs as GPTQ does, and does not transpose.
 
@@ -10,16 +10,18 @@
 
 namespace moe::checkpoint {
 
-using enum Quantization::Method;
+using enum Scheme::Method;
 
-static constexpr int middleCode = 8;
+static bool isPacked(Scheme::Method method) {
+  return method == PackedSymmetric || method == PackedAsymmetric;
+}
 
 namespace {
-struct Int4Matrix {
+struct PackedMatrix {
   std::string module;
-  Quantization::Method method;
+  Scheme::Method method;
   int64_t rows, columns, groupColumns;
-  const Format *format;
+  const Format *format, *scaleFormat;
   const uint8_t *codes, *zeros, *scales;
   /// Both may be empty.
   std::span<const uint8_t> groupIndices, bias;
@@ -27,24 +29,39 @@ struct Int4Matrix {
   Status operator()(int64_t matrix, RowRange range, uint8_t *out) const;
 
   Status checkRepresentable(RowRange range) const;
-  int readZero(int64_t nibble, int64_t group) const;
+  int middleCode() const { return 1 << (format->elementBits - 1); }
+  int readZero(int64_t place, int64_t group) const;
+  void writeHeader(int64_t scaleIndex, int zero, uint8_t *block) const;
   void gatherBlock(int64_t row, int64_t column, uint8_t *block) const;
   void gatherPackedBlock(int64_t row, int64_t column, uint8_t *block) const;
 };
 } // namespace
 
-int Int4Matrix::readZero(int64_t nibble, int64_t group) const {
+int PackedMatrix::readZero(int64_t place, int64_t group) const {
+  int64_t bit = (group * rows + place) * format->elementBits;
   uint32_t word = 0;
-  std::memcpy(&word, zeros + (group * rows + nibble) / 8 * 4, sizeof word);
+  std::memcpy(&word, zeros + bit / 32 * 4, sizeof word);
   // Version 1 subtracts this from the whole word, so a zero borrows from the
   // next nibble.
   if (method == GptqV1)
     word += 0x11111111;
-  return (word >> (nibble % 8 * 4)) & 15;
+  return (word >> bit % 32) & (2 * middleCode() - 1);
 }
 
-void Int4Matrix::gatherBlock(int64_t row, int64_t column,
-                             uint8_t *block) const {
+void PackedMatrix::writeHeader(int64_t scaleIndex, int zero,
+                               uint8_t *block) const {
+  if (format->elementBits == 8) {
+    float scale = readScale(scaleFormat, scales, scaleIndex);
+    std::memcpy(block, &scale, sizeof scale);
+    return;
+  }
+  std::memcpy(block, scales + scaleIndex * 2, 2);
+  block[2] = zero;
+  block[3] = 0;
+}
+
+void PackedMatrix::gatherBlock(int64_t row, int64_t column,
+                               uint8_t *block) const {
   // The row's place in a line that is packed across the rows. AWQ puts a word's
   // four even rows first.
   int64_t nibble =
@@ -54,38 +71,42 @@ void Int4Matrix::gatherBlock(int64_t row, int64_t column,
     return (table[line * lineBytes + nibble / 2] >> (nibble % 2 * 4)) & 15;
   };
   int64_t group = column / groupColumns;
-  std::memcpy(block, scales + (group * rows + row) * 2, 2);
-  block[2] = method == GptqSymmetric ? middleCode : readZero(nibble, group);
-  block[3] = 0;
+  writeHeader(group * rows + row,
+              method == GptqSymmetric ? middleCode() : readZero(nibble, group),
+              block);
 
   // Copied, since a store of a byte could change any member.
   const uint8_t *source = codes;
   int64_t wordsPerLine = rows;
   uint8_t *out = block + 4;
+  int64_t perWord = 32 / format->elementBits;
   int64_t end = column + format->blockSize;
   if (method == Awq)
     for (; column < end; column += 2)
       *out++ = readAcross(source, column) | readAcross(source, column + 1) << 4;
   else
-    for (; column < end; column += 8, out += 4)
-      std::memcpy(out, source + (column / 8 * wordsPerLine + row) * 4, 4);
+    for (int64_t word = column / perWord; word < end / perWord;
+         ++word, out += 4)
+      std::memcpy(out, source + (word * wordsPerLine + row) * 4, 4);
 }
 
-void Int4Matrix::gatherPackedBlock(int64_t row, int64_t column,
-                                   uint8_t *block) const {
+void PackedMatrix::gatherPackedBlock(int64_t row, int64_t column,
+                                     uint8_t *block) const {
   int64_t groups = countGroups(columns, groupColumns);
   int64_t group = column / groupColumns;
-  std::memcpy(block, scales + (row * groups + group) * 2, 2);
-  // Codes and zero points are both stored plus 8.
+  // Codes and zero points are both stored plus the middle code.
   int64_t nibble = (row / 8 * groups + group) * 8 + row % 8;
-  block[2] = zeros ? (zeros[nibble / 2] >> (nibble % 2 * 4)) & 15 : middleCode;
-  block[3] = 0;
-  std::memcpy(block + 4, codes + (row * columns + column) / 2,
-              format->blockSize / 2);
+  writeHeader(row * groups + group,
+              zeros ? (zeros[nibble / 2] >> (nibble % 2 * 4)) & 15
+                    : middleCode(),
+              block);
+  std::memcpy(block + 4,
+              codes + (row * columns + column) * format->elementBits / 8,
+              format->blockBytes - 4);
 }
 
 /// Only the data tells, so this waits until the weights are loaded.
-Status Int4Matrix::checkRepresentable(RowRange range) const {
+Status PackedMatrix::checkRepresentable(RowRange range) const {
   for (int64_t column = 0; column < std::ssize(groupIndices) / 4; ++column) {
     int32_t group = 0;
     std::memcpy(&group, &groupIndices[column * 4], sizeof group);
@@ -101,7 +122,7 @@ Status Int4Matrix::checkRepresentable(RowRange range) const {
        ++group)
     for (int64_t i = 0; i < range.count; ++i)
       if (int zero = readZero(range[i], group);
-          zero != middleCode && zero != middleCode - 1)
+          zero != middleCode() && zero != middleCode() - 1)
         return makeError("tensor '", module, "qzeros' holds the zero point ",
                          zero, ", but config.json has sym = true; if the ",
                          "weights are asymmetric, set it to false");
@@ -112,13 +133,13 @@ Status Int4Matrix::checkRepresentable(RowRange range) const {
   return {};
 }
 
-Status Int4Matrix::operator()(int64_t, RowRange range, uint8_t *out) const {
+Status PackedMatrix::operator()(int64_t, RowRange range, uint8_t *out) const {
   MOE_TRY(checkRepresentable(range));
   // These many rows share the cache lines that a block's codes are read from.
   constexpr int64_t tile = 128;
   int64_t blocks = columns / format->blockSize;
-  auto gather = isPacked(method) ? &Int4Matrix::gatherPackedBlock
-                                 : &Int4Matrix::gatherBlock;
+  auto gather = isPacked(method) ? &PackedMatrix::gatherPackedBlock
+                                 : &PackedMatrix::gatherBlock;
   for (int64_t top = 0; top < range.count; top += tile)
     for (int64_t block = 0; block < blocks; ++block)
       for (int64_t i = top; i < std::min(top + tile, range.count); ++i)
@@ -137,20 +158,22 @@ takeOptional(TensorFinder &finder, const std::string &name,
   return (*tensor)->bytes;
 }
 
-Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
-                          const Quantization &quantization) {
+Result<Matrices> readPackedIntegers(TensorFinder &finder,
+                                    const MatrixSpec &spec,
+                                    const Scheme &scheme) {
   int64_t rows = spec.rows;
   int64_t columns = spec.columns;
   if (spec.stack || rows % 8 != 0)
-    return makeError("holds '", spec.name, "' as int4, which needs a single ",
+    return makeError("holds '", spec.name,
+                     "' as packed integers, which need a single ",
                      "matrix whose rows are a multiple of 8");
-  int64_t groupColumns =
-      quantization.groupColumns ? quantization.groupColumns : columns;
+  int64_t groupColumns = scheme.groupColumns;
+  int64_t bits = scheme.bits;
   Result<int> blockSize = chooseBlockSize(spec, groupColumns);
   MOE_TRY(blockSize);
   int64_t groups = countGroups(columns, groupColumns);
 
-  Quantization::Method method = quantization.method;
+  Scheme::Method method = scheme.method;
   bool packed = isPacked(method);
   auto name = [&](const char *transposed, const char *upright) {
     return spec.sibling(packed ? upright : transposed);
@@ -159,13 +182,18 @@ Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
     return packed ? std::vector{down, across} : std::vector{across, down};
   };
   auto codes = finder.take(name("qweight", "weight_packed"), {"I32"},
-                           method == Awq ? shape(rows / 8, columns)
-                                         : shape(rows, columns / 8));
+                           method == Awq ? shape(rows * bits / 32, columns)
+                                         : shape(rows, columns * bits / 32));
   MOE_TRY(codes);
+  bool isSymmetric = method == GptqSymmetric || method == PackedSymmetric;
+  if (bits != 4 && (bits != 8 || !isSymmetric))
+    return makeError("holds '", spec.name, "' as ",
+                     isSymmetric ? "" : "asymmetric ", "integers of ", bits,
+                     " bits; supported: 4 bits, and 8 if they are symmetric");
   const uint8_t *zeros = nullptr;
   if (method != PackedSymmetric) {
     auto tensor = finder.take(name("qzeros", "weight_zero_point"), {"I32"},
-                              shape(rows / 8, groups));
+                              shape(rows * bits / 32, groups));
     MOE_TRY(tensor);
     zeros = (*tensor)->bytes.data();
   }
@@ -179,13 +207,16 @@ Result<Matrices> readInt4(TensorFinder &finder, const MatrixSpec &spec,
   auto bias = takeOptional(finder, spec.sibling("bias"), {"F16", "BF16"}, rows);
   MOE_TRY(bias);
 
-  const Format *format =
-      findFormat("int4_g" + std::to_string(*blockSize) + "_" +
-                 std::string(getFloatFormat(**scales)->name));
+  const Format *scaleFormat = getFloatFormat(**scales);
+  std::string size = std::to_string(*blockSize);
+  const Format *format = findFormat(
+      bits == 8 ? "int8_g" + size
+                : "int4_g" + size + "_" + std::string(scaleFormat->name));
   return Matrices{format,
-                  Int4Matrix{spec.sibling(""), method, rows, columns,
-                             groupColumns, format, (*codes)->bytes.data(),
-                             zeros, (*scales)->bytes.data(), *indices, *bias}};
+                  PackedMatrix{spec.sibling(""), method, rows, columns,
+                               groupColumns, format, scaleFormat,
+                               (*codes)->bytes.data(), zeros,
+                               (*scales)->bytes.data(), *indices, *bias}};
 }
 
 } // namespace moe::checkpoint
