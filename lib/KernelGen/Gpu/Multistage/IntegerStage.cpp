@@ -49,7 +49,7 @@ void IntegerStage::publish(int side, TileFragments &tile) const {
 }
 
 IntegerStage::Weights IntegerStage::collect(int side, int groups,
-                                            int block) const {
+                                            Val block) const {
   auto loadLanes = [](int lanes, Type element, Val address) {
     return splitLanes(loadAligned(vectorOf(lanes, element), address), 1);
   };
@@ -108,6 +108,28 @@ void IntegerStage::addOffsets(int side, const TileFragments &tile) const {
   }
 }
 
+void IntegerStage::addBlocks(const std::array<TileFragments, 2> &tiles,
+                             Val block) const {
+  std::array<Weights, 2> weights = {collect(0, countGroups(tiles[0]), block),
+                                    collect(1, countGroups(tiles[1]), block)};
+  for (int run = 0; run < std::ssize(sums) / 2 / sumsPerRun; ++run) {
+    int first = run * tokensPerRun;
+    Val tokens = loadAligned(vectorOf(2, i32()),
+                             ring.locateRounded(step, first, atom->row.get(),
+                                                block * RoundedRun::block) +
+                                 atom->depth.get() * 8);
+    Vals scales;
+    for (int i : {0, 1})
+      scales.push_back(
+          loadAt(f32(),
+                 ring.locateRounded(step, first, atom->depth.get() * 2 + i,
+                                    RoundedRun::scales),
+                 block));
+    for (int side : {0, 1})
+      addBlock(weights[side], tokens, scales, sumsOf(side, run));
+  }
+}
+
 /// The ring's barrier keeps this step's stores behind the last one's loads.
 void IntegerStage::multiply(std::array<TileFragments, 2> &tiles) {
   atom = &tiles[0].getLayout().atom;
@@ -117,28 +139,15 @@ void IntegerStage::multiply(std::array<TileFragments, 2> &tiles) {
     if (format.zero || !format.offset.empty())
       addOffsets(side, tiles[side]);
   }
-  for (int block = 0; block < quarters; ++block) {
-    // After the first, it keeps ptxas from loading all blocks at once.
-    warpBarrier();
-    std::array<Weights, 2> weights = {collect(0, countGroups(tiles[0]), block),
-                                      collect(1, countGroups(tiles[1]), block)};
-    for (int run = 0; run < std::ssize(sums) / 2 / sumsPerRun; ++run) {
-      int first = run * tokensPerRun;
-      Val tokens = loadAligned(vectorOf(2, i32()),
-                               ring.locateRounded(step, first, atom->row.get(),
-                                                  block * RoundedRun::block) +
-                                   atom->depth.get() * 8);
-      Vals scales;
-      for (int i : {0, 1})
-        scales.push_back(
-            loadAt(f32(),
-                   ring.locateRounded(step, first, atom->depth.get() * 2 + i,
-                                      RoundedRun::scales),
-                   block));
-      for (int side : {0, 1})
-        addBlock(weights[side], tokens, scales, sumsOf(side, run));
-    }
-  }
+  warpBarrier();
+  // Unrolled, ptxas would start the products of several blocks, and spill.
+  Vals all =
+      forRange(0, quarters, 1, Vals(sums), [&](Val block, const Vals &last) {
+        llvm::copy(last, sums.begin());
+        addBlocks(tiles, block);
+        return Vals(sums);
+      });
+  llvm::copy(all, sums.begin());
 }
 
 } // namespace moe::gen

@@ -41,7 +41,8 @@ private:
   Val locateLevels(int side, Val block, Val reader) const;
   llvm::MutableArrayRef<Val> sumsOf(int side, int run) const;
   void publish(int side, TileFragments &tile) const;
-  Weights collect(int side, int groups, int block) const;
+  Weights collect(int side, int groups, Val block) const;
+  void addBlocks(const std::array<TileFragments, 2> &tiles, Val block) const;
   void addBlock(const Weights &weights, Val tokens,
                 llvm::ArrayRef<Val> tokenScales,
                 llvm::MutableArrayRef<Val> own) const;

@@ -114,7 +114,7 @@ Val TokenRing::read(Val step, int firstRow, Val row, Val quarter,
 }
 
 Val TokenRing::locateRounded(Val step, int firstRow, Val row,
-                             int offset) const {
+                             Val offset) const {
   return stageOf(step) + offsetOf(row, offset / RingShape::pieceBytes) +
          firstRow * shape.rowBytes();
 }

@@ -53,7 +53,7 @@ public:
   /// `firstRow` is a multiple of `rowsReadTogether`.
   Val read(Val step, int firstRow, Val row, Val quarter, int piece) const;
   /// Of a `RoundedRun`'s part that begins at `offset`, in such a row.
-  Val locateRounded(Val step, int firstRow, Val row, int offset) const;
+  Val locateRounded(Val step, int firstRow, Val row, Val offset) const;
 
 private:
   Val offsetOf(Val row, Val piece) const;
