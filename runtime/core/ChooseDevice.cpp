@@ -49,7 +49,8 @@ static Ranking rank(const Executables &executables, moe_device kind,
           executable);
     } else if (Result<std::string> gpu = detectGpuTarget(ordinal, kind)) {
       bool isPtx = executable->code_kind() == schema::CodeKind::Ptx;
-      if (auto place = rankGpuCode(executable->target()->string_view(), !isPtx, isPtx || executable->ptx(), *gpu))
+      if (auto place = rankGpuCode(executable->target()->string_view(), !isPtx,
+                                   isPtx || executable->ptx(), *gpu))
         ranking.emplace(*place, executable);
     }
   }

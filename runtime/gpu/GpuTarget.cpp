@@ -49,8 +49,8 @@ static std::optional<Capability> parseCapability(std::string_view name) {
   return Capability{number, stop != end};
 }
 
-std::optional<int> moe::rankGpuCode(std::string_view target, bool hasBinary, bool hasPtx,
-                                    std::string_view gpu) {
+std::optional<int> moe::rankGpuCode(std::string_view target, bool hasBinary,
+                                    bool hasPtx, std::string_view gpu) {
   if (target == gpu)
     return hasBinary ? 0 : 1;
   std::optional<Capability> code = parseCapability(target);
@@ -59,7 +59,8 @@ std::optional<int> moe::rankGpuCode(std::string_view target, bool hasBinary, boo
     return std::nullopt;
   constexpr int minorsPerMajor = 10;
   int rank = 2 + card->number - code->number;
-  if (hasBinary && code->number / minorsPerMajor == card->number / minorsPerMajor)
+  if (hasBinary &&
+      code->number / minorsPerMajor == card->number / minorsPerMajor)
     return rank;
   return hasPtx ? std::optional(minorsPerMajor + rank) : std::nullopt;
 }
@@ -68,7 +69,8 @@ Result<const Target *> moe::findTargetForGpu(std::string_view gpu) {
   const Target *best = nullptr;
   int bestRank = 0;
   for (const Target &target : allTargets()) {
-    std::optional<int> rank = rankGpuCode(target.name, /*hasBinary=*/true, /*hasPtx=*/true, gpu);
+    std::optional<int> rank =
+        rankGpuCode(target.name, /*hasBinary=*/true, /*hasPtx=*/true, gpu);
     if (rank && (!best || *rank < bestRank)) {
       best = &target;
       bestRank = *rank;

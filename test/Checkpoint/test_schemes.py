@@ -2,8 +2,6 @@
 
 import json
 
-import numpy as np
-
 from moec_testing.checkpoint_formats import (
     AutoRound,
     Fp8,

@@ -21,8 +21,8 @@ Result<std::string> detectGpuTarget(int ordinal = 0,
 
 /// Empty if code for `target` does not run on `gpu`. Lower is better: an exact
 /// match, then the newest compatible cubin, then the newest PTX.
-std::optional<int> rankGpuCode(std::string_view target, bool hasBinary, bool hasPtx,
-                               std::string_view gpu);
+std::optional<int> rankGpuCode(std::string_view target, bool hasBinary,
+                               bool hasPtx, std::string_view gpu);
 
 /// The best target to compile for, or that `gpu` is not supported.
 Result<const Target *> findTargetForGpu(std::string_view gpu);
