@@ -136,7 +136,7 @@ class Comparison:
         limit = error_limit(experts.format)
         is_right = (
             error <= min(limit, ERROR_RATIO_LIMIT * max(peers, F32_NOISE))
-            and max([peers, *forks]) <= 2 * limit
+            and peers <= 2 * limit
         )
 
         ours, theirs = (
@@ -148,12 +148,14 @@ class Comparison:
         over_fork = [
             fork.seconds / own.seconds for own, _, *rest in pairs for fork in rest
         ]
+        fork_cell = f" {statistics.median(over_fork):.2f}x |" if over_fork else ""
+        if forks and not forks[0] <= 2 * limit:
+            fork_cell = f" its error is {forks[0]:.1e} |"
         print(
             f"| {experts.format.name} | {tokens} | {1e3 * ours:.3g} "
             f"| {1e3 * theirs:.3g}{' (repacked)' if self.ggml.is_repacked else ''} "
             f"| {ratio:.2f}x{missed} | {min(ratios):.2f} to {max(ratios):.2f} "
-            f"| {error:.1e}{'' if is_right else ' WRONG'} | {peers:.1e} |"
-            + (f" {statistics.median(over_fork):.2f}x |" if over_fork else ""),
+            f"| {error:.1e}{'' if is_right else ' WRONG'} | {peers:.1e} |" + fork_cell,
             flush=True,
         )
         return is_right
