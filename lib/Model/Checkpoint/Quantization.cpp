@@ -151,7 +151,7 @@ static void addCompressed(const Section &weights, Quantization &schemes) {
     scheme.groupColumns = weights.count("group_size", 1, INT32_MAX);
 
   if (isFloat && bits == 4)
-    scheme.method = strategy == "tensor_group" ? Nvfp4 : Mxfp4;
+    scheme.method = scheme.groupColumns == 16 ? Nvfp4 : Mxfp4;
   else if (isFloat && bits != 8)
     weights.reject("num_bits", "4 or 8, for floats");
   if (isFloat)

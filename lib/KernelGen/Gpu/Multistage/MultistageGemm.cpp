@@ -75,6 +75,15 @@ struct GemmShape {
       return 16;
     return tile.format->codebook.empty() || tile.holdsE2M1() ? 0 : 10;
   }
+  /// Found by trial. The product of offsets makes ptxas copy sums.
+  int offsetRegisters(int side) const {
+    const Format &format = *matrix(side).tile.format;
+    if (!format.zero && format.offset.empty())
+      return 0;
+    if (ring.isRounded)
+      return 16;
+    return target.family == Target::Family::NVVM ? 0 : 4;
+  }
   int registers() const {
     // Four words are a piece: of both tiles, and of three runs of tokens.
     int copies = atom().kind == MatrixAtom::Kind::Replicated ? 2 : 1;
@@ -82,6 +91,7 @@ struct GemmShape {
                         3 * atom().quartersPerLane() * atom().columnsPerLane());
     return 2 * sumsPerTile(ring.height) + (loadsAhead() ? 2 : 1) * words() +
            operands + lookUpRegisters(0) + lookUpRegisters(1) +
+           offsetRegisters(0) + offsetRegisters(1) +
            ring.passes(ring.height) * (ring.copiesAsync ? 2 : 5) +
            (target.family == Target::Family::NVVM ? nvidiaReserve : amdReserve);
   }
