@@ -91,6 +91,14 @@ class Schemes(ToolTest):
         (folder / "hf_quant_config.json").write_text(text)
         self.check(model, folder)
 
+    def test_modelopt_that_quantises_only_the_kv_cache(self):
+        model = Checkpoint()
+        folder = model.write(self.new_path(""))
+        settings = {"quant_algo": None, "kv_cache_quant_algo": "FP8"}
+        text = json.dumps({"quantization": settings}, indent=1).replace("\n", "\r\n")
+        (folder / "hf_quant_config.json").write_bytes(text.encode("utf-8-sig"))
+        self.check(model, folder)
+
     def test_groups_that_the_shapes_cannot_tell_apart(self):
         storage = Mixed({"attn": Int4(group=96), "": Int4(group=128)})
         folder = Checkpoint(storage, hidden=192).write(self.new_path(""))

@@ -208,7 +208,7 @@ static Quantization readModelOpt(const Section &section) {
 }
 
 static Quantization readMethod(const Section &section) {
-  if (section.has("quant_algo") && !section.has("quant_method"))
+  if (section.find("quant_algo") && !section.has("quant_method"))
     return readModelOpt(section);
   if (!section.has("quant_method"))
     section.fail(makeError("has a quantization_config with no quant_method"));
