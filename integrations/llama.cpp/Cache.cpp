@@ -101,9 +101,7 @@ static Status openArtifact(const std::string &path, std::string_view digest,
     return makeError("'", path, "' ", origin.error().message);
   MOE_TRY(toStatus(moe_artifact_open_memory(
       file->bytes().data(), file->bytes().size(), entry.artifact.out())));
-  entry.contentsHash = std::hash<std::string_view>()(
-      {reinterpret_cast<const char *>(file->bytes().data()),
-       file->bytes().size()});
+  entry.contentsHash = std::hash<std::string_view>()(file->text());
   ContextHandle context;
   return toStatus(moe_context_create(entry.artifact, &options, context.out()));
 }

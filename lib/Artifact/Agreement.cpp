@@ -20,7 +20,7 @@ static std::string describe(const flatbuffers::String &name,
 /// A target may read the weights in any order, and one in several forms.
 static std::set<std::string> describe(const Executable &executable,
                                       const Layer &layer) {
-  const Program &program = *executable.programs()->Get(layer.program());
+  const Program &program = programOf(executable, layer);
   std::set<std::string> parts;
   for (auto [role, ports] :
        {std::pair{"input ", program.inputs()}, {"output ", program.outputs()}})

@@ -20,8 +20,7 @@ describeTensors(const moe_artifact &handle, uint32_t index, moe_role role) {
   const schema::Executable &executable = *handle.executables.front();
   auto layer = findLayer(executable, index);
   MOE_TRY(layer);
-  const schema::Program &program =
-      *executable.programs()->Get((*layer)->program());
+  const schema::Program &program = programOf(executable, **layer);
 
   std::vector<moe_tensor> tensors;
   if (role == MOE_WEIGHT) {

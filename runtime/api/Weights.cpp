@@ -10,8 +10,7 @@ static Result<const schema::Weight *>
 findWeight(const Context &context, uint32_t index, size_t position) {
   auto layer = findLayer(*context.executable, index);
   MOE_TRY(layer);
-  const auto &weights =
-      *context.executable->programs()->Get((*layer)->program())->weights();
+  const auto &weights = *programOf(*context.executable, **layer).weights();
   if (position >= weights.size())
     return makeError("layer ", index, " has ", weights.size(),
                      " weights, so none at position ", position);

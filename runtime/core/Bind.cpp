@@ -65,8 +65,7 @@ Result<std::unique_ptr<Layer>>
 Layer::bind(const std::shared_ptr<Context> &context, const schema::Layer &entry,
             const HostWeights &source) {
   Device &device = *context->device;
-  const schema::Program &program =
-      *context->executable->programs()->Get(entry.program());
+  const schema::Program &program = programOf(*context->executable, entry);
   const auto &weights = *program.weights();
   auto isUsableInPlace = [&](uint32_t i) {
     auto address = reinterpret_cast<uintptr_t>(source.data[i].data());
@@ -112,8 +111,7 @@ Result<std::unique_ptr<Layer>>
 Layer::bindPacked(const std::shared_ptr<Context> &context,
                   const schema::Layer &entry,
                   std::span<const void *const> weights) {
-  const schema::Program &program =
-      *context->executable->programs()->Get(entry.program());
+  const schema::Program &program = programOf(*context->executable, entry);
   if (weights.size() != program.weights()->size())
     return makeError("the layer has ", program.weights()->size(),
                      " weights, not ", weights.size());

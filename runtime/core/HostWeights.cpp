@@ -72,7 +72,7 @@ static Result<TensorData> transposed(const TensorData &data,
 template <typename Find>
 static Result<HostWeights> collect(const schema::Executable &executable,
                                    const schema::Layer &layer, Find find) {
-  const auto &weights = *executable.programs()->Get(layer.program())->weights();
+  const auto &weights = *programOf(executable, layer).weights();
   HostWeights found;
   for (uint32_t i = 0; i < weights.size(); ++i) {
     Result<TensorData> data =
@@ -110,8 +110,7 @@ findCompiledBlock(const schema::Artifact &artifact, uint32_t index) {
                       BlockSummary::fromEntries(entries, index)};
   for (const flatbuffers::String *name : *layer->tensors())
     block.weights.insert(name->str());
-  for (const schema::Weight *weight :
-       *executable.programs()->Get(layer->program())->weights())
+  for (const schema::Weight *weight : *programOf(executable, **layer).weights())
     block.isLaterSlice |= weight->slice() && weight->slice()->first() > 0;
   return block;
 }

@@ -32,8 +32,8 @@ public:
   Replay(Device &device, const schema::Executable &executable, fs::path folder,
          int32_t tokens)
       : device(device), layer(*executable.layers()->Get(0)),
-        program(*executable.programs()->Get(layer.program())),
-        folder(std::move(folder)), tokens(tokens) {}
+        program(programOf(executable, layer)), folder(std::move(folder)),
+        tokens(tokens) {}
 
   void run() {
     for (const schema::Port *port : *program.inputs())

@@ -76,24 +76,17 @@ static ggml_backend_t createBackend(ggml_backend_dev_t device, const char *) {
   reinterpret_cast<ggml_backend_set_n_threads_t>(
       ggml_backend_reg_get_proc_address(stockCpu.registration,
                                         "ggml_backend_set_n_threads"))(cpu, 1);
-  return new ggml_backend{
-      .guid = &guid,
-      .getName = [](auto) { return "CUDA0"; },
-      .free = freeBackend,
-      .write =
-          [](auto, auto *tensor, auto *data, size_t offset, size_t size) {
-            std::memcpy(accessOnDevice(tensor, offset, size), data, size);
-          },
-      .read =
-          [](auto, auto *tensor, auto *data, size_t offset, size_t size) {
-            std::memcpy(data, accessOnDevice(tensor, offset, size), size);
-          },
-      .synchronize = useStream,
-      .compute = compute,
-      .recordEvent = [](auto, auto) {},
-      .awaitEvent = [](auto, auto) {},
-      .device = device,
-      .context = new Context{ggml_backend_ptr(cpu)}};
+  return new ggml_backend{.guid = &guid,
+                          .getName = [](auto) { return "CUDA0"; },
+                          .free = freeBackend,
+                          .write = writeToDevice,
+                          .read = readFromDevice,
+                          .synchronize = useStream,
+                          .compute = compute,
+                          .recordEvent = [](auto, auto) {},
+                          .awaitEvent = [](auto, auto) {},
+                          .device = device,
+                          .context = new Context{ggml_backend_ptr(cpu)}};
 }
 
 /// Whether weights in host memory are copied to the GPU for this op.

@@ -110,14 +110,8 @@ static ggml_backend_buffer_t allocateOnDevice(ggml_backend_buffer_type_t type,
           [](auto, auto *tensor, uint8_t value, size_t offset, size_t size) {
             std::memset(accessOnDevice(tensor, offset, size), value, size);
           },
-      .write =
-          [](auto, auto *tensor, auto *data, size_t offset, size_t size) {
-            std::memcpy(accessOnDevice(tensor, offset, size), data, size);
-          },
-      .read =
-          [](auto, auto *tensor, auto *data, size_t offset, size_t size) {
-            std::memcpy(data, accessOnDevice(tensor, offset, size), size);
-          },
+      .write = writeToDevice,
+      .read = readFromDevice,
       .clear =
           [](auto self, uint8_t value) {
             size_t size = ggml_backend_buffer_get_size(self);

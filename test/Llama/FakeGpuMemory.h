@@ -5,6 +5,8 @@
 
 #include "GgmlTables.h"
 
+#include <cstring>
+
 namespace fake {
 
 ggml_backend_buffer_type_t getDeviceBufferType(ggml_backend_dev_t device);
@@ -16,6 +18,18 @@ void measureMemory(ggml_backend_dev_t, size_t *free, size_t *total);
 
 /// Aborts unless these bytes of the tensor lie in one allocation on the device.
 char *accessOnDevice(const ggml_tensor *tensor, size_t offset, size_t bytes);
+
+// These serve both a buffer and a back end.
+template <typename Owner>
+void writeToDevice(Owner, ggml_tensor *tensor, const void *data, size_t offset,
+                   size_t size) {
+  std::memcpy(accessOnDevice(tensor, offset, size), data, size);
+}
+template <typename Owner>
+void readFromDevice(Owner, const ggml_tensor *tensor, void *data, size_t offset,
+                    size_t size) {
+  std::memcpy(data, accessOnDevice(tensor, offset, size), size);
+}
 
 } // namespace fake
 

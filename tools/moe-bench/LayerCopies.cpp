@@ -49,7 +49,7 @@ Result<HostWeights> bench::loadWeights(const Context &context,
                                        const schema::Layer &entry,
                                        const std::string &path) {
   if (path.empty())
-    return inventWeights(*context.executable->programs()->Get(entry.program()));
+    return inventWeights(programOf(*context.executable, entry));
   auto model = Model::open(path);
   MOE_TRY(model);
   MOE_TRY(checkSameBlock(**context.artifact, entry.index(), **model));
@@ -68,8 +68,7 @@ Result<bench::LayerCopies>
 bench::LayerCopies::bind(const std::shared_ptr<Context> &context,
                          const schema::Layer &entry,
                          const std::string &modelPath) {
-  const schema::Program &program =
-      *context->executable->programs()->Get(entry.program());
+  const schema::Program &program = programOf(*context->executable, entry);
   Result<HostWeights> weights = loadWeights(*context, entry, modelPath);
   MOE_TRY(weights);
   LayerCopies copies{context->device.get(), deviceKindOf(*context->executable),

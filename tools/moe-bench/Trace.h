@@ -19,7 +19,7 @@ public:
   }
   static const schema::Program &programOf(const schema::Executable &executable,
                                           uint32_t layer) {
-    return *executable.programs()->Get(entryOf(executable, layer).program());
+    return moe::programOf(executable, entryOf(executable, layer));
   }
 
   std::span<const int32_t> at(uint32_t token, uint32_t layer) const {

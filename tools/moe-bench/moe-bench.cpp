@@ -144,7 +144,7 @@ Result<Json> timeCells(const std::shared_ptr<const Artifact> &artifact,
   auto inFirst = runtime::findLayer(first, index);
   MOE_TRY(inFirst);
   settings.expert_cache_layers =
-      LayerCopies::count(*first.programs()->Get((*inFirst)->program()));
+      LayerCopies::count(programOf(first, **inFirst));
   MOE_TRY(runtime::checkOptions(settings, **artifact));
   auto context = runtime::Context::create(artifact, settings);
   MOE_TRY(context);

@@ -87,8 +87,7 @@ Result<Report> makeReport(const schema::Artifact &artifact,
   auto layer = runtime::findLayer(
       executable, options.layer.value_or(executable.layers()->Get(0)->index()));
   MOE_TRY(layer);
-  const schema::Program &program =
-      *executable.programs()->Get((*layer)->program());
+  const schema::Program &program = programOf(executable, **layer);
   uint32_t tokens = options.tokens.value_or(artifact.max_tokens());
   MOE_TRY(runtime::checkTokens(tokens, artifact));
 
