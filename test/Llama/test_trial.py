@@ -1,5 +1,6 @@
 """Each program first runs beside ggml, and the cache keeps the verdict."""
 
+import os
 import re
 
 from llama_case import ARCHITECTURES, USUAL, GpuTest, LlamaTest, tiny, tiny_q4_k
@@ -55,7 +56,11 @@ class Resident(Trial, LlamaTest):
         self.assertIn("took", self.plugged(model, MOE_NO_TRIAL="1").log)
 
     def test_a_slow_kernel_is_left(self):
-        """Plain kernels take tens of times as long."""
+        """Plain kernels take tens of times as long. That holds on one core: on a
+        busy machine, more of ggml's threads would mostly wait for each other."""
+        cores = os.sched_getaffinity(0)
+        self.addCleanup(os.sched_setaffinity, 0, cores)
+        os.sched_setaffinity(0, {max(cores)})
         self.use_compiler(SLOW)
         steps = ["repack=0", *USUAL]
         self.assert_is_stock(self.write(tiny_q4_k()), "moec is slower: 0", steps)
