@@ -2,9 +2,12 @@ find_package(Threads REQUIRED)
 
 moe_add_library(MoeGpuDrivers
   cuda/CudaDriver.cpp gpu/Driver.cpp gpu/GpuTarget.cpp gpu/Graph.cpp
-  gpu/Library.cpp hip/HipDriver.cpp
+  gpu/Library.cpp hip/HipDriver.cpp vulkan/Adapter.cpp vulkan/Api.cpp
   LINK MoeSupport MoeTarget ${CMAKE_DL_LIBS})
 target_include_directories(MoeGpuDrivers PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+# Only the header: the loader is opened when it is first needed.
+find_path(MOE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
+target_include_directories(MoeGpuDrivers SYSTEM PUBLIC ${MOE_VULKAN_INCLUDE_DIR})
 
 find_path(MOE_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH /opt/rocm
   PATH_SUFFIXES include)
@@ -22,9 +25,11 @@ moe_add_library(MoeRuntime
   api/Weights.cpp
   core/Bind.cpp core/CacheShape.cpp core/ChooseDevice.cpp core/Context.cpp
   core/CpuCosts.cpp core/ExpertCache.cpp core/HostWeights.cpp core/HostWorker.cpp
-  core/Loader.cpp core/Run.cpp
+  core/Link.cpp core/Loader.cpp core/Run.cpp
   cpu/CpuDevice.cpp cpu/SharedObject.cpp cpu/ThreadPool.cpp
   gpu/GpuDevice.cpp gpu/GpuLink.cpp gpu/Pinning.cpp
+  vulkan/Buffer.cpp vulkan/Gpu.cpp vulkan/Pipelines.cpp vulkan/VulkanDevice.cpp
+  vulkan/VulkanLink.cpp
   LINK MoeArtifact MoeGpuDrivers MoeModel Threads::Threads)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)

@@ -40,6 +40,7 @@ inline void registerAllPasses() {
   registerKernToCPUPass();
   registerKernToNVVMPass();
   registerKernToROCDLPass();
+  registerKernToSPIRVPass();
   registerMergeLaunchesPass();
   registerCompilePipelines();
 }

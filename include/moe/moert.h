@@ -93,14 +93,16 @@ moe_status moe_artifact_workspace_bytes(const moe_artifact *artifact,
 typedef struct moe_context moe_context;
 
 typedef enum moe_device {
-  MOE_ANY_DEVICE = 0, /* An NVIDIA GPU, else an AMD GPU, else the CPU. */
+  MOE_ANY_DEVICE = 0, /* CUDA, else HIP, else Vulkan, else the CPU. */
   MOE_CPU = 1,
   MOE_CUDA = 2,
-  MOE_HIP = 3
+  MOE_HIP = 3,
+  MOE_VULKAN = 4
 } moe_device;
 
 /* What to give moe-compile's --target for a device of this machine: "sm_86",
- * "gfx1100" or "cpu". The name is valid until this thread's next such call. */
+ * "gfx1100", "vulkan-dot" or "cpu". The name is valid until this thread's next
+ * such call. */
 moe_status moe_device_target(moe_device device, int32_t gpu,
                              const char **target);
 
@@ -114,9 +116,22 @@ typedef void (*moe_parallel_for)(void *user_data, int32_t count, moe_task task,
  * after a failure too, has `done` equal to `total`. */
 typedef void (*moe_progress)(void *user_data, uint64_t done, uint64_t total);
 
+/* An engine's own Vulkan device, which must outlive the context. docs/vulkan.md
+ * lists the features to enable. Memory is named by its VkDeviceAddress. */
+typedef struct moe_vulkan_device {
+  size_t size;
+  void *instance;
+  void *physical_device;
+  void *device;
+  /* A compute queue. Only moe_layer_run with a command buffer never uses it. */
+  void *queue;
+  uint32_t queue_family;
+  uint32_t reserved;
+} moe_vulkan_device;
+
 typedef struct moe_context_options {
   size_t size;
-  int32_t gpu;               /* The CUDA or HIP device's ordinal. */
+  int32_t gpu;               /* The GPU's ordinal, among those of its kind. */
   uint32_t max_tokens;       /* 0: the artifact's limit. */
   uint32_t caller_workspace; /* 1: allocate none, each run brings its own. */
   uint32_t threads;          /* Of the default pool. 0: the usable cores. */
@@ -143,6 +158,8 @@ typedef struct moe_context_options {
    * ones. Else it does on `threads` of the runtime's own. */
   uint32_t gpu_only;
   uint32_t reserved2;
+  /* Unless null, the device to run on, in place of `device` and `gpu`. */
+  const moe_vulkan_device *vulkan;
 } moe_context_options;
 
 /* `options` may be null. */
@@ -263,7 +280,9 @@ typedef struct moe_run_args {
   /* Any output but the first may be null, or left off the end, if unwanted. */
   void *const *outputs;
   size_t output_count;
-  void *stream;    /* A hipStream_t, or a stream of CUDA's primary context. */
+  /* A hipStream_t, a stream of CUDA's primary context, or a VkCommandBuffer
+   * that is recording. */
+  void *stream;
   void *workspace; /* Null: the context's. Else aligned to 256 bytes. */
   uint64_t workspace_bytes;
 } moe_run_args;

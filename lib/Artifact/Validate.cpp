@@ -1,6 +1,7 @@
 #include "Validate.h"
 
 #include "moe/Artifact/ExpertCache.h"
+#include "moe/Artifact/Spirv.h"
 #include "moe/Format/Format.h"
 
 #include <algorithm>
@@ -148,6 +149,10 @@ public:
                        executable.target()->str(), "'");
     if (executable.ptx() && executable.code_kind() != CodeKind::Cubin)
       return makeError("it keeps PTX beside code that is no cubin");
+    if (isVulkan())
+      MOE_TRY(vulkan::Code::read(
+          {executable.code()->data(), executable.code()->size()},
+          executable.kernels()->size()));
     if (executable.layers()->size() == 0)
       return makeError("it has no layers");
     MOE_TRY(checkEach(
@@ -171,9 +176,13 @@ private:
     return executable.code_kind() == CodeKind::SharedObject;
   }
 
+  bool isVulkan() const { return executable.code_kind() == CodeKind::Spirv; }
+
   std::string_view targetPrefix() const {
     if (isCpu())
       return "cpu";
+    if (isVulkan())
+      return "vulkan";
     return executable.code_kind() == CodeKind::CodeObject ? "gfx" : "sm_";
   }
 
@@ -183,7 +192,8 @@ private:
     if (!isCpu() && (kernel.threads() == 0 || kernel.threads() > maxGpuThreads))
       return makeError("it has ", kernel.threads(), " threads");
     if (kernel.shared_bytes() > maxInt32 ||
-        kernel.operand_count() > maxOperands)
+        kernel.operand_count() >
+            (isVulkan() ? vulkan::Parameters::mostOperands : maxOperands))
       return makeError("it has too much shared memory or too many operands");
     return {};
   }

@@ -21,6 +21,8 @@ static schema::CodeKind serialize(plan::CodeKind kind) {
     return schema::CodeKind::Ptx;
   case plan::CodeKind::CodeObject:
     return schema::CodeKind::CodeObject;
+  case plan::CodeKind::Spirv:
+    return schema::CodeKind::Spirv;
   }
   llvm_unreachable("unknown kind of code");
 }

@@ -4,4 +4,5 @@ moe_add_mlir_library(MoeDriver
   Pipelines.cpp
   Serialize.cpp
   LINK MoeArtifact MoeBuildName MoeEmit MoeKernToCPU MoeKernToNVVM
-    MoeKernToROCDL MoeImport MoePlanTransforms MoeSchedule MoeToPlan MoeTransforms)
+    MoeKernToROCDL MoeKernToSPIRV MoeImport MoePlanTransforms
+    MoeSchedule MoeToPlan MoeTransforms)

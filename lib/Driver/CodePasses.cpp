@@ -24,10 +24,11 @@ struct BackEnd {
   std::unique_ptr<Pass> (*createLowering)();
   FailureOr<KernelCode> (*emit)(ModuleOp, const Target &);
 };
-constexpr std::array<BackEnd, 3> backEnds = {
+constexpr std::array<BackEnd, 4> backEnds = {
     {{createKernToCPUPass, emitCpuCode},
      {createKernToNVVMPass, emitNvidiaCode},
-     {createKernToROCDLPass, emitAmdCode}}};
+     {createKernToROCDLPass, emitAmdCode},
+     {createKernToSPIRVPass, emitVulkanCode}}};
 
 const BackEnd &getBackEnd(const Target &target) {
   return backEnds[static_cast<size_t>(target.family)];

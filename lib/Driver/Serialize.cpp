@@ -138,6 +138,7 @@ private:
     weight.packing->grid = serialize(packing.getGrid());
     weight.packing->slabs = packing.getSlabs();
     weight.packing->packed_slab_bytes = packing.getSlabBytes();
+    weight.packing->scattered = packing.getScattered();
   }
 
   void fill(schema::VariantT &variant, VariantOp op) {

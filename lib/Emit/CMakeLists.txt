@@ -3,10 +3,11 @@ moe_add_mlir_library(MoeEmit
   EmitCpuCode.cpp
   EmitMachineCode.cpp
   EmitNvidiaCode.cpp
+  EmitVulkanCode.cpp
   FindTool.cpp
   KernelDump.cpp
   RunTool.cpp
-  LINK MoeKernelGen MoeSupport)
+  LINK MoeArtifact MoeKernelGen MoeSupport)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS CpuHelpers.ll)
 file(READ CpuHelpers.ll helpers)

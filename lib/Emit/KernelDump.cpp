@@ -26,9 +26,9 @@ LogicalResult KernelDump::write(Location location, StringRef target,
   std::string stem = llvm::formatv("{0}/{1}-{2:x-16}", folder, target,
                                    llvm::xxh3_64bits(code));
   OutputFiles files;
-  Status written = files.add(stem + ".ll", ir);
-  if (written)
-    written = files.add(stem + ".bin", code);
+  Status written = files.add(stem + ".bin", code);
+  if (written && !ir.empty())
+    written = files.add(stem + ".ll", ir);
   if (written)
     written = files.commit();
   if (!written)

@@ -41,6 +41,9 @@ moe_add_mlir_library(MoeKernelGen
   Gpu/Matmul.cpp
   Gpu/Matvec/Matvec.cpp
   Gpu/Matvec/WarpMatvec.cpp
+  Gpu/Multistage/AtomStage.cpp
+  Gpu/Multistage/CooperativeStage.cpp
+  Gpu/Multistage/DotStage.cpp
   Gpu/Multistage/IntegerStage.cpp
   Gpu/Multistage/MultistageGemm.cpp
   Gpu/Multistage/TokenRing.cpp

@@ -106,7 +106,8 @@ private:
                    listPowersOfTwo(target.warpSize)) &&
            isOneOf("rows", kernel.getRows(),
                    listPowersOfTwo(target.warpSize / kernel.getTokens())) &&
-           isWithin("warps", kernel.getWarps(), 1, 1024 / target.warpSize);
+           isWithin("warps", kernel.getWarps(), 1,
+                    target.threadsPerBlock / target.warpSize);
   }
 
   bool isLegal(Bf16x3ProductAttr kernel) const {
@@ -120,10 +121,10 @@ private:
           "reroutes must be false unless the ids come from a moe.route");
     CombineOp sum = findSlotSum(matmul);
     if (kernel.getSumsSlots() &&
-        !(sum && sum.getNumSlots() <= gen::mostSummedSlots))
+        !(sum && sum.getNumSlots() <= gen::mostSummedSlots(target)))
       return refuse("sums_slots must be false unless the only user is a "
                     "moe.combine of up to " +
-                    Twine(gen::mostSummedSlots) + " slots");
+                    Twine(gen::mostSummedSlots(target)) + " slots");
     gen::PackedMatrix matrix = gen::packedMatrices(target, matmul).front();
     int64_t summed = kernel.getSumsSlots() ? sum.getNumSlots() : 1;
     if (!isWithin("slices", kernel.getSlices(), 1,
@@ -142,8 +143,8 @@ private:
     constexpr int64_t mostStages = 8;
     gen::PackedMatrices matrices = gen::packedMatrices(target, matmul);
     if (kernel.getIntegers() && !gen::canMultiplyBytes(target, matrices))
-      return refuse("integers must be false: they need sm_80 or later, and "
-                    "weights with integer levels");
+      return refuse("integers must be false: they need sm_80 or later or dot "
+                    "products, and weights with integer levels");
     auto fits = [&](int64_t height, int64_t stages) {
       return stages >= gen::fewestStages &&
              gen::fits(target, matrices,

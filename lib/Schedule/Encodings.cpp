@@ -43,6 +43,8 @@ public:
     Type operand = tiles().getOperand();
     if (isa<WarpgroupGemmAttr>(kernel))
       return {RowsAttr::get(operand, RowTraits::Padded | RowTraits::Permuted)};
+    if (operand.isF32())
+      operand = types.getBF16Type();
     // f16 lacks the range of f32.
     RowTraits traits = operand.isF16()
                            ? RowTraits::Padded | RowTraits::RowScaled

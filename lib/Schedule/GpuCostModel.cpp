@@ -36,7 +36,7 @@ Preferences getPreferences(const Target &target) {
             // Most experts then need two tiles, which can share their weights.
             .crowdedRowsPerExpert = 192};
   int64_t residentWarps = int64_t{target.multiprocessors} *
-                          target.multiprocessor.threads / target.warpSize;
+                          target.multiprocessor.threads / target.tileLanes();
   return {.matvecWarps = llvm::bit_floor<uint32_t>(residentWarps * 3 / 4),
           // Low tiles leave registers for more blocks, whose loads of weights
           // bound a short batch.
@@ -111,10 +111,10 @@ private:
                     .matvecWarps = tuning.matvecWarps,
                     .tileHeight = height,
                     .isInvariant = tuning.batchInvariant};
-    // With few rows the weights' bytes take longer than any products.
+    // With few rows the weights' bytes take longer than any matrix products.
     batches.prefersIntegers = tuning.integers.value_or(
         target.has(Target::FastIntegers) && !tuning.batchInvariant &&
-        maxTokens > narrowTokens);
+        (maxTokens > narrowTokens || target.matrix == Target::Matrix::Fma));
     if (tuning.batchInvariant)
       return batches;
     batches.isSparse = maxTokens <= narrowTokens * 2 / 5;

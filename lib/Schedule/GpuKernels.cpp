@@ -22,10 +22,15 @@ Attribute chooseExactProduct(Value matrix, const Target &target,
     return Bf16x3ProductAttr::get(context, int64_t{gen::bf16x3Side} *
                                                (results >= 1 << 18 ? 2 : 1));
   // Few tokens need every multiprocessor; more need each load used often.
+  int64_t narrowness = target.tileLanes() / target.warpSize;
   if (results <= 2048)
-    return FmaProductAttr::get(context, /*tokens=*/1, /*rows=*/1, /*warps=*/8);
-  return FmaProductAttr::get(context, /*tokens=*/4, rows >= 8 ? 8 : 1,
-                             /*warps=*/4);
+    return FmaProductAttr::get(context, /*tokens=*/1, /*rows=*/1,
+                               /*warps=*/8 * narrowness);
+  // Each lane of a warp ends with one of the sums.
+  int64_t tokens = narrowness > 1 ? 2 : 4;
+  int64_t mostRows = std::min<int64_t>(8, target.warpSize / tokens);
+  return FmaProductAttr::get(context, tokens, rows >= mostRows ? mostRows : 1,
+                             /*warps=*/4 * narrowness);
 }
 
 /// The fewest that give the launch its warps, and leave few of them idle.
@@ -53,8 +58,8 @@ static int64_t chooseBatch(const gen::PackedMatrices &matrices, int64_t slices,
     words += each.tile.words + (points ? points->strands * points->count : 0);
   }
   int64_t wordsInFlight = threads > 512 ? 40 : 64;
-  // Scaled rows have more factors.
-  if (matrix.tile.scalesRows())
+  // Scaled rows have more factors, and f32 takes twice the registers.
+  if (matrix.tile.scalesRows() || matrix.tile.atom.decodesInF32)
     wordsInFlight = 32;
   int64_t tiles = llvm::divideCeilSigned(matrix.depthSteps(), slices);
   int64_t batch = std::clamp<int64_t>(wordsInFlight / words, 1, tiles);
@@ -71,7 +76,7 @@ MatvecAttr chooseMatvec(GroupedMatmulOp op, const Target &target,
   bool reroutes = batches.maxTokens == 1 && router && !isOffloaded(op) &&
                   router.getNumExperts() <= mostReroutedExperts;
   int64_t slots = op.isDense() ? 1 : op.getSort().getNumSlots();
-  bool sumsSlots = findSlotSum(op) && slots <= gen::mostSummedSlots;
+  bool sumsSlots = findSlotSum(op) && slots <= gen::mostSummedSlots(target);
   int64_t summed = sumsSlots ? slots : 1;
 
   gen::PackedMatrices matrices = gen::packedMatrices(target, op);

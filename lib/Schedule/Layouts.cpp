@@ -30,9 +30,12 @@ static SmallVector<Attribute> listCpuLayouts(GroupedMatmulOp op,
   return layouts;
 }
 
-/// Every GPU can decode pairs of f16, and only some can decode pairs of bf16.
+/// Every matrix instruction takes f16, and only some GPUs can decode pairs of
+/// bf16.
 static Type findOperandType(MLIRContext *context, const Formats &formats,
                             const Target &target) {
+  if (target.matrix == Target::Matrix::Fma)
+    return Float32Type::get(context);
   bool needsNoDecoding = llvm::all_of(formats, [](const Format *format) {
     return format->element.encoding == Encoding::BF16;
   });
@@ -48,6 +51,24 @@ static bool feedsOnlyMatmuls(GroupedMatmulOp op, const Target &target) {
     return user && &use == &user.getInputMutable() && findProducer(user) &&
            takesSchedule(user, target);
   });
+}
+
+/// Whether the experts are scattered; the best first. Vulkan promises buffers
+/// of 1 GiB, and padding may add to a weight.
+static SmallVector<bool> listScatterings(GroupedMatmulOp op,
+                                         const Formats &formats,
+                                         const Target &target) {
+  if (!target.isVulkan() || op.isDense() || isOffloaded(op))
+    return {false};
+  constexpr int64_t largestWhole = int64_t{1000} << 20;
+  int64_t rows = getShape(op.getWeights().front()).front() *
+                 gen::paddedWidth(op.getNumColumns());
+  bool isLarge = llvm::any_of(formats, [&](const Format *format) {
+    return rows * format->rowBytes(static_cast<int64_t>(llvm::alignTo(
+                      gen::paddedWidth(op.getDepth()), format->blockSize))) >
+           largestWhole;
+  });
+  return {isLarge, !isLarge};
 }
 
 static SmallVector<Attribute> listGpuLayouts(GroupedMatmulOp op,
@@ -67,7 +88,9 @@ static SmallVector<Attribute> listGpuLayouts(GroupedMatmulOp op,
   SmallVector<Attribute> layouts;
   for (int64_t depth : depths)
     for (ColumnOrder order : orders)
-      layouts.push_back(TilesAttr::get(op.getContext(), operand, depth, order));
+      for (bool isScattered : listScatterings(op, formats, target))
+        layouts.push_back(TilesAttr::get(op.getContext(), operand, depth, order,
+                                         isScattered));
   return layouts;
 }
 

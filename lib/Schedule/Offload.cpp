@@ -59,7 +59,7 @@ struct OffloadExperts : impl::OffloadExpertsPassBase<OffloadExperts> {
   using Base::Base;
 
   void runOnOperation() override {
-    // A HIP stream cannot wait for a word of host memory.
+    // Only a CUDA stream can wait for a word of host memory.
     const Target *target = lookUpTarget(getOperation());
     bool mayShare =
         !gpuOnly && (!target || target->family == Target::Family::NVVM);

@@ -6,9 +6,9 @@ from ctypes import c_char_p
 from typing import NamedTuple
 
 from . import _native
-from ._native import ANY_DEVICE, CPU, CUDA, HIP, Error
+from ._native import ANY_DEVICE, CPU, CUDA, HIP, VULKAN, Error
 
-_NAMES = {CPU: "cpu", CUDA: "cuda", HIP: "hip"}
+_NAMES = {CPU: "cpu", CUDA: "cuda", HIP: "hip", VULKAN: "vulkan"}
 
 
 class Device(NamedTuple):
@@ -35,11 +35,16 @@ def parse_device(device: object) -> Device:
     )
     if device is None:
         return Device(ANY_DEVICE, current)
-    match = re.fullmatch(r"(cpu|cuda|hip)(?::([0-9]{1,4}))?", str(device))
+    match = re.fullmatch(r"(cpu|cuda|hip|vulkan)(?::([0-9]{1,4}))?", str(device))
     if not match:
-        raise Error(f"the device must be cpu, cuda[:N] or hip[:N], but is '{device}'")
+        raise Error(
+            f"the device must be cpu, cuda[:N], hip[:N] or vulkan[:N], "
+            f"but is '{device}'"
+        )
     if match[1] == "cpu":
         return HOST
+    if match[1] == "vulkan":
+        return Device(VULKAN, int(match[2] or 0))
     is_hip = match[1] == "hip" or (torch and torch.version.hip)
     return Device(HIP if is_hip else CUDA, int(match[2] or current))
 
@@ -47,4 +52,6 @@ def parse_device(device: object) -> Device:
 def device_of_target(target: str, ordinal: int) -> Device:
     if target.startswith("cpu"):
         return HOST
+    if target.startswith("vulkan"):
+        return Device(VULKAN, ordinal)
     return Device(HIP if target.startswith("gfx") else CUDA, ordinal)

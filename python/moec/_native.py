@@ -21,7 +21,7 @@ from typing import Any
 
 from . import _install
 
-ANY_DEVICE, CPU, CUDA, HIP = range(4)
+ANY_DEVICE, CPU, CUDA, HIP, VULKAN = range(5)
 INPUT, OUTPUT, WEIGHT = range(3)
 
 
@@ -113,6 +113,7 @@ class ContextOptions(_Sized):
         ("expert_cache_of", c_void_p),
         ("gpu_only", c_uint32),
         ("reserved2", c_uint32),
+        ("vulkan", c_void_p),
     )
 
 

@@ -36,6 +36,13 @@ moe_status moe_context_create(const moe_artifact *artifact,
     auto chosen = options ? readStruct(options) : moe_context_options{};
     MOE_CHECK(MOE_BAD_ARGUMENT, chosen);
     MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(*chosen, **artifact->artifact));
+    if (const moe_vulkan_device *vulkan = chosen->vulkan) {
+      MOE_CHECK(MOE_BAD_ARGUMENT, readStruct(vulkan));
+      MOE_REQUIRE(vulkan->instance);
+      MOE_REQUIRE(vulkan->physical_device);
+      MOE_REQUIRE(vulkan->device);
+      MOE_REQUIRE(vulkan->queue);
+    }
     const moe_context *other = chosen->expert_cache_of;
     if (other && !other->context->expertCache)
       return fail(MOE_BAD_ARGUMENT, "the context in expert_cache_of has no "

@@ -90,10 +90,7 @@ Layer::bind(const std::shared_ptr<Context> &context, const schema::Layer &entry,
       return static_cast<const void *>(data.data());
     if (isPinned(i))
       return bound.pin(i, data, /*mayCopy=*/true);
-    auto copy = loader.load(*weights[i], data);
-    MOE_TRY(copy);
-    return static_cast<const void *>(
-        bound.weightCopies.emplace_back(std::move(*copy)).get());
+    return loader.load(*weights[i], data, bound.weightCopies);
   };
   for (uint32_t i = 0; i < weights.size(); ++i) {
     Result<const void *> address = place(i);
@@ -126,6 +123,10 @@ Layer::bindPacked(const std::shared_ptr<Context> &context,
       address = layer->pin(
           i, {static_cast<const uint8_t *>(weights[i]), weightBytes(weight)},
           /*mayCopy=*/false);
+    else if (const auto *packing = weight.packing();
+             packing && packing->scattered())
+      address = tabulateSlabs(*context->device, *packing, weights.subspan(i, 1),
+                              packing->slabs(), layer->weightCopies);
     MOE_TRY(address);
     layer->weights.push_back(*address);
   }

@@ -4,6 +4,8 @@
 #include "gpu/GpuDevice.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Target/Target.h"
+#include "vulkan/Adapter.h"
+#include "vulkan/VulkanDevice.h"
 
 #include <algorithm>
 #include <map>
@@ -28,6 +30,8 @@ std::string runtime::listTargets(const Executables &executables) {
 moe_device runtime::deviceKindOf(const schema::Executable &executable) {
   if (executable.code_kind() == schema::CodeKind::SharedObject)
     return MOE_CPU;
+  if (executable.code_kind() == schema::CodeKind::Spirv)
+    return MOE_VULKAN;
   return executable.code_kind() == schema::CodeKind::CodeObject ? MOE_HIP
                                                                 : MOE_CUDA;
 }
@@ -35,9 +39,26 @@ moe_device runtime::deviceKindOf(const schema::Executable &executable) {
 /// The best comes first, and equals keep the artifact's order.
 using Ranking = std::multimap<int64_t, const schema::Executable *>;
 
+static bool hasCodeFor(const Executables &executables, moe_device kind) {
+  return std::ranges::count(executables, kind, [](const auto *executable) {
+    return deviceKindOf(*executable);
+  });
+}
+
+/// Code for the CPU is faster than a driver that runs on it.
+static bool takesVulkan(const Executables &executables,
+                        const moe_context_options &options) {
+  if (options.vulkan)
+    return true;
+  Result<vulkan::Adapter> adapter = vulkan::Adapter::find(options.gpu);
+  return adapter &&
+         (options.device == MOE_VULKAN || !hasCodeFor(executables, MOE_CPU) ||
+          (!adapter->isCpu() && adapter->findBestTarget()));
+}
+
 /// Loads a vendor's library only if there is code for it.
 static Ranking rank(const Executables &executables, moe_device kind,
-                    int ordinal) {
+                    const moe_context_options &options) {
   Ranking ranking;
   for (const schema::Executable *executable : executables) {
     if (deviceKindOf(*executable) != kind)
@@ -47,7 +68,13 @@ static Ranking rank(const Executables &executables, moe_device kind,
       ranking.emplace(
           -int64_t(flatbuffers::VectorLength(executable->features())),
           executable);
-    } else if (Result<std::string> gpu = detectGpuTarget(ordinal, kind)) {
+    } else if (kind == MOE_VULKAN) {
+      // So does Vulkan's. Later targets are better.
+      auto target = std::ranges::find(
+          allTargets(), executable->target()->string_view(), &Target::name);
+      if (takesVulkan(executables, options))
+        ranking.emplace(allTargets().end() - target, executable);
+    } else if (Result<std::string> gpu = detectGpuTarget(options.gpu, kind)) {
       bool isPtx = executable->code_kind() == schema::CodeKind::Ptx;
       if (auto place = rankGpuCode(executable->target()->string_view(), !isPtx,
                                    isPtx || executable->ptx(), *gpu))
@@ -70,15 +97,16 @@ static Result<Choice> openBest(const Ranking &ranking, moe_device kind,
                                const moe_context_options &options) {
   std::vector<Error> errors;
   for (auto [place, executable] : ranking) {
-    auto device = kind == MOE_CPU
-                      ? cpu::openDevice(*executable, options)
+    auto device = kind == MOE_CPU ? cpu::openDevice(*executable, options)
+                  : kind == MOE_VULKAN
+                      ? vulkan::openDevice(*executable, options)
                       : gpu::openDevice(*executable, kind, options.gpu);
     if (device)
       return Choice{executable, std::move(*device)};
     errors.push_back(device.error());
   }
-  // The CPU's last variant is the one that asks the least.
-  if (kind == MOE_CPU)
+  // The last variant is the one that asks the least.
+  if (kind == MOE_CPU || kind == MOE_VULKAN)
     return errors.back();
   Result<std::string> gpu = detectGpuTarget(options.gpu, kind);
   std::string_view tried = ranking.begin()->second->target()->string_view();
@@ -92,6 +120,9 @@ static Error explainMismatch(const Executables &executables,
                              const moe_context_options &options) {
   std::string subject = "the artifact is for " + listTargets(executables);
   auto kind = moe_device(options.device);
+  if (options.vulkan)
+    return makeError(subject,
+                     " and not for Vulkan; compile with --target vulkan");
   if (kind == MOE_CPU)
     return makeError(subject,
                      " and not for the CPU; compile with --target cpu");
@@ -109,12 +140,12 @@ static Error explainMismatch(const Executables &executables,
 
 Result<Choice> runtime::chooseDevice(const Executables &executables,
                                      const moe_context_options &options) {
-  for (moe_device kind : {MOE_CUDA, MOE_HIP, MOE_CPU}) {
-    if (options.device != MOE_ANY_DEVICE && options.device != kind)
+  uint32_t wanted = options.vulkan ? MOE_VULKAN : options.device;
+  for (moe_device kind : {MOE_CUDA, MOE_HIP, MOE_VULKAN, MOE_CPU}) {
+    if (wanted != MOE_ANY_DEVICE && wanted != kind)
       continue;
     // A GPU that has code and fails is an error, not a reason to use the CPU.
-    if (Ranking ranking = rank(executables, kind, options.gpu);
-        !ranking.empty())
+    if (Ranking ranking = rank(executables, kind, options); !ranking.empty())
       return openBest(ranking, kind, options);
   }
   return explainMismatch(executables, options);

@@ -19,7 +19,7 @@ struct Choice {
   std::unique_ptr<Device> device;
 };
 
-/// Prefers an NVIDIA GPU, then an AMD GPU, then the CPU. The error says which
+/// Prefers CUDA, then HIP, then Vulkan, then the CPU. The error says which
 /// target this machine needs.
 Result<Choice> chooseDevice(const Executables &executables,
                             const moe_context_options &options);

@@ -36,9 +36,10 @@ Status runtime::checkTokens(uint64_t tokens, const schema::Artifact &artifact) {
 }
 
 Status runtime::checkDeviceKind(uint32_t kind) {
-  if (kind > MOE_HIP)
-    return makeError("the kind of device is ", kind,
-                     ", not MOE_ANY_DEVICE, MOE_CPU, MOE_CUDA or MOE_HIP");
+  if (kind > MOE_VULKAN)
+    return makeError(
+        "the kind of device is ", kind,
+        ", not MOE_ANY_DEVICE, MOE_CPU, MOE_CUDA, MOE_HIP or MOE_VULKAN");
   return {};
 }
 

@@ -43,6 +43,7 @@ public:
 
   /// Gives exactly `bytes`, so that a memory checker sees any overrun.
   virtual Result<Memory> allocate(uint64_t bytes) = 0;
+  virtual uint64_t largestAllocation() const { return UINT64_MAX; }
   virtual void release(void *memory) = 0;
   virtual Result<std::unique_ptr<Link>> openLink() {
     return makeError("only a GPU has a link to the host");

@@ -16,13 +16,25 @@ struct Mapped {
   std::byte *onDevice = nullptr;
 };
 
+/// Counts its bytes among those that all of a process's contexts have pinned.
+class PinnedBytes {
+public:
+  static Status checkRoom(uint64_t more);
+
+  explicit PinnedBytes(uint64_t count);
+  PinnedBytes(const PinnedBytes &) = delete;
+  ~PinnedBytes();
+
+  const uint64_t count;
+};
+
 class Link {
 public:
   virtual ~Link() = default;
 
   /// Pins the bytes where they are if the driver can, and else copies them if
   /// it `mayCopy`.
-  virtual Result<Mapped> pin(const TensorData &data, bool mayCopy) = 0;
+  Result<Mapped> pin(const TensorData &data, bool mayCopy);
   virtual Result<Mapped> allocate(uint64_t bytes) = 0;
   /// Holds the stream until a word of mapped memory is zero.
   virtual Status awaitZero(const void *word, void *stream) = 0;
@@ -33,6 +45,10 @@ public:
   virtual Result<void *> beginRun(void *stream, bool looksAhead) = 0;
   virtual Status join(void *stream) = 0;
   virtual Status endRun(void *stream) = 0;
+
+private:
+  virtual Result<Mapped> pinInPlace(const TensorData &data) = 0;
+  Result<Mapped> pinCopy(const TensorData &data);
 };
 
 } // namespace moe::runtime

@@ -12,6 +12,14 @@ namespace moe::runtime {
 Status checkWeightAddress(const Device &device, const schema::Weight &weight,
                           std::string_view name, const void *address);
 
+/// Makes the table through which kernels find a scattered weight's slabs. Each
+/// of `pieces` has `slabsPerPiece`, but for the last.
+Result<const void *> tabulateSlabs(Device &device,
+                                   const schema::Packing &packing,
+                                   std::span<const void *const> pieces,
+                                   uint64_t slabsPerPiece,
+                                   std::vector<Device::Memory> &owner);
+
 class Loader {
 public:
   enum class Source : uint8_t { Host, Device };
@@ -24,15 +32,21 @@ public:
   Loader(const Loader &) = delete;
   ~Loader() { report(totalBytes); }
 
-  Result<Device::Memory> load(const schema::Weight &weight,
-                              const TensorData &data);
+  /// Adds what it allocates to `owner`, and gives the kernels' operand.
+  Result<const void *> load(const schema::Weight &weight,
+                            const TensorData &data,
+                            std::vector<Device::Memory> &owner);
   /// `target` has `loadedBytes`. It may start where `data` does.
   Status loadInto(std::byte *target, const schema::Weight &weight,
                   const TensorData &data);
 
 private:
+  Result<const void *> scatter(const schema::Packing &packing,
+                               const TensorData &data,
+                               std::vector<Device::Memory> &owner);
+  /// `data` is `allSlabs` of the weight's.
   Status pack(std::byte *target, const schema::Packing &packing,
-              const TensorData &data);
+              uint64_t allSlabs, const TensorData &data);
   Status copy(std::byte *target, const TensorData &data);
   void report(uint64_t bytes) const;
 

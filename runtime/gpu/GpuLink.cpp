@@ -27,9 +27,6 @@ public:
     return call(driver.eventCreate, &aheadEnd, untimedEventFlag);
   }
 
-  Result<Mapped> pin(const TensorData &data, bool mayCopy) override {
-    return gpu::pin(driver, card, data, mayCopy);
-  }
   Result<Mapped> allocate(uint64_t bytes) override {
     return allocatePinned(driver, card, bytes);
   }
@@ -71,6 +68,10 @@ public:
   }
 
 private:
+  Result<Mapped> pinInPlace(const TensorData &data) override {
+    return gpu::pinInPlace(driver, card, data);
+  }
+
   template <typename... Arguments>
   Status call(Arguments... arguments) const {
     return driver.check(card.call(arguments...), "order the GPU's work");

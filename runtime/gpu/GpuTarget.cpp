@@ -2,6 +2,7 @@
 
 #include "gpu/Driver.h"
 #include "moe/Target/Target.h"
+#include "vulkan/Adapter.h"
 
 #include <charconv>
 
@@ -16,6 +17,13 @@ Result<std::string> moe::detectGpuTarget(int ordinal, moe_device kind) {
     if (amd)
       return amd;
     return makeError(nvidia.error().message, ", and ", amd.error().message);
+  }
+  if (kind == MOE_VULKAN) {
+    Result<vulkan::Adapter> adapter = vulkan::Adapter::find(ordinal);
+    MOE_TRY(adapter);
+    Result<const Target *> best = adapter->findBestTarget();
+    MOE_TRY(best);
+    return std::string((*best)->name);
   }
   Result<const gpu::Driver *> loaded = gpu::Driver::get(kind);
   MOE_TRY(loaded);

@@ -1,11 +1,8 @@
 #include "gpu/Pinning.h"
 
-#include "moe/Support/HostMemory.h"
 #include "moe/Support/MappedFile.h"
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -13,32 +10,22 @@ using namespace moe;
 using namespace moe::gpu;
 using runtime::Mapped;
 
-/// Kernels read whole pieces of this size.
-constexpr uint64_t pieceBytes = 16;
-constexpr uint64_t copiedAtOnce = 32 << 20;
-
 namespace {
-
-/// By all of a process's contexts and cards.
-std::atomic<uint64_t> pinnedBytes = 0;
 
 struct Pinned {
   Pinned(const Driver &driver, uint64_t bytes, bool isAllocated)
-      : driver(driver), card(driver), bytes(bytes), isAllocated(isAllocated) {
-    pinnedBytes += bytes;
-  }
+      : driver(driver), card(driver), bytes(bytes), isAllocated(isAllocated) {}
   Pinned(const Pinned &) = delete;
   ~Pinned() {
     if (host)
       card.call(isAllocated ? driver.memFreeHost : driver.memHostUnregister,
                 host);
-    pinnedBytes -= bytes;
   }
 
   const Driver &driver;
   /// The pages stay pinned only while the card that pinned them is open.
   Card card;
-  uint64_t bytes;
+  runtime::PinnedBytes bytes;
   bool isAllocated;
   void *host = nullptr;
   int users = 0;
@@ -59,21 +46,6 @@ struct Registry {
 };
 
 } // namespace
-
-/// Pinned pages can be neither swapped nor dropped, and Linux may go on
-/// counting those of a file as available.
-static Status checkRoom(uint64_t more) {
-  uint64_t pinned = pinnedBytes;
-  HostMemory memory = measureHostMemory();
-  if (pinned + more <= memory.total - memory.total / 8 &&
-      more + memory.total / 32 <= memory.available)
-    return {};
-  return makeError(
-      "a GPU reads offloaded experts from pinned host memory, and ",
-      (pinned + more) >> 20, " MiB of that would leave too little ",
-      "of this machine's ", memory.total >> 20,
-      " MiB; free some, or run the model on the CPU");
-}
 
 static Result<Mapped> map(const Driver &driver, const Card &card,
                           std::shared_ptr<const void> owner, const void *host) {
@@ -114,7 +86,7 @@ static Result<Mapped> mapCallersPins(const Driver &driver, const Card &card,
   for (const auto &[key, pinned] : Registry::get().entries)
     if (auto *begin = static_cast<const uint8_t *>(pinned->host);
         begin < data.data() + data.size() &&
-        data.data() < begin + pinned->bytes)
+        data.data() < begin + pinned->bytes.count)
       return Error{};
   Result<Mapped> first = map(driver, card, nullptr, data.data());
   MOE_TRY(first);
@@ -124,20 +96,18 @@ static Result<Mapped> mapCallersPins(const Driver &driver, const Card &card,
   return last->onDevice == first->onDevice + data.size() - 1 ? first : Error{};
 }
 
-static Result<Mapped> pinInPlace(const Driver &driver, const Card &card,
-                                 const TensorData &data) {
+Result<Mapped> gpu::pinInPlace(const Driver &driver, const Card &card,
+                               const TensorData &data) {
   auto *host = const_cast<uint8_t *>(data.data());
-  if (!host || reinterpret_cast<uintptr_t>(host) % pieceBytes ||
-      data.size() % pieceBytes)
-    return makeError("cannot pin memory that is not aligned to ", pieceBytes,
-                     " bytes");
+  if (driver.isInherited())
+    return driver.check(Driver::inheritedError, "pin host memory").error();
   Registry &registry = Registry::get();
   std::unique_lock lock(registry.mutex);
   Registry::Key key{&driver, host, data.size()};
   if (!registry.entries.contains(key)) {
     if (Result<Mapped> known = mapCallersPins(driver, card, data))
       return known;
-    MOE_TRY(checkRoom(data.size()));
+    MOE_TRY(runtime::PinnedBytes::checkRoom(data.size()));
     auto pinned = std::make_unique<Pinned>(driver, data.size(), false);
     MOE_TRY(pinned->card.open(card.ordinal()));
     auto pinWith = [&](unsigned flags) {
@@ -157,28 +127,4 @@ static Result<Mapped> pinInPlace(const Driver &driver, const Card &card,
   ++registry.entries[key]->users;
   lock.unlock();
   return map(driver, card, {host, [key](const void *) { release(key); }}, host);
-}
-
-static Result<Mapped> pinCopy(const Driver &driver, const Card &card,
-                              const TensorData &data) {
-  MOE_TRY(checkRoom(data.size()));
-  Result<Mapped> copy = allocatePinned(
-      driver, card, (data.size() + pieceBytes - 1) / pieceBytes * pieceBytes);
-  MOE_TRY(copy);
-  std::vector<uint8_t> scratch;
-  for (uint64_t first = 0; first < data.size(); first += copiedAtOnce) {
-    uint64_t count = std::min(copiedAtOnce, data.size() - first);
-    Result<const uint8_t *> piece = data.read(first, count, scratch);
-    MOE_TRY(piece);
-    std::memcpy(copy->onHost + first, *piece, count);
-  }
-  return copy;
-}
-
-Result<Mapped> gpu::pin(const Driver &driver, const Card &card,
-                        const TensorData &data, bool mayCopy) {
-  if (driver.isInherited())
-    return driver.check(Driver::inheritedError, "pin host memory").error();
-  Result<Mapped> inPlace = pinInPlace(driver, card, data);
-  return inPlace || !mayCopy ? inPlace : pinCopy(driver, card, data);
 }

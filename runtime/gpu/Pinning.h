@@ -9,8 +9,8 @@
 namespace moe::gpu {
 
 /// See `Link`.
-Result<runtime::Mapped> pin(const Driver &driver, const Card &card,
-                            const TensorData &data, bool mayCopy);
+Result<runtime::Mapped> pinInPlace(const Driver &driver, const Card &card,
+                                   const TensorData &data);
 Result<runtime::Mapped> allocatePinned(const Driver &driver, const Card &card,
                                        uint64_t bytes);
 

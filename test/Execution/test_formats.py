@@ -77,8 +77,10 @@ class Formats(ExecutionTest):
             "sm_90",
             "sm_100",
             "sm_120",
+            "vulkan",
+            "vulkan-dot",
         ):
-            self.skipTest("only the portable GEMM of sm_80 and later multiplies bytes")
+            self.skipTest("this target's GEMM multiplies no bytes")
         # Gate and up are multiplied alike, so a float would hide its neighbour.
         names = [name if FORMATS[name].block_size > 1 else "q8_0" for name in names]
         model = MoeModel(experts=4, formats=dict(zip(PARTS, names, strict=True)))

@@ -29,6 +29,7 @@ class Models(ExecutionTest):
 
     @each([(1, 1), (3, 3), (60, 4), (128, 8), (512, 22), (896, 16), (4096, 64)])
     def test_experts_and_slots(self, case):
+        self.need_room_for(case[0])
         model = MoeModel(hidden=64, width=32, experts=case[0], used=case[1])
         self.compile(model, 24).check({"x": self.normal(24, 64)}, tokens=[1])
 

@@ -32,7 +32,7 @@ class Offload(ExecutionTest):
             self.skipTest("this test is about running")
 
     def need_executor(self):
-        if not settings.uses_executor():
+        if not settings.uses_executor() or settings.is_vulkan():
             self.skipTest("only the executor fails on request")
 
     def compile_both(self, model, tokens, *flags, **options):

@@ -42,6 +42,7 @@ class Sort(ExecutionTest):
     def test_uneven_ids(self, case):
         """A third of the experts are empty, one is hot, and some ids are invalid."""
         experts, slots = case
+        self.need_room_for(experts)
         most = 100_000 // slots + 1
         compiled = self.compile(sort_graph(experts, slots), most)
         live = [e for e in range(experts) if e % 3 != 1]

@@ -62,14 +62,18 @@ void CommandLine::addSize(const char *name, const char *value, const char *help,
 }
 
 void CommandLine::addDevice(moe_device &device) {
-  add("device", "KIND", "cpu, cuda or hip (default: the best that has code)",
+  add("device", "KIND",
+      "cpu, cuda, hip or vulkan (default: the best that has code)",
       [&device](const std::string &given) -> Status {
-        if (given != "cpu" && given != "cuda" && given != "hip")
-          return makeError("'", given, "' is not cpu, cuda or hip");
-        device = given == "cpu"    ? MOE_CPU
-                 : given == "cuda" ? MOE_CUDA
-                                   : MOE_HIP;
-        return {};
+        for (auto [name, kind] : {std::pair{"cpu", MOE_CPU},
+                                  {"cuda", MOE_CUDA},
+                                  {"hip", MOE_HIP},
+                                  {"vulkan", MOE_VULKAN}})
+          if (given == name) {
+            device = kind;
+            return {};
+          }
+        return makeError("'", given, "' is not cpu, cuda, hip or vulkan");
       });
 }
 

@@ -107,10 +107,11 @@ Result<std::vector<float>> Workload::computeResult() {
 
 Result<double> Workload::time(uint32_t launches) {
   Result<double> total;
-  if (copies.device->isHost()) {
+  if (copies.kind == MOE_CPU || copies.kind == MOE_VULKAN) {
     total = median([&]() -> Result<double> {
       auto start = std::chrono::steady_clock::now();
       MOE_TRY(enqueue(nullptr, launches));
+      MOE_TRY(copies.device->synchronize());
       return std::chrono::duration<double, std::micro>(
                  std::chrono::steady_clock::now() - start)
           .count();

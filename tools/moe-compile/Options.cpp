@@ -40,7 +40,10 @@ static const Target *detectTarget() {
 static Result<Targets> parseTargets(llvm::StringRef names) {
   Targets targets;
   for (llvm::StringRef name : llvm::split(names, ',')) {
-    Result<const Target *> target = findTarget(name);
+    Result<std::string> row =
+        name == "vulkan-native" ? detectGpuTarget(0, MOE_VULKAN) : name.str();
+    MOE_TRY(row);
+    Result<const Target *> target = findTarget(*row);
     MOE_TRY(target);
     if (!llvm::is_contained(targets, *target))
       targets.push_back(*target);

@@ -71,4 +71,20 @@ def KernToROCDLPass : Pass<"kern-to-rocdl", "::mlir::ModuleOp"> {
     "::moe::MoeDialect"];
 }
 
+def KernToSPIRVPass : Pass<"kern-to-spirv", "::mlir::ModuleOp"> {
+  let summary = "Lower a module of kernels to SPIR-V modules, for Vulkan";
+  let description = [{
+    Each kernel becomes a module of its own, since a driver reads a whole module
+    for each pipeline. One more copies bytes for the runtime. Vectors become
+    scalars, 16-bit floats become their bits, and the constant tables are gathered
+    in the attribute `kern.tables`.
+  }];
+  let options = [Kern_TargetOption];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect", "::mlir::spirv::SPIRVDialect",
+    "::mlir::vector::VectorDialect", "::moe::kern::KernDialect",
+    "::moe::MoeDialect"];
+}
+
 #endif // MOE_CONVERSION_PASSES_TD

@@ -31,6 +31,9 @@ mlir::FailureOr<KernelCode> emitNvidiaCode(mlir::ModuleOp kernels,
 /// Takes the result of `--kern-to-rocdl`.
 mlir::FailureOr<KernelCode> emitAmdCode(mlir::ModuleOp kernels,
                                         const Target &target);
+/// Takes the result of `--kern-to-spirv`.
+mlir::FailureOr<KernelCode> emitVulkanCode(mlir::ModuleOp kernels,
+                                           const Target &target);
 
 /// What the context needs for any of them.
 void registerTranslations(mlir::DialectRegistry &registry);

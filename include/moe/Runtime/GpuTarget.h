@@ -15,7 +15,8 @@ struct Target;
 
 /// The architecture of this machine's GPU, such as "sm_90a", "sm_87" or
 /// "gfx1100", whether or not the compiler knows it; or why there is no GPU to
-/// use. With MOE_ANY_DEVICE, NVIDIA's comes before AMD's.
+/// use. With MOE_ANY_DEVICE, NVIDIA's comes before AMD's, and Vulkan, whose
+/// code no card has run yet, is not asked.
 Result<std::string> detectGpuTarget(int ordinal = 0,
                                     moe_device kind = MOE_ANY_DEVICE);
 

@@ -5,6 +5,7 @@
 
 #include "moe/Support/Result.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -12,7 +13,7 @@
 namespace moe {
 
 struct Target {
-  enum class Family : uint8_t { CPU, NVVM, ROCDL };
+  enum class Family : uint8_t { CPU, NVVM, ROCDL, SPIRV };
 
   /// The instruction that multiplies matrices of 16-bit floats into f32.
   enum class Matrix : uint8_t {
@@ -29,6 +30,10 @@ struct Target {
     Wmma,
     /// CDNA's 16x16x16 `v_mfma`.
     Mfma,
+    /// No such instruction: each lane multiplies f32.
+    Fma,
+    /// Vulkan's, of f16. Which lane holds which element is the driver's secret.
+    Cooperative,
   };
 
   enum Feature : uint8_t {
@@ -42,7 +47,7 @@ struct Target {
     Warpgroups = 8,
     /// Fused multiply-add on pairs of bf16, and rounding f32 to bf16.
     Bf16Arithmetic = 16,
-    /// GeForce multiplies bytes four times as fast as bf16 with f32 sums.
+    /// It multiplies bytes four times as fast as floats with f32 sums.
     FastIntegers = 32,
   };
 
@@ -52,7 +57,8 @@ struct Target {
   /// Of every workspace region, in bytes.
   int64_t alignment;
 
-  /// The lanes of a warp, which AMD calls a wave.
+  /// The lanes of a warp, which AMD calls a wave. A Vulkan subgroup may hold
+  /// several, unless it multiplies cooperative matrices.
   int warpSize = 1;
   Matrix matrix = Matrix::None;
   unsigned features = 0;
@@ -69,19 +75,32 @@ struct Target {
   } multiprocessor;
   /// Those of a typical card. For estimates only: kernels run on any number.
   int multiprocessors = 0;
+  int threadsPerBlock = 1024;
+  /// Of a cooperative product.
+  struct Shape {
+    int rows = 0;
+    int columns = 0;
+    int depth = 0;
+
+    bool operator==(const Shape &) const = default;
+  } cooperative;
 
   bool isGPU() const { return family != Family::CPU; }
+  bool isVulkan() const { return family == Family::SPIRV; }
+  /// The threads that share a tile of weights. Fewer would each need too many
+  /// registers, so in Vulkan they may be several warps.
+  int tileLanes() const { return isVulkan() ? 32 : warpSize; }
   bool has(Feature feature) const { return (features & feature) != 0; }
   /// The matvec's threads that share a multiprocessor's registers. Where
   /// launches overlap, the other half of it is for the next one.
   int matvecThreads() const {
     constexpr int fewest = 512;
     return has(DependentLaunch) ? multiprocessor.threads / 2 / fewest * fewest
-                                : fewest;
+                                : std::min(fewest, threadsPerBlock);
   }
   /// Otherwise the matrix instruction takes f16 only.
   bool multipliesBf16() const {
-    return matrix != Matrix::None && matrix != Matrix::MmaK8 &&
+    return isGPU() && !isVulkan() && matrix != Matrix::MmaK8 &&
            matrix != Matrix::Dot;
   }
 };

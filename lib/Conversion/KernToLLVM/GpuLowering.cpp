@@ -33,37 +33,36 @@ static LogicalResult approximateMath(ModuleOp kernels) {
   return applyOpPatternsGreedily(ops, std::move(patterns), config);
 }
 
-static Val exponential(Val x, const GpuSpelling &spelling) {
+static Val exponential(Val x, Exp2 exp2) {
   Val power = x * std::numbers::log2e;
   gen::Vals lanes;
   for (int lane = 0; lane < power.lanes(); ++lane)
-    lanes.push_back(spelling.exp2(power[lane]));
+    lanes.push_back(exp2(power[lane]));
   return gen::makeVector(lanes);
 }
 
 /// Far shorter than upstream's polynomial, and a GEMM has it a thousand times.
-static Val hyperbolicTangent(Val x, const GpuSpelling &spelling) {
+static Val hyperbolicTangent(Val x, Exp2 exp2) {
   Val square = x * x;
   Val series = x * gen::fma(square, gen::fma(square, 2.0 / 15, -1.0 / 3), 1.0);
-  Val quotient = 1 - gen::fastDivide(2.0, 1 + exponential(2 * x, spelling));
+  Val quotient = 1 - gen::fastDivide(2.0, 1 + exponential(2 * x, exp2));
   return gen::select(square < 1.0 / 64, series, quotient);
 }
 
-static std::optional<Values> lower(Operation *op, const GpuSpelling &spelling) {
+static std::optional<Values> lowerMath(Operation *op, Exp2 exp2) {
   if (auto exp = dyn_cast<math::ExpOp>(op))
-    return Values{exponential(exp.getOperand(), spelling).value()};
+    return Values{exponential(exp.getOperand(), exp2).value()};
   if (auto tanh = dyn_cast<math::TanhOp>(op))
-    return Values{hyperbolicTangent(tanh.getOperand(), spelling).value()};
-  if (auto memory = dyn_cast<kern::SharedMemoryOp>(op))
-    return Values{LLVM::AddressOfOp::create(builder(), memory.getType(),
-                                            sharedMemoryName)};
-  return spelling.lower(op);
+    return Values{hyperbolicTangent(tanh.getOperand(), exp2).value()};
+  return std::nullopt;
 }
 
 /// The registers of `a` and the sums of the target's matrix instruction.
 static std::pair<size_t, size_t> registersOf(Target::Matrix instruction) {
   switch (instruction) {
   case Target::Matrix::None:
+  case Target::Matrix::Fma:
+  case Target::Matrix::Cooperative:
     return {0, 0};
   case Target::Matrix::MmaK8:
   case Target::Matrix::MmaK16:
@@ -82,8 +81,12 @@ static std::pair<size_t, size_t> registersOf(Target::Matrix instruction) {
 
 /// LLVM aborts on an instruction that its processor lacks.
 static bool canRun(Operation *op, const Target &target) {
-  if (isa<kern::IntegerMmaOp>(op))
-    return target.matrix == Target::Matrix::MmaK16;
+  if (auto mma = dyn_cast<kern::IntegerMmaOp>(op))
+    return target.matrix == (mma.getSums().size() == 1
+                                 ? Target::Matrix::Fma
+                                 : Target::Matrix::MmaK16);
+  if (op->hasTrait<kern::NeedsCooperation>())
+    return target.matrix == Target::Matrix::Cooperative;
   if (auto mma = dyn_cast<kern::MmaOp>(op)) {
     std::pair registers(mma.getA().size(), mma.getSums().size());
     if (registers == registersOf(Target::Matrix::Dot))
@@ -92,7 +95,7 @@ static bool canRun(Operation *op, const Target &target) {
            registers == registersOf(target.matrix);
   }
   if (auto match = dyn_cast<kern::MatchingLanesOp>(op))
-    return match.getType().isInteger(target.warpSize);
+    return match.getType().isInteger(std::max(32, target.warpSize));
   if (auto pin = dyn_cast<kern::PinOp>(op))
     return !isa<VectorType>(pin.getType());
   if (isa<kern::CopyAsyncOp, kern::CommitCopiesOp, kern::AwaitCopiesOp>(op))
@@ -116,9 +119,24 @@ static LogicalResult checkFits(func::FuncOp kernel, const Target &target) {
          << target.sharedBytesPerBlock;
 }
 
+LogicalResult prepareForGpu(ModuleOp kernels, const Target &target, Exp2 exp2) {
+  for (auto function : kernels.getOps<func::FuncOp>())
+    if (kern::isKernel(function) && failed(checkFits(function, target)))
+      return failure();
+  if (failed(approximateMath(kernels)))
+    return failure();
+  return replaceOps(
+      kernels, [&](Operation *op) -> FailureOr<std::optional<Values>> {
+        if (!canRun(op, target))
+          return op->emitOpError()
+                 << "does not exist in this form on " << target.name;
+        return lowerMath(op, exp2);
+      });
+}
+
 LogicalResult spellForGpu(ModuleOp kernels, const Target &target,
                           const GpuSpelling &spelling) {
-  if (failed(approximateMath(kernels)))
+  if (failed(prepareForGpu(kernels, target, spelling.exp2)))
     return failure();
   lowerMemoryOps(kernels);
 
@@ -129,21 +147,16 @@ LogicalResult spellForGpu(ModuleOp kernels, const Target &target,
                          /*isConstant=*/false, LLVM::Linkage::External,
                          sharedMemoryName, Attribute(), /*alignment=*/1024,
                          /*addrSpace=*/3);
-  auto spell = [&](Operation *op) -> FailureOr<std::optional<Values>> {
-    if (!canRun(op, target))
-      return op->emitOpError()
-             << "does not exist in this form on " << target.name;
-    return lower(op, spelling);
-  };
-  if (failed(replaceOps(kernels, spell)))
-    return failure();
-  for (auto function : kernels.getOps<func::FuncOp>()) {
-    if (!kern::isKernel(function))
-      continue;
-    if (failed(checkFits(function, target)))
-      return failure();
-    spelling.markAsKernel(function);
-  }
+  std::ignore =
+      replaceOps(kernels, [&](Operation *op) -> std::optional<Values> {
+        if (auto memory = dyn_cast<kern::SharedMemoryOp>(op))
+          return Values{LLVM::AddressOfOp::create(builder(), memory.getType(),
+                                                  sharedMemoryName)};
+        return spelling.lower(op);
+      });
+  for (auto function : kernels.getOps<func::FuncOp>())
+    if (kern::isKernel(function))
+      spelling.markAsKernel(function);
   return success();
 }
 

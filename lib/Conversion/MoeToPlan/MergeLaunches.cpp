@@ -1,5 +1,6 @@
 // Merges the independent launches of a variant for a single token count.
 
+#include "moe/Artifact/Spirv.h"
 #include "moe/Conversion/Passes.h"
 #include "moe/Dialect/Moe/Decisions.h"
 #include "moe/Dialect/Plan/PlanOps.h"
@@ -34,6 +35,24 @@ int64_t blocksOf(LaunchOp launch, int64_t tokens) {
                      grid.fixed);
 }
 
+/// A buffer, and a `plan::Access`.
+using Operand = std::pair<Value, int32_t>;
+
+SmallVector<Operand> listOperands(LaunchOp launch) {
+  SmallVector<Operand> operands;
+  for (auto [memory, access] :
+       llvm::zip(launch.getArguments(), launch.getAccesses()))
+    operands.emplace_back(memory, access);
+  return operands;
+}
+
+SetVector<Operand> listOperands(const Wave &wave) {
+  SetVector<Operand> operands;
+  for (LaunchOp launch : wave)
+    operands.insert_range(listOperands(launch));
+  return operands;
+}
+
 /// Emits `kernel` as if it had been launched alone from block `first` on.
 void inlineKernel(func::FuncOp kernel, ArrayRef<Val> pointers, Val tokens,
                   int64_t first, int64_t blocks) {
@@ -56,9 +75,9 @@ void inlineKernel(func::FuncOp kernel, ArrayRef<Val> pointers, Val tokens,
 
 class Merger {
 public:
-  Merger(ModuleOp module, int residentThreads)
+  Merger(ModuleOp module, const Target &target)
       : kernels(module.lookupSymbol<ModuleOp>(plan::kernelsModuleName)),
-        symbols(kernels), residentThreads(residentThreads) {}
+        symbols(kernels), target(target) {}
 
   void mergeIn(plan::VariantOp variant) {
     OpBuilder builder = OpBuilder::atBlockEnd(variant.getBody());
@@ -93,6 +112,31 @@ private:
            !kernel.getOps<kern::StackOp>().empty();
   }
 
+  /// Vulkan has room for few operands, and all of a block's threads must reach
+  /// each barrier.
+  bool suitsVulkan(const Wave &wave) const {
+    int threads = 0;
+    for (LaunchOp launch : wave)
+      threads =
+          std::max(threads, kern::getLaunchFacts(kernelOf(launch)).threads);
+    return listOperands(wave).size() <= vulkan::Parameters::mostOperands &&
+           llvm::all_of(wave, [&](LaunchOp launch) {
+             func::FuncOp kernel = kernelOf(launch);
+             auto stop = [](kern::BarrierOp) {
+               return WalkResult::interrupt();
+             };
+             return kern::getLaunchFacts(kernel).threads == threads ||
+                    !kernel.walk(stop).wasInterrupted();
+           });
+  }
+
+  bool canJoin(LaunchOp launch, Wave wave) const {
+    wave.push_back(launch);
+    return wave.size() <= mostLaunchesInWave && !runsAlone(launch) &&
+           !runsAlone(wave.front()) &&
+           (!target.isVulkan() || suitsVulkan(wave));
+  }
+
   /// Puts each launch in the first wave after all that it depends on.
   SmallVector<Wave> findWaves(plan::VariantOp variant) const {
     SmallVector<Wave> waves;
@@ -111,9 +155,7 @@ private:
       // What is only kept may be written in the same wave.
       for (Value memory : launch.getKept())
         wave = std::max(wave + 1, firstReadable.lookup(memory)) - 1;
-      while (wave < waves.size() &&
-             (waves[wave].size() == mostLaunchesInWave || runsAlone(launch) ||
-              runsAlone(waves[wave].front())))
+      while (wave < waves.size() && !canJoin(launch, waves[wave]))
         ++wave;
       waves.resize(std::max(waves.size(), wave + 1));
       waves[wave].push_back(launch);
@@ -128,7 +170,7 @@ private:
 
   /// Each launch gets a range of the blocks. Its spare threads exit at once.
   func::FuncOp mergeKernels(const Wave &wave, int64_t tokenCount,
-                            int operands) {
+                            ArrayRef<Operand> operands) {
     kern::LaunchFacts facts;
     std::string name = "moe";
     for (LaunchOp launch : wave) {
@@ -141,7 +183,7 @@ private:
       merged.insert(kernelOf(launch));
     }
     // Left to itself, ptxas spills to fit more blocks than one token needs.
-    facts.residentBlocks = std::max(1, residentThreads / facts.threads);
+    facts.residentBlocks = std::max(1, target.matvecThreads() / facts.threads);
     for (LaunchOp launch : wave)
       if (int own = kern::getLaunchFacts(kernelOf(launch)).residentBlocks)
         facts.residentBlocks = std::min(facts.residentBlocks, own);
@@ -150,39 +192,37 @@ private:
       for (LaunchOp launch : wave) {
         func::FuncOp kernel = kernelOf(launch);
         int64_t blocks = blocksOf(launch, tokenCount);
-        size_t count = launch.getArguments().size();
+        gen::Vals own;
+        for (Operand operand : listOperands(launch))
+          own.push_back(
+              pointers[llvm::find(operands, operand) - operands.begin()]);
         Val takesPart =
             gen::inRange(gen::blockId() - first, blocks) &
             (gen::threadId() < kern::getLaunchFacts(kernel).threads);
-        gen::ifThen(takesPart, [&] {
-          inlineKernel(kernel, pointers.take_front(count), tokens, first,
-                       blocks);
-        });
-        pointers = pointers.drop_front(count);
+        gen::ifThen(takesPart,
+                    [&] { inlineKernel(kernel, own, tokens, first, blocks); });
         first += blocks;
       }
     };
-    func::FuncOp kernel =
-        gen::buildKernel(wave.front()->getLoc(), name, operands,
-                         {facts, /*awaitsItself=*/true}, body);
+    func::FuncOp kernel = gen::buildKernel(
+        wave.front()->getLoc(), name, static_cast<int>(operands.size()),
+        {facts, /*awaitsItself=*/true}, body);
     symbols.insert(kernel);
     return kernel;
   }
 
   void merge(OpBuilder &builder, const Wave &wave, int64_t tokens) {
-    SmallVector<Value> arguments;
-    SmallVector<int32_t> accesses;
+    SetVector<Operand> operands = listOperands(wave);
+    auto arguments = llvm::to_vector(llvm::make_first_range(operands));
+    auto accesses = llvm::to_vector(llvm::make_second_range(operands));
     SetVector<Value> kept;
     int64_t blocks = 0;
     for (LaunchOp launch : wave) {
-      llvm::append_range(arguments, launch.getArguments());
-      llvm::append_range(accesses, launch.getAccesses());
       kept.insert_range(launch.getKept());
       blocks += blocksOf(launch, tokens);
     }
     kept.set_subtract(arguments);
-    func::FuncOp kernel =
-        mergeKernels(wave, tokens, static_cast<int>(arguments.size()));
+    func::FuncOp kernel = mergeKernels(wave, tokens, operands.getArrayRef());
     LaunchOp::create(
         builder, kernel.getLoc(),
         SymbolRefAttr::get(kernels.getSymNameAttr(),
@@ -195,7 +235,7 @@ private:
 
   ModuleOp kernels;
   SymbolTable symbols;
-  int residentThreads;
+  const Target &target;
   DenseSet<Operation *> merged;
 };
 
@@ -208,7 +248,7 @@ struct MergeLaunches : impl::MergeLaunchesPassBase<MergeLaunches> {
     if (!target->isGPU() ||
         !module.lookupSymbol<ModuleOp>(plan::kernelsModuleName))
       return;
-    Merger merger(module, target->matvecThreads());
+    Merger merger(module, *target);
     for (auto program : module.getOps<plan::ProgramOp>()) {
       if (program.getWorkspaceAttr()) {
         program.emitOpError("has its workspace; merge before --plan-workspace");

@@ -89,7 +89,7 @@ Value ProgramBuilder::getWeight(Value weight, const Twine &key,
     attribute = builder.getAttr<plan::PackingAttr>(
         kernels.add(packing.kernel),
         builder.getAttr<plan::GridAttr>(packing.grid), packing.slabs,
-        packing.packedSlabBytes);
+        packing.packedSlabBytes, packing.isScattered);
   }
   const Format *format = getFormat(weight.getType());
   memory = plan::WeightOp::create(

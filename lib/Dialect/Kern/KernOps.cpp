@@ -29,7 +29,7 @@ static void printLaneMask(OpAsmPrinter &printer, Operation *, Type mask) {
 namespace moe::kern {
 
 void KernDialect::initialize() {
-  addTypes<PointerType>();
+  addTypes<MatrixType, PointerType>();
   addOperations<
 #define GET_OP_LIST
 #include "moe/Dialect/Kern/KernOps.cpp.inc"
@@ -118,11 +118,14 @@ LogicalResult MmaOp::verify() {
 
 LogicalResult IntegerMmaOp::verify() {
   size_t b = getB().size() == 1 ? 1 : 2;
+  bool isDot = b == 1 && getSums().size() == 1;
+  size_t sums = isDot ? 1 : 4;
   return success(
       succeeded(verifyCount(*this, "registers of b", getB().size(), b)) &&
-      succeeded(verifyCount(*this, "registers of a", getA().size(), 2 * b)) &&
-      succeeded(verifyCount(*this, "sums", getSums().size(), 4)) &&
-      succeeded(verifyCount(*this, "results", getNumResults(), 4)));
+      succeeded(verifyCount(*this, "registers of a", getA().size(),
+                            isDot ? 1 : 2 * b)) &&
+      succeeded(verifyCount(*this, "sums", getSums().size(), sums)) &&
+      succeeded(verifyCount(*this, "results", getNumResults(), sums)));
 }
 
 LogicalResult WarpgroupMmaOp::verify() {

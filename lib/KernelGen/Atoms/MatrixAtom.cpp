@@ -16,7 +16,7 @@ Val LaneDigit::reduce(Val value, function_ref<Val(Val, Val)> combine) const {
 }
 
 MatrixAtom MatrixAtom::of(const Target &target, Type element) {
-  Warp warp{target.warpSize};
+  Warp warp{target.tileLanes()};
   LaneDigit quad{warp, 4, warp.size / 4};
   LaneDigit inQuad{warp, 1, 4};
   LaneDigit sixteen{warp, 16, warp.size / 16};
@@ -27,6 +27,13 @@ MatrixAtom MatrixAtom::of(const Target &target, Type element) {
     return {Kind::Matrix, 8, quad, inQuad, quad, inQuad, true, element};
   case Target::Matrix::Dot:
     return {Kind::Dot, 4, quad, inQuad, quad, inQuad, true, element};
+  // Cooperative matrices get their operands from such lanes, through memory.
+  case Target::Matrix::Cooperative:
+  case Target::Matrix::Fma:
+    return {Kind::Dot,      4,       quad,
+            inQuad,         quad,    inQuad,
+            true,           element, /*decodesInF32=*/true,
+            target.warpSize};
   case Target::Matrix::WmmaReplicated:
     return {Kind::Replicated, 16,        inSixteen, sixteen,
             sixteen,          inSixteen, true,      element};
@@ -44,7 +51,10 @@ MatrixAtom MatrixAtom::forOneColumn() const {
   // A replicated product, with its swaps, would take longer than the loads.
   if (kind == Kind::Replicated && element.isF16())
     return {Kind::Dot, depth.count, row, depth, row, depth, true, element};
-  return *this;
+  MatrixAtom same = *this;
+  if (decodesInF32)
+    same.element = f32();
+  return same;
 }
 
 Val MatrixAtom::ownSumRow(int index) const {
@@ -74,6 +84,8 @@ Vals MatrixAtom::operand(ArrayRef<Val> pairs) const {
 Vals MatrixAtom::multiply(ArrayRef<Val> a, ArrayRef<Val> b,
                           ArrayRef<Val> sums) const {
   auto instruction = [&](ArrayRef<Val> x, ArrayRef<Val> y, ArrayRef<Val> z) {
+    if (element.isF32())
+      return Vals{fma(x[0], y[0], z[0])};
     SmallVector<Value> addends = valuesOf(z);
     return valsOf(kern::MmaOp::create(builder(), ValueRange(addends).getTypes(),
                                       valuesOf(x), valuesOf(y), addends,
@@ -82,7 +94,7 @@ Vals MatrixAtom::multiply(ArrayRef<Val> a, ArrayRef<Val> b,
   };
   if (kind != Kind::Dot)
     return instruction(a, b, sums);
-  size_t perColumn = size_t{2} * quartersPerLane();
+  size_t perColumn = size_t{1} * registersPerStrand() * quartersPerLane();
   size_t width = b.size() / perColumn;
   Vals next(sums);
   for (size_t term = 0; term < perColumn; ++term)

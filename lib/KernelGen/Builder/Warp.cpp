@@ -53,13 +53,15 @@ Val warpMax(Val signedValue) {
   return kern::WarpMaxOp::create(builder(), signedValue.value()).getResult();
 }
 
+static Type maskOf(Warp warp) { return integer(std::max(32, warp.size)); }
+
 Val Warp::matchingLanes(Val value) const {
-  return kern::MatchingLanesOp::create(builder(), integer(size), value.value())
+  return kern::MatchingLanesOp::create(builder(), maskOf(*this), value.value())
       .getResult();
 }
 
 Val Warp::lowerLanes() const {
-  return (constant(integer(size), 1) << lane()) - 1;
+  return (constant(maskOf(*this), 1) << lane()) - 1;
 }
 
 Val permuteBytes(Val low, Val high, Val selector) {

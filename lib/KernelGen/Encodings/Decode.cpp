@@ -40,11 +40,8 @@ Val emitOperator(const BlockExpr &expr, ExprEmitter emit) {
 }
 
 static Val loadTableEntry(const BlockExpr &expr, Val position) {
-  ArrayRef<uint16_t> entries(expr.table().data(), expr.table().size());
-  auto type = RankedTensorType::get({std::ssize(entries)}, i16());
   Val table =
-      kern::TableOp::create(builder(), DenseIntElementsAttr::get(type, entries))
-          .getResult();
+      constantTable<uint16_t>({expr.table().data(), expr.table().size()});
   return convertUnsigned(loadAt(i16(), table, position), i32());
 }
 

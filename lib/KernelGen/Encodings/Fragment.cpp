@@ -50,12 +50,32 @@ Val TileFragments::floatAt(int strand, int column) const {
   return decodeField(layout->format->element.encoding, words[word] >> bit);
 }
 
-Val TileFragments::floatPair(int strand, int column) const {
+/// In f32, times the row's shrink.
+Val TileFragments::weightAt(int strand, int column) {
+  const Format &format = *layout->format;
+  if (!format.isQuantized())
+    return shrunk(strand, floatAt(strand, column));
+  Affine &known = affines[{strand, column / layout->groupColumns()}];
+  if (!static_cast<bool>(known.scale)) {
+    auto [scale, offset] = scaling(strand, column);
+    known = {shrunk(strand, scale), offset ? shrunk(strand, offset) : offset};
+  }
+  Val byte = levelBytes(strand, column / 4 * 4) >>
+             8 * TileLayout::nibbleOf(column % 4);
+  Val level =
+      decodeField(format.element.encoding == Encoding::E4M3 ? Encoding::E4M3
+                                                            : Encoding::Int8,
+                  byte);
+  return known.offset ? fma(level, known.scale, known.offset)
+                      : level * known.scale;
+}
+
+Val TileFragments::floatPair(int strand, int column) {
   if (layout->format->element.encoding == Encoding::BF16 &&
       layout->atom.element.isBF16())
     return words[layout->place(layout->planes.front(), strand, column).word];
-  Val pair = makeVector({shrunk(strand, floatAt(strand, column)),
-                         shrunk(strand, floatAt(strand, column + 1))});
+  Val pair =
+      makeVector({weightAt(strand, column), weightAt(strand, column + 1)});
   return bitcast(convert(pair, layout->atom.element), i32());
 }
 
@@ -66,7 +86,25 @@ static bool ascendsThroughZero(const Format &format) {
          format.codebook[8] >= 0;
 }
 
+/// Two codes at a time, in a table of 512 bytes.
+Val TileFragments::lookUpInMemory(Val nibbles) const {
+  const Format &format = *layout->format;
+  auto biased = [&](int code) {
+    return format.level(code % (1 << format.elementBits)) + codebookBias;
+  };
+  llvm::SmallVector<uint16_t> entries;
+  for (int codes = 0; codes < 256; ++codes)
+    entries.push_back(biased(codes % 16) | biased(codes / 16) << 8);
+  Val pairs = constantTable<uint16_t>(entries);
+  auto pairAt = [&](Val codes) {
+    return convertUnsigned(loadAt(i16(), pairs, codes & 255), i32());
+  };
+  return pairAt(nibbles) | pairAt(nibbles >> 8) << 16;
+}
+
 Val TileFragments::lookUp(Val nibbles, int shift) const {
+  if (layout->atom.decodesInF32)
+    return lookUpInMemory(nibbles >> shift);
   const Format &format = *layout->format;
   bool takesMagnitudes =
       layout->atom.element.isBF16() && ascendsThroughZero(format);
@@ -248,7 +286,7 @@ Val TileFragments::quantizedPair(int strand, int column) {
   return bitcast(offset ? fma(codes, scale, offset) : codes * scale, i32());
 }
 
-Vals TileFragments::decode(int step) {
+Vals TileFragments::decode(int step, const MatrixAtom &atom) {
   // A look-up takes as long as two steps.
   for (int column = 4 * step;
        layout->format->grid &&
@@ -256,16 +294,21 @@ Vals TileFragments::decode(int step) {
        column += 4)
     for (int strand = 0; strand < layout->atom.strands(); ++strand)
       gridPoint(strand, column);
-  Vals pairs;
-  for (int column : {4 * step, 4 * step + 2})
-    for (int strand = 0; strand < layout->atom.strands(); ++strand)
-      pairs.push_back(layout->format->isQuantized()
-                          ? quantizedPair(strand, column)
-                          : floatPair(strand, column));
-  return pairs;
+  bool decodesPairs = layout->format->isQuantized() && !atom.decodesInF32;
+  Vals registers;
+  for (int column = 4 * step; column < 4 * step + 4;
+       column += 4 / atom.registersPerStrand())
+    for (int strand = 0; strand < atom.strands(); ++strand)
+      registers.push_back(atom.element.isF32() ? weightAt(strand, column)
+                          : decodesPairs       ? quantizedPair(strand, column)
+                                               : floatPair(strand, column));
+  return registers;
 }
 
 Val TileFragments::levelBytes(int strand, int column) {
+  Val &known = levels[{strand, column}];
+  if (static_cast<bool>(known))
+    return known;
   int zero = layout->format->zero ? 0 : zeroPoint();
   Val bytes;
   if (layout->holdsE2M1()) {
@@ -280,12 +323,13 @@ Val TileFragments::levelBytes(int strand, int column) {
   } else {
     bytes = codeBytes(strand, column);
   }
-  return zero ? (bytes + (128 - zero) * 0x01010101U) ^ 0x80808080U : bytes;
+  return known =
+             zero ? (bytes + (128 - zero) * 0x01010101U) ^ 0x80808080U : bytes;
 }
 
 TileFragments::Scaling TileFragments::scaling(int strand, int column) const {
-  auto [scale, offset, zero] =
-      factors(strand, column, weightExponent, weightExponent);
+  int exponent = layout->atom.element.isBF16() ? weightExponent : 0;
+  auto [scale, offset, zero] = factors(strand, column, exponent, exponent);
   return {scale, layout->format->zero ? -zero * scale : offset};
 }
 

@@ -30,10 +30,7 @@ static Val makeTable(const Format &format, int levelBias) {
                    : uint32_t(format.level(code) + levelBias) << (8 * position);
     }
   }
-  auto type = RankedTensorType::get({std::ssize(entries)}, i32());
-  return kern::TableOp::create(
-             builder(), DenseIntElementsAttr::get(type, ArrayRef(entries)))
-      .getResult();
+  return constantTable<uint32_t>(entries);
 }
 
 Val TileFragments::gridPoint(int strand, int column) {

@@ -56,7 +56,7 @@ PackedMatrices packedMatrices(const Target &target, GroupedMatmulOp op) {
                                    static_cast<int>(tiles.getDepth()),
                                    MatrixAtom::of(target, tiles.getOperand())),
                         op.getNumColumns(), op.getDepth(), tilesPerWarp,
-                        tiles.getResults()});
+                        tiles.getResults(), tiles.getScattered()});
   return matrices;
 }
 

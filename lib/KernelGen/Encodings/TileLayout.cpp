@@ -207,20 +207,28 @@ Val TileLayout::read(llvm::ArrayRef<Val> loaded, Place place, int width) const {
   return funnelShift(low, readWord(loaded, place.word + 1), place.bit);
 }
 
-/// A lane gathers a whole word from the lanes whose bits it holds.
+/// A lane gathers a whole word from the lanes whose bits it holds, or as much
+/// of one as the lanes of a shuffle fill.
 void TileLayout::storeOdd(const Record &record, Val own, Val tile) const {
-  Warp warp = atom.warp();
-  Val firstBit = warp.lane() * 32;
-  Val word = 0;
-  for (int i = 0; i <= (32 + record.bits - 1) / record.bits; ++i) {
-    Val source = firstBit / record.bits + i;
-    Val bits = shuffle(own, source % warp.size);
-    Val distance = source * record.bits - firstBit;
-    word = word | (i == 0 ? bits >> -distance
-                          : select(distance < 32, bits << (distance & 31), 0));
+  Warp group{atom.shuffledLanes ? atom.shuffledLanes : atom.warp().size};
+  int unit = std::min(32, group.size);
+  int groupBits = record.bits * group.size;
+  Val start = tile + (record.offset +
+                      atom.warp().lane() / group.size * (groupBits / 8));
+  for (int done = 0; done < groupBits; done += unit * group.size) {
+    Val firstBit = group.lane() * unit + done;
+    Val word = 0;
+    for (int i = 0; i <= (unit + record.bits - 1) / record.bits; ++i) {
+      Val source = firstBit / record.bits + i;
+      Val bits = shuffle(own, source % group.size);
+      Val distance = source * record.bits - firstBit;
+      word =
+          word | (i == 0 ? bits >> -distance
+                         : select(distance < 32, bits << (distance & 31), 0));
+    }
+    ifThen(firstBit < groupBits,
+           [&] { store(convert(word, integer(unit)), start + firstBit / 8); });
   }
-  ifThen(firstBit < record.bits * warp.size,
-         [&] { storeAt(word, tile + record.offset, warp.lane()); });
 }
 
 Vals TileLayout::storeWords(Vals packed, const TileAddress &tile,

@@ -174,7 +174,8 @@ Packing packWeights(Location location, const PackedMatrix &matrix,
                       {{.threads = tilesPerPanel * warp.size}}, body),
           {blocksPerExpert},
           experts,
-          matrix.expertBytes()};
+          matrix.expertBytes(),
+          matrix.isScattered};
 }
 
 } // namespace moe::gen

@@ -14,10 +14,14 @@ static bool dependsOnPair(ExtraKind kind) {
 }
 
 Vals Matmul::locate(Launch &launch, Val expert) const {
-  if (!places)
-    return llvm::map_to_vector<4>(matrices, [&](const PackedMatrix &matrix) {
-      return matrix.startOf(expert);
-    });
+  if (!places) {
+    Vals starts;
+    for (auto [matrix, weight] : llvm::zip(matrices, weights))
+      starts.push_back(matrix.isScattered
+                           ? loadAt(i64(), launch.read(weight), expert)
+                           : matrix.startOf(expert));
+    return starts;
+  }
   Val place = loadAt(i64(), launch.read(places), expert);
   return llvm::map_to_vector<4>(offsetsInSlot,
                                 [&](int64_t offset) { return place + offset; });

@@ -40,7 +40,9 @@ class Compiled:
         if settings.uses_executor():
             executor.advance_seed(self.test)
         # A check of bounds sees more when each buffer has exactly its own size.
-        checks_bounds = settings.run_wrapper() or settings.uses_executor()
+        checks_bounds = settings.run_wrapper() or (
+            settings.uses_executor() and not settings.is_vulkan()
+        )
         guards = ["--guard-bytes=0"] if checks_bounds else []
         arguments = [self.path, "--poison", *guards, *self._flags(layer)]
         arguments += self.run_flags
@@ -113,6 +115,10 @@ class ExecutionTest(ToolTest):
     def skip_on_cpu(self, reason: str) -> None:
         if settings.target() == "cpu" or settings.uses_executor():
             self.skipTest(reason)
+
+    def need_room_for(self, experts: int) -> None:
+        if settings.is_vulkan() and experts > 1024:
+            self.skipTest("Vulkan's shared memory is too small to sort so many experts")
 
     def compile(
         self,

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from . import settings
+from . import lavapipe, settings
 from .testcase import ToolTest
 
 SAMPLE = Path(__file__).resolve().parents[2] / "Execution/executor-sample.txt"
@@ -17,6 +17,8 @@ def attach(test: ToolTest, target: str | None = None) -> None:
     target = target or settings.target()
     if target in ("cpu", "sm_90a"):
         test.skipTest(f"the executor cannot run code for {target}")
+    if target.startswith("vulkan"):
+        return lavapipe.attach(test, target)
     drivers = settings.tool("moe-run").parents[1] / "executor"
     is_amd = target.startswith("gfx")
     driver = drivers / ("libamdhip64.so.7" if is_amd else "libcuda.so.1")
@@ -39,7 +41,7 @@ def attach(test: ToolTest, target: str | None = None) -> None:
 
 def advance_seed(test: ToolTest) -> None:
     """The next run has its blocks, waves and lanes in another order."""
-    seed = int(test.environment["MOE_EXECUTOR_SEED"])
+    seed = int(test.environment.get("MOE_EXECUTOR_SEED", "0"))
     test.environment["MOE_EXECUTOR_SEED"] = str(seed + 1)
 
 

@@ -21,6 +21,10 @@ def target() -> str:
     return os.environ.get("MOE_TARGET", "cpu")
 
 
+def is_vulkan() -> bool:
+    return target().startswith("vulkan")
+
+
 def run_wrapper() -> list[str]:
     """A command to run moe-run under, such as compute-sanitizer."""
     return shlex.split(os.environ.get("MOE_RUN_WRAPPER", ""))

@@ -1,4 +1,4 @@
-// What the lowerings for NVIDIA and AMD share.
+// What the lowerings for GPUs share.
 
 #ifndef MOE_CONVERSION_KERNTOLLVM_GPULOWERING_H
 #define MOE_CONVERSION_KERNTOLLVM_GPULOWERING_H
@@ -8,17 +8,23 @@
 
 namespace moe {
 
+/// Two to the power of an f32, in one instruction.
+using Exp2 = llvm::function_ref<gen::Val(gen::Val)>;
+
+/// Replaces the mathematics that a GPU's back end cannot select. An op or a
+/// kernel that the target cannot run is an error.
+mlir::LogicalResult prepareForGpu(mlir::ModuleOp kernels, const Target &target,
+                                  Exp2 exp2);
+
 /// A vendor's spelling of kernels. Each function emits with `gen::builder()`.
 struct GpuSpelling {
-  /// Two to the power of an f32, in one instruction.
-  llvm::function_ref<gen::Val(gen::Val)> exp2;
+  Exp2 exp2;
   /// The values that replace the op's results; nothing for an op that stays.
   llvm::function_ref<std::optional<Values>(mlir::Operation *)> lower;
   llvm::function_ref<void(mlir::func::FuncOp)> markAsKernel;
 };
 
-/// Replaces `kern` ops, and the mathematics that a GPU's back end cannot
-/// select. An op or a kernel that the target cannot run is an error.
+/// Prepares the kernels, and replaces their `kern` ops for LLVM.
 mlir::LogicalResult spellForGpu(mlir::ModuleOp kernels, const Target &target,
                                 const GpuSpelling &spelling);
 

@@ -13,6 +13,9 @@ namespace moe::kern {
 /// Marks the ops that only a target with `Target::Warpgroups` has.
 template <typename Op>
 struct NeedsWarpgroups : mlir::OpTrait::TraitBase<Op, NeedsWarpgroups> {};
+/// And those that need `Target::Matrix::Cooperative`.
+template <typename Op>
+struct NeedsCooperation : mlir::OpTrait::TraitBase<Op, NeedsCooperation> {};
 } // namespace moe::kern
 
 #define GET_OP_CLASSES

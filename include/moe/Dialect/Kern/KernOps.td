@@ -1,6 +1,7 @@
 #ifndef MOE_DIALECT_KERN_KERNOPS_TD
 #define MOE_DIALECT_KERN_KERNOPS_TD
 
+include "moe/Dialect/Kern/CooperativeOps.td"
 include "moe/Dialect/Kern/MemoryOps.td"
 include "moe/Dialect/Kern/RegisterOps.td"
 include "moe/Dialect/Kern/ThreadOps.td"

@@ -7,6 +7,9 @@
 
 namespace moe::kern {
 
+/// Of a module that `--kern-to-spirv` has lowered: the bytes of its tables.
+constexpr llvm::StringLiteral tablesAttrName = "kern.tables";
+
 /// A kernel's attributes, which the dialect's description explains.
 struct LaunchFacts {
   int threads = 1;

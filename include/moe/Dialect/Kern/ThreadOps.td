@@ -154,6 +154,7 @@ def Kern_IntegerMmaOp : Kern_Op<"integer_mma", [AttrSizedOperandSegments]> {
   let description = [{
     As `kern.mma`, with four bytes in a register: the terms from 4c on, and in
     the second half of the registers, if there is one, those from 4c+16 on.
+    With one register of each kind, it is a lane's own dot product.
 
     ```mlir
     %r:4 = kern.integer_mma [%a0, %a1] x [%b0] + [%s0, %s1, %s2, %s3]

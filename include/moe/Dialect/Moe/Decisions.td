@@ -37,7 +37,9 @@ def Moe_TilesAttr : Moe_Attr<"Tiles", "tiles"> {
   let description = [{
     Lanes decode a tile, which is `depth` columns deep, into matrix operands of
     the given type. With `results = permuted` the rows are ordered so that a GEMM
-    writes `permuted` rows, for a `#moe.warpgroup_gemm` to read.
+    writes `permuted` rows, for a `#moe.warpgroup_gemm` to read. With
+    `scattered = true` each expert may lie anywhere, and a table has its place:
+    Vulkan limits the size of a buffer.
 
     ```mlir
     #moe.tiles<bf16, depth = 128, results = permuted>
@@ -45,8 +47,9 @@ def Moe_TilesAttr : Moe_Attr<"Tiles", "tiles"> {
   }];
   let parameters = (ins "::mlir::Type":$operand, "int64_t":$depth,
                         DefaultValuedParameter<"ColumnOrder",
-                                               "ColumnOrder::Natural">:$results);
-  let assemblyFormat = "`<` $operand `,` struct($depth, $results) `>`";
+                                               "ColumnOrder::Natural">:$results,
+                        DefaultValuedParameter<"bool", "false">:$scattered);
+  let assemblyFormat = "`<` $operand `,` struct($depth, $results, $scattered) `>`";
 }
 
 def Moe_StripsAttr : Moe_Attr<"Strips", "strips"> {

@@ -68,11 +68,13 @@ def Plan_PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
   let description = [{
     The tensor is cut into `slabs` equal parts, and each becomes `slab_bytes`
     bytes. The kernel takes (source, destination), and its T counts slabs.
+    Of a `scattered` weight, launches get a table of each slab's distance from it.
   }];
   let parameters = (ins "::mlir::SymbolRefAttr":$kernel, "GridAttr":$grid,
-                        "int64_t":$slabs, "int64_t":$slab_bytes);
+                        "int64_t":$slabs, "int64_t":$slab_bytes,
+                        DefaultValuedParameter<"bool", "false">:$scattered);
   let assemblyFormat = [{
-    `<` $kernel `grid` $grid `,` struct($slabs, $slab_bytes) `>`
+    `<` $kernel `grid` $grid `,` struct($slabs, $slab_bytes, $scattered) `>`
   }];
 }
 
@@ -94,7 +96,8 @@ def Plan_CodeKind : I32EnumAttr<"CodeKind", "a format of machine code", [
     I32EnumAttrCase<"SharedObject", 0, "shared_object">,
     I32EnumAttrCase<"Cubin", 1, "cubin">,
     I32EnumAttrCase<"Ptx", 2, "ptx">,
-    I32EnumAttrCase<"CodeObject", 3, "code_object">]> {
+    I32EnumAttrCase<"CodeObject", 3, "code_object">,
+    I32EnumAttrCase<"Spirv", 4, "spirv">]> {
   let cppNamespace = "::moe::plan";
 }
 

@@ -37,7 +37,7 @@ struct MatrixAtom {
     Dot
   };
 
-  /// The target's, for operands of f16 or bf16.
+  /// The target's, for operands of f16, bf16 or, with `Matrix::Fma`, f32.
   static MatrixAtom of(const Target &target, mlir::Type element);
   /// The best way to multiply this atom's A by a single token.
   MatrixAtom forOneColumn() const;
@@ -52,8 +52,16 @@ struct MatrixAtom {
   /// Its rows of the result are `sumRow.count` apart, rather than neighbours.
   bool interleavesSums;
   mlir::Type element;
+  /// Lanes have no arithmetic on pairs of `element`, and no permutation of
+  /// bytes.
+  bool decodesInF32 = false;
+  /// A shuffle stays within so many neighbours. Zero stands for all.
+  int shuffledLanes = 0;
 
+  /// The threads that share a tile.
   Warp warp() const { return row.warp; }
+  /// The registers that a step takes of one strand.
+  int registersPerStrand() const { return element.isF32() ? 4 : 2; }
 
   /// Each row of A is split in four along K. A lane's parts, its strands, are
   /// numbered row first.
@@ -83,8 +91,8 @@ struct MatrixAtom {
     return kind == Kind::Dot ? index : row.get();
   }
 
-  /// Takes a step's first pair from each strand and then the second ones, and
-  /// gives the instruction's registers.
+  /// Takes a step's first register from each strand, then the second ones and
+  /// so on, and gives the instruction's.
   Vals operand(llvm::ArrayRef<Val> pairs) const;
   /// `b` is the operands of the lane's columns. A dot takes any number.
   Vals multiply(llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,

@@ -60,6 +60,16 @@ void storeOrdered(Val value, Val pointer, kern::Ordering ordering);
 Val loadAt(mlir::Type type, Val array, Val index);
 void storeAt(Val value, Val array, Val index);
 
+/// The address of a constant array of integers.
+template <std::integral Entry>
+Val constantTable(llvm::ArrayRef<Entry> entries) {
+  auto type = mlir::RankedTensorType::get({std::ssize(entries)},
+                                          integer(8 * sizeof(Entry)));
+  return kern::TableOp::create(builder(),
+                               mlir::DenseIntElementsAttr::get(type, entries))
+      .getResult();
+}
+
 /// Memory private to the thread, 64-aligned, for the rest of the kernel.
 Val stackMemory(int64_t bytes);
 

@@ -42,6 +42,7 @@ struct Packing {
   plan::Grid grid;
   int64_t slabs;
   int64_t packedSlabBytes;
+  bool isScattered = false;
 };
 
 } // namespace moe::gen

@@ -26,12 +26,14 @@ public:
       : TileFragments(layout, layout.loadWords(tile), {}) {}
 
   const TileLayout &getLayout() const { return *layout; }
-  /// The pairs of the `step`th instruction, for `MatrixAtom::operand`.
-  Vals decode(int step);
+  /// The registers of the `step`th instruction, for `MatrixAtom::operand`.
+  Vals decode(int step) { return decode(step, layout->atom); }
+  /// For the layout's atom, or for that one `forOneColumn`.
+  Vals decode(int step, const MatrixAtom &atom);
 
   /// For products of integers: the levels of four columns as signed bytes, in
-  /// the order of `TileLayout::nibbleOf`, and what makes weights of them. Those
-  /// keep `weightExponent`, and `offset` may be null.
+  /// the order of `TileLayout::nibbleOf`, and what makes weights of them. For
+  /// a bf16 atom those keep `weightExponent`. `offset` may be null.
   Val levelBytes(int strand, int column);
   struct Scaling {
     Val scale;
@@ -64,13 +66,15 @@ private:
 
   Val shrunk(int strand, Val value) const;
   Val floatAt(int strand, int column) const;
-  Val floatPair(int strand, int column) const;
+  Val weightAt(int strand, int column);
+  Val floatPair(int strand, int column);
   Val e2m1Pair(int strand, int column) const;
   CodePair codePair(int strand, int column);
   Val joinPlanes(int strand, int column, uint32_t lowestBits) const;
   Val codeBytes(int strand, int column);
   /// The biased levels of the four codes from bit `shift` on.
   Val lookUp(Val nibbles, int shift) const;
+  Val lookUpInMemory(Val nibbles) const;
   Val gridPoint(int strand, int column);
   Val gridSigns(int strand, int column) const;
   Val gridLevels(int strand, int column);
@@ -85,7 +89,7 @@ private:
   const TileLayout *layout;
   Vals words, shrinks;
   std::map<std::pair<int, int>, Affine> affines;
-  std::map<std::pair<int, int>, Val> points;
+  std::map<std::pair<int, int>, Val> points, levels;
   Val table;
 };
 

@@ -26,6 +26,7 @@ struct PackedMatrix {
   /// The tiles whose results one warp stores together: 1 or 2.
   int tilesPerWarp;
   ColumnOrder resultOrder;
+  bool isScattered;
 
   int64_t panels() const { return paddedWidth(rows) / panelRows; }
   int64_t tilesPerColumn() const { return panels() * tilesPerPanel; }

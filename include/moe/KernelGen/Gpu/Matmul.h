@@ -27,7 +27,8 @@ struct Matmul {
   Buffer places;
   llvm::SmallVector<int64_t, 2> offsetsInSlot;
 
-  Warp warp() const { return {target.warpSize}; }
+  /// The threads that share a tile.
+  Warp warp() const { return {target.tileLanes()}; }
   int64_t slots() const {
     return op.isDense() ? 1 : op.getSort().getNumSlots();
   }

@@ -8,7 +8,9 @@
 namespace moe::gen {
 
 /// A thread finishes one row of one slot, so a block can sum only so many.
-constexpr int64_t mostSummedSlots = 64;
+inline int64_t mostSummedSlots(const Target &target) {
+  return target.threadsPerBlock / tileRows;
+}
 
 /// The threads of a block whose warps cut the depth into `slices`.
 int matvecThreads(const Target &target, int64_t summedSlots, int64_t slices);

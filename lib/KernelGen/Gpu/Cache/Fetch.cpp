@@ -74,7 +74,7 @@ namespace {
 class FetchKernel {
 public:
   FetchKernel(Launch &launch, const ExpertCache &cache, Buffer arrivals)
-      : launch(launch), cache(cache), warp{cache.target.warpSize},
+      : launch(launch), cache(cache), warp{cache.target.tileLanes()},
         directory{launch.write(cache.directory)},
         misses{launch.write(arrivals)},
         copy(misses.base +

@@ -14,7 +14,7 @@ namespace {
 
 /// The slots that a block's warps work on at once.
 int64_t slotsAtOnce(const Target &target, int64_t slots) {
-  int mostWarps = 1024 / target.warpSize;
+  int mostWarps = target.threadsPerBlock / target.tileLanes();
   return llvm::divideCeilSigned(slots,
                                 llvm::divideCeilSigned(slots, mostWarps));
 }
@@ -46,7 +46,7 @@ public:
         matrix(matmul.matrices.front()),
         partials(sharedMemory(shape.slots * shape.slices * tileRows * 4 *
                               std::ssize(matmul.matrices))) {
-    if (matrix.tile.scalesRows())
+    if (scalesRows())
       inputRoots = sharedMemory(shape.slots * shape.slices * 4);
     // Pairs vary fastest, so those that share an expert find it in the cache.
     Val groups = tokens * (matmul.slots() / shape.slots);
@@ -59,7 +59,7 @@ public:
       awaitOnce();
     Val warp = matmul.warp().id();
     if (operands.router)
-      reroute(warp);
+      reroute();
     for (int64_t first = 0; first < shape.slots; first += shape.warpSlots) {
       // A spare warp repeats the last slot, and stores the same sums again.
       Val slot = min(first + warp / shape.slices, shape.slots - 1);
@@ -69,18 +69,21 @@ public:
   }
 
 private:
+  bool scalesRows() const { return WarpMatvec::scalesRows(matrix); }
+
   void awaitOnce() {
     if (!std::exchange(hasAwaited, true))
       awaitPredecessor();
   }
 
-  void reroute(Val warp) {
+  void reroute() {
     routedIds = sharedMemory(4 * matmul.slots());
     if (llvm::is_contained(matmul.extras, operands.router->weights))
       routedWeights = sharedMemory(4 * matmul.slots());
-    ifThen(warp == 0, [&] {
-      routeToken(matmul.warp(), launch, *operands.router,
-                 firstPair / matmul.slots(), routedIds, routedWeights);
+    Warp warp{matmul.target.warpSize};
+    ifThen(warp.id() == 0, [&] {
+      routeToken(warp, launch, *operands.router, firstPair / matmul.slots(),
+                 routedIds, routedWeights);
     });
     barrier();
   }
@@ -109,16 +112,19 @@ private:
     Val inputRow = matmul.sharesInput() ? pair / matmul.slots() : pair;
     Val input = matmul.input.rowAt(launch.read(matmul.input.buffer), inputRow,
                                    matrix.columns);
-    WarpMatvec product(launch, matmul,
-                       {expert, rowTile, slice * shape.tilesPerSlice,
-                        shape.tilesPerSlice, shape.batch});
+    WarpMatvec product(
+        launch, matmul,
+        {expert, rowTile, slice * shape.tilesPerSlice, shape.tilesPerSlice,
+         shape.batch,
+         shape.slices * shape.tilesPerSlice * matrix.tile.depth ==
+             matrix.columns});
     if (rowFactors.empty())
       rowFactors = loadRowFactors();
     awaitOnce();
     Val root = product.multiply(input, [&](size_t m, Val row, Val sum) {
       store(sum, partial(slot, slice, m, row));
     });
-    if (matrix.tile.scalesRows())
+    if (scalesRows())
       ifThen(matmul.warp().lane() == 0,
              [&] { storeAt(root, inputRoots, slot * shape.slices + slice); });
   }
@@ -148,8 +154,10 @@ private:
     Val resultIndex = wide(firstPair / shape.slots) * matrix.rows +
                       min(column, matrix.rows - 1);
     Vals columnExtras = matmul.loadColumnExtras(launch, expert, column);
-    Vals weightRoots = matmul.loadWeightRoots(
-        launch, expert, matrix.resultPosition(rowTile, row));
+    Vals weightRoots;
+    if (scalesRows())
+      weightRoots = matmul.loadWeightRoots(launch, expert,
+                                           matrix.resultPosition(rowTile, row));
     Vals pairExtras =
         routedWeights ? matmul.loadPairExtras(
                             launch, pair, operands.router->weights,
@@ -164,7 +172,7 @@ private:
       Val sum;
       for (int slice = 0; slice < shape.slices; ++slice) {
         Val term = load(f32(), partial(slot, slice, m, row));
-        if (matrix.tile.scalesRows())
+        if (scalesRows())
           term = restore(term,
                          weightRoots[m] * loadAt(f32(), inputRoots,
                                                  slot * shape.slices + slice));
@@ -222,7 +230,7 @@ private:
 
 int matvecThreads(const Target &target, int64_t summedSlots, int64_t slices) {
   return static_cast<int>(slotsAtOnce(target, summedSlots) * slices) *
-         target.warpSize;
+         target.tileLanes();
 }
 
 int64_t mostMatvecSlices(const Target &target, const PackedMatrix &matrix,

@@ -2,10 +2,11 @@
 // of B holds the token's values for step s alone. Each lane thus loads just
 // four values for a quarter of a tile, and the columns' sums add up to the
 // product. Dot instructions need only one column, and fetch it from those
-// lanes.
+// lanes. With f32, each lane loads all that it multiplies.
 
 #include "WarpMatvec.h"
 
+#include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Builder/Warp.h"
 #include "moe/KernelGen/Encodings/RowScale.h"
 
@@ -20,7 +21,9 @@ WarpMatvec::WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice)
   for (auto [each, weight, start] :
        llvm::zip(matmul.matrices, matmul.weights, starts))
     shrinks.push_back(
-        each.loadShrinks(launch.read(weight) + start, slice.rowTile));
+        scalesRows(matrix)
+            ? each.loadShrinks(launch.read(weight) + start, slice.rowTile)
+            : Vals());
   early = loadBatch(slice.firstStep);
 }
 
@@ -59,17 +62,28 @@ WarpMatvec::Batch WarpMatvec::loadBatch(Val firstStep) const {
   return batch;
 }
 
-/// Four values for each of the lane's quarters of each tile of a batch.
+/// Of four values: one for each of the lane's quarters, or for each step.
+int WarpMatvec::runsPerTile() const {
+  return atom.element.isF32() ? matrix.tile.steps() : atom.quartersPerLane();
+}
+
+/// The runs of each tile of a batch.
 Vals WarpMatvec::loadInput(Val input, Val firstStep) const {
   int steps = matrix.tile.steps();
   Vals values;
   for (int i = 0; i < slice.batch; ++i) {
-    for (int quarter = 0; quarter < atom.quartersPerLane(); ++quarter) {
-      Val column =
-          firstColumnOfStep((firstStep + i) * steps + atom.row.get() % steps,
-                            atom.ownQuarter(quarter));
+    Val first = (firstStep + i) * steps;
+    for (int run = 0; run < runsPerTile(); ++run) {
+      Val column = atom.element.isF32()
+                       ? firstColumnOfStep(first, atom.ownQuarter(0)) + 4 * run
+                       : firstColumnOfStep(first + atom.row.get() % steps,
+                                           atom.ownQuarter(run));
+      Type element = matmul.input.element();
       values.push_back(
-          loadPadded(matmul.input.element(), input, column, 4, matrix.columns));
+          slice.isInside
+              ? loadAligned(vectorOf(4, element),
+                            input + column * byteSize(element))
+              : loadPadded(element, input, column, 4, matrix.columns));
     }
   }
   return values;
@@ -77,6 +91,8 @@ Vals WarpMatvec::loadInput(Val input, Val firstStep) const {
 
 /// B of every step, from the lane's runs of one tile.
 Vals WarpMatvec::ownOperand(ArrayRef<Val> runs) const {
+  if (atom.element.isF32())
+    return Vals(runs);
   Vals pairs(2 * runs.size());
   for (auto [i, run] : llvm::enumerate(runs)) {
     Val words = bitcast(convert(run, atom.element), vectorOf(2, i32()));
@@ -87,6 +103,8 @@ Vals WarpMatvec::ownOperand(ArrayRef<Val> runs) const {
 }
 
 Vals WarpMatvec::operandOfStep(ArrayRef<Val> own, int step) const {
+  if (atom.element.isF32())
+    return splitLanes(convert(own[step], f32()), 1);
   return llvm::map_to_vector<4>(own, [&](Val word) {
     return atom.kind == MatrixAtom::Kind::Dot
                ? shuffle(word, step * atom.row.stride +
@@ -99,9 +117,9 @@ Vals WarpMatvec::multiplyBatch(Batch batch, Val input, Val firstStep,
                                Vals state) const {
   Vals values = loadInput(input, firstStep);
   keepOrder();
-  if (matrix.tile.scalesRows())
+  if (scalesRows(matrix))
     shrinkInput(values, state);
-  size_t runs = atom.quartersPerLane();
+  size_t runs = runsPerTile();
   TileFragments *tile = batch.begin();
   for (size_t first = 0; first < values.size(); first += runs) {
     Vals own = ownOperand(ArrayRef(values).slice(first, runs));
@@ -110,8 +128,9 @@ Vals WarpMatvec::multiplyBatch(Batch batch, Val input, Val firstStep,
       for (size_t m = 0; m < matmul.matrices.size(); ++m) {
         auto sums =
             MutableArrayRef(state).slice(m * sumsPerTile(), sumsPerTile());
-        llvm::copy(atom.multiply(atom.operand(tile[m].decode(step)), b, sums),
-                   sums.begin());
+        llvm::copy(
+            atom.multiply(atom.operand(tile[m].decode(step, atom)), b, sums),
+            sums.begin());
       }
       keepOrder();
     }
@@ -123,7 +142,7 @@ Vals WarpMatvec::multiplyBatch(Batch batch, Val input, Val firstStep,
 Val WarpMatvec::multiply(Val input,
                          function_ref<void(size_t, Val, Val)> keep) const {
   Vals state(matmul.matrices.size() * sumsPerTile(), constant(f32(), 0));
-  if (matrix.tile.scalesRows())
+  if (scalesRows(matrix))
     state.push_back(rootFor(0));
   state = multiplyBatch(early, input, slice.firstStep, state);
   state =
@@ -144,7 +163,7 @@ Val WarpMatvec::multiply(Val input,
              [&] { keep(m, atom.ownSumRow(row), sum); });
     }
   }
-  return matrix.tile.scalesRows() ? state.back() : Val();
+  return scalesRows(matrix) ? state.back() : Val();
 }
 
 } // namespace moe::gen

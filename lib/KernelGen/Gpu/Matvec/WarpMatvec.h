@@ -16,7 +16,14 @@ public:
     int64_t tiles;
     /// The tiles in flight, which divide `tiles`.
     int64_t batch;
+    /// No warp's slice reaches past the end of the rows.
+    bool isInside;
   };
+
+  /// Whether weights and input are scaled; see `RowScale.h`.
+  static bool scalesRows(const PackedMatrix &matrix) {
+    return matrix.tile.atom.forOneColumn().element.isF16();
+  }
 
   /// Starts to load the first weights.
   WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice);
@@ -33,6 +40,7 @@ private:
   size_t sumsPerTile() const;
   Batch loadBatch(Val firstStep) const;
   Vals loadInput(Val input, Val firstStep) const;
+  int runsPerTile() const;
   Vals ownOperand(llvm::ArrayRef<Val> runs) const;
   Vals operandOfStep(llvm::ArrayRef<Val> own, int step) const;
   Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals state) const;

@@ -19,12 +19,12 @@ static int countGroups(const TileFragments &tile) {
 }
 
 Val IntegerStage::pairOf(int side) const {
-  return exchange + (side * tileRows / 2 + atom->row.get()) * pairBytes;
+  return exchange + (side * tileRows / 2 + atom.row.get()) * pairBytes;
 }
 
 /// Eight neighbouring lanes meet different banks, whether they write or read.
 Val IntegerStage::locateLevels(int side, Val block, Val reader) const {
-  Val piece = reader ^ (block / 2) ^ (atom->row.get() % 2 * 2);
+  Val piece = reader ^ (block / 2) ^ (atom.row.get() % 2 * 2);
   return pairOf(side) + (block * quarters + piece) * 16;
 }
 
@@ -33,7 +33,7 @@ MutableArrayRef<Val> IntegerStage::sumsOf(int side, int run) const {
 }
 
 void IntegerStage::publish(int side, TileFragments &tile) const {
-  Val block = atom->depth.get();
+  Val block = atom.depth.get();
   for (int reader = 0; reader < quarters; ++reader) {
     Vals words;
     for (int column : {4 * reader, 4 * reader + 16})
@@ -54,7 +54,7 @@ IntegerStage::Weights IntegerStage::collect(int side, int groups,
     return splitLanes(loadAligned(vectorOf(lanes, element), address), 1);
   };
   return {
-      loadLanes(4, i32(), locateLevels(side, block, atom->depth.get())),
+      loadLanes(4, i32(), locateLevels(side, block, atom.depth.get())),
       loadLanes(2 * groups, f32(), pairOf(side) + (levelsBytes + block * 16))};
 }
 
@@ -101,28 +101,27 @@ void IntegerStage::addOffsets(int side, const TileFragments &tile) const {
   for (int run = 0; run < std::ssize(sums) / 2 / sumsPerRun; ++run) {
     Val ofTokens = loadAt(i32(),
                           ring.locateRounded(step, run * tokensPerRun,
-                                             atom->row.get(), RoundedRun::sums),
-                          atom->depth.get());
+                                             atom.row.get(), RoundedRun::sums),
+                          atom.depth.get());
     MutableArrayRef<Val> own = sumsOf(side, run);
-    llvm::copy(atom->multiply(offsets, {ofTokens, ofTokens}, own), own.begin());
+    llvm::copy(atom.multiply(offsets, {ofTokens, ofTokens}, own), own.begin());
   }
 }
 
-void IntegerStage::addBlocks(const std::array<TileFragments, 2> &tiles,
-                             Val block) const {
+void IntegerStage::addBlocks(Val block) const {
   std::array<Weights, 2> weights = {collect(0, countGroups(tiles[0]), block),
                                     collect(1, countGroups(tiles[1]), block)};
   for (int run = 0; run < std::ssize(sums) / 2 / sumsPerRun; ++run) {
     int first = run * tokensPerRun;
     Val tokens = loadAligned(vectorOf(2, i32()),
-                             ring.locateRounded(step, first, atom->row.get(),
+                             ring.locateRounded(step, first, atom.row.get(),
                                                 block * RoundedRun::block) +
-                                 atom->depth.get() * 8);
+                                 atom.depth.get() * 8);
     Vals scales;
     for (int i : {0, 1})
       scales.push_back(
           loadAt(f32(),
-                 ring.locateRounded(step, first, atom->depth.get() * 2 + i,
+                 ring.locateRounded(step, first, atom.depth.get() * 2 + i,
                                     RoundedRun::scales),
                  block));
     for (int side : {0, 1})
@@ -131,8 +130,7 @@ void IntegerStage::addBlocks(const std::array<TileFragments, 2> &tiles,
 }
 
 /// The ring's barrier keeps this step's stores behind the last one's loads.
-void IntegerStage::multiply(std::array<TileFragments, 2> &tiles) {
-  atom = &tiles[0].getLayout().atom;
+void IntegerStage::multiply() {
   for (int side : {0, 1}) {
     publish(side, tiles[side]);
     const Format &format = *tiles[side].getLayout().format;
@@ -144,7 +142,7 @@ void IntegerStage::multiply(std::array<TileFragments, 2> &tiles) {
   Vals all =
       forRange(0, quarters, 1, Vals(sums), [&](Val block, const Vals &last) {
         llvm::copy(last, sums.begin());
-        addBlocks(tiles, block);
+        addBlocks(block);
         return Vals(sums);
       });
   llvm::copy(all, sums.begin());

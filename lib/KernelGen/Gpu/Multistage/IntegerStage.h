@@ -8,8 +8,7 @@
 #ifndef MOE_LIB_KERNELGEN_GPU_MULTISTAGE_INTEGERSTAGE_H
 #define MOE_LIB_KERNELGEN_GPU_MULTISTAGE_INTEGERSTAGE_H
 
-#include "TokenRing.h"
-#include "moe/KernelGen/Encodings/Fragment.h"
+#include "Stage.h"
 
 namespace moe::gen {
 
@@ -22,11 +21,11 @@ public:
   static constexpr int exchangeBytes = tileRows * pairBytes;
 
   /// `sums` are those of both tiles.
-  IntegerStage(const TokenRing &ring, Val step, Val exchange,
-               llvm::MutableArrayRef<Val> sums)
-      : ring(ring), step(step), exchange(exchange), sums(sums) {}
+  IntegerStage(Stage &stage, Val exchange, llvm::MutableArrayRef<Val> sums)
+      : ring(stage.ring), step(stage.step), exchange(exchange),
+        tiles(stage.tiles), sums(sums), atom(stage.atom()) {}
 
-  void multiply(std::array<TileFragments, 2> &tiles);
+  void multiply();
 
 private:
   /// One block of a tile, for the lane's two rows.
@@ -42,7 +41,7 @@ private:
   llvm::MutableArrayRef<Val> sumsOf(int side, int run) const;
   void publish(int side, TileFragments &tile) const;
   Weights collect(int side, int groups, Val block) const;
-  void addBlocks(const std::array<TileFragments, 2> &tiles, Val block) const;
+  void addBlocks(Val block) const;
   void addBlock(const Weights &weights, Val tokens,
                 llvm::ArrayRef<Val> tokenScales,
                 llvm::MutableArrayRef<Val> own) const;
@@ -50,8 +49,9 @@ private:
 
   const TokenRing &ring;
   Val step, exchange;
+  std::array<TileFragments, 2> &tiles;
   llvm::MutableArrayRef<Val> sums;
-  const MatrixAtom *atom = nullptr;
+  const MatrixAtom &atom;
 };
 
 } // namespace moe::gen

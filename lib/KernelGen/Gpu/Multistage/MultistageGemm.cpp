@@ -4,7 +4,7 @@
 
 #include "moe/KernelGen/Gpu/MultistageGemm.h"
 
-#include "../GemmJobs.h"
+#include "CooperativeStage.h"
 #include "IntegerStage.h"
 
 #include "moe/KernelGen/Builder/Warp.h"
@@ -41,17 +41,27 @@ struct GemmShape {
             MultistageGemmAttr schedule)
       : target(target), matrices(matrices),
         ring{.copiesAsync = target.has(Target::AsyncCopy),
-             .threads = target.has(Target::AsyncCopy) ? 128 : 256,
+             .threads =
+                 target.has(Target::AsyncCopy) || cooperates() ? 128 : 256,
              .depth = matrices.front().tile.depth,
              .height = static_cast<int>(schedule.getTileHeight()),
              .rowsReadTogether = rowsReadTogether(atom()),
              .stages = static_cast<int>(schedule.getStages()),
-             .isRounded = schedule.getIntegers()} {}
+             .isRounded = schedule.getIntegers(),
+             .isPadded = cooperates()} {}
 
+  bool cooperates() const {
+    return target.matrix == Target::Matrix::Cooperative;
+  }
+  bool exchangesBytes() const {
+    return ring.isRounded && atom().kind != MatrixAtom::Kind::Dot;
+  }
   int ringBytes() const { return ring.stages * ring.stageBytes(); }
   int sharedBytes() const {
+    if (cooperates())
+      return ringBytes() + ring.threads * CooperativeStage::pitch;
     return ringBytes() +
-           (ring.isRounded ? warps() * IntegerStage::exchangeBytes : 0);
+           (exchangesBytes() ? warps() * IntegerStage::exchangeBytes : 0);
   }
   int residentBlocks() const {
     const Target::Multiprocessor &unit = target.multiprocessor;
@@ -89,13 +99,19 @@ struct GemmShape {
     int copies = atom().kind == MatrixAtom::Kind::Replicated ? 2 : 1;
     int operands = 4 * (2 * copies * atom().strands() +
                         3 * atom().quartersPerLane() * atom().columnsPerLane());
-    return 2 * sumsPerTile(ring.height) + (loadsAhead() ? 2 : 1) * words() +
-           operands + lookUpRegisters(0) + lookUpRegisters(1) +
-           offsetRegisters(0) + offsetRegisters(1) +
+    int sums = 2 * sumsPerTile(ring.height);
+    // No two lanes then hold parts of one sum.
+    if (cooperates()) {
+      sums /= quarters;
+      operands /= 2;
+    }
+    return sums + (loadsAhead() ? 2 : 1) * words() + operands +
+           lookUpRegisters(0) + lookUpRegisters(1) + offsetRegisters(0) +
+           offsetRegisters(1) +
            ring.passes(ring.height) * (ring.copiesAsync ? 2 : 5) +
            (target.family == Target::Family::NVVM ? nvidiaReserve : amdReserve);
   }
-  int warps() const { return ring.threads / target.warpSize; }
+  int warps() const { return ring.threads / target.tileLanes(); }
   int64_t groups() const {
     return llvm::divideCeilSigned(matrix(0).tilesPerColumn(),
                                   warps() * matrix(0).tilesPerWarp);
@@ -103,8 +119,8 @@ struct GemmShape {
   /// Each has a copy of the main loop, so that few rows cost few operations.
   SmallVector<int> widths() const {
     SmallVector<int> all;
-    for (int width = atom().columns; width < ring.height;
-         width += std::min(width, tileHeightStep))
+    for (int width = std::max(atom().columns, target.cooperative.columns);
+         width < ring.height; width += std::min(width, tileHeightStep))
       all.push_back(width);
     all.push_back(ring.height);
     return all;
@@ -149,67 +165,47 @@ private:
     return words;
   }
 
-  /// The pairs of B for each step of a piece of the tokens from `firstToken`
-  /// on.
-  SmallVector<Vals, 2> readTokens(const TokenRing &ring, Val step, int piece,
-                                  int firstToken) const {
-    SmallVector<Vals, 2> pairs(RingShape::stepsPerPiece);
-    for (int column = 0; column < atom.columnsPerLane(); ++column) {
-      Vals pieces;
-      for (int i = 0; i < atom.quartersPerLane(); ++i)
-        pieces.push_back(ring.read(step, firstToken, atom.ownColumn(column),
-                                   atom.ownQuarter(i), piece));
-      for (int word = 0; word < 2 * RingShape::stepsPerPiece; ++word)
-        for (Val words : pieces)
-          pairs[word / 2].push_back(words[word]);
-    }
-    return pairs;
+  Stage stageOf(const TokenRing &ring, Val step, ArrayRef<Val> words) const {
+    size_t firstWords = shape.matrix(0).tile.words;
+    return {ring,
+            step,
+            {TileFragments(shape.matrix(0).tile, words.take_front(firstWords),
+                           shrinks[0]),
+             TileFragments(shape.matrix(1).tile, words.drop_front(firstWords),
+                           shrinks[1])}};
   }
 
-  void multiplyStage(const TokenRing &ring, Val step, ArrayRef<Val> words,
-                     MutableArrayRef<Val> sums) const {
-    size_t firstWords = shape.matrix(0).tile.words;
-    std::array<TileFragments, 2> weights = {
-        TileFragments(shape.matrix(0).tile, words.take_front(firstWords),
-                      shrinks[0]),
-        TileFragments(shape.matrix(1).tile, words.drop_front(firstWords),
-                      shrinks[1])};
-    if (shape.ring.isRounded) {
-      Val exchange = memory + (shape.ringBytes() +
-                               atom.warp().id() * IntegerStage::exchangeBytes);
-      IntegerStage(ring, step, exchange, sums).multiply(weights);
-      return;
-    }
-    int perTile = static_cast<int>(sums.size() / 2);
-    int runs = perTile / atom.sumsPerLane();
-    int reads = shape.ring.piecesPerQuarter() * runs;
-    auto read = [&](int index) {
-      return readTokens(ring, step, index / runs, index % runs * atom.columns);
-    };
-    std::array<Vals, size_t{2} * RingShape::stepsPerPiece> a;
-    auto ahead = read(0);
-    for (int index = 0; index < reads; ++index) {
-      auto pairs = ahead;
-      if (index + 1 < reads)
-        ahead = read(index + 1);
-      keepOrder();
-      int run = index % runs;
-      for (int i = 0; i < std::ssize(a); i += 2) {
-        Vals b = atom.operand(pairs[i / 2]);
-        for (int side : {0, 1}) {
-          if (run == 0)
-            a[i + side] = atom.operand(weights[side].decode(
-                index / runs * RingShape::stepsPerPiece + i / 2));
-          auto own = sums.slice(side * perTile + run * atom.sumsPerLane(),
-                                atom.sumsPerLane());
-          llvm::copy(atom.multiply(a[i + side], b, own), own.begin());
-        }
-      }
-      keepOrder();
-    }
-  }
+  Val exchange() const { return memory + shape.ringBytes(); }
 
   TileSums multiply(int width) const {
+    if (shape.cooperates()) {
+      CooperativeStage product(shape.target, atom, exchange(), width);
+      return product.collect(
+          accumulate(width, product.start(),
+                     std::bind_front(&CooperativeStage::multiply, &product)));
+    }
+    size_t count = shape.sumsPerTile(width);
+    Vals sums = accumulate(width, Vals(2 * count, constant(f32(), 0)),
+                           [&](Stage &stage, MutableArrayRef<Val> own) {
+                             if (shape.exchangesBytes())
+                               IntegerStage(stage,
+                                            exchange() +
+                                                atom.warp().id() *
+                                                    IntegerStage::exchangeBytes,
+                                            own)
+                                   .multiply();
+                             else if (shape.ring.isRounded)
+                               multiplyByIntegerDots(stage, own);
+                             else
+                               multiplyByAtom(stage, own);
+                           });
+    return {atom.collect(ArrayRef(sums).take_front(count)),
+            atom.collect(ArrayRef(sums).drop_front(count))};
+  }
+
+  Vals accumulate(
+      int width, Vals state,
+      function_ref<void(Stage &, MutableArrayRef<Val>)> multiplyStage) const {
     const PackedMatrix &matrix = shape.matrix(0);
     Vals firstWords = shape.loadsAhead() ? loadWords(0) : Vals();
     // Rows past the job's repeat its last one.
@@ -218,27 +214,29 @@ private:
         matrix.columns, width, [&](Val row) {
           return rows.inputRowOf(job.firstRow + min(row, job.rows - 1));
         });
-    size_t count = shape.sumsPerTile(width);
     // The loop carries the sums, and then any words that were loaded ahead.
-    Vals state(2 * count, constant(f32(), 0));
+    size_t count = state.size();
     state.append(firstWords);
     state = forRange(
         0, matrix.depthSteps(), 1, state, [&](Val step, const Vals &last) {
-          Vals sums(ArrayRef(last).take_front(2 * count));
+          Vals sums(ArrayRef(last).take_front(count));
           // Before the ring's barrier, or ptxas would delay these loads.
           Vals loaded = loadWords(shape.loadsAhead()
                                       ? min(step + 1, matrix.depthSteps() - 1)
                                       : step);
           ArrayRef<Val> words = shape.loadsAhead()
-                                    ? ArrayRef(last).drop_front(2 * count)
+                                    ? ArrayRef(last).drop_front(count)
                                     : ArrayRef(loaded);
-          ring.advance(step, [&] { multiplyStage(ring, step, words, sums); });
+          ring.advance(step, [&] {
+            Stage stage = stageOf(ring, step, words);
+            multiplyStage(stage, sums);
+          });
           if (shape.loadsAhead())
             sums.append(loaded);
           return sums;
         });
-    return {atom.collect(ArrayRef(state).slice(0, count)),
-            atom.collect(ArrayRef(state).slice(count, count))};
+    state.truncate(count);
+    return state;
   }
 
   const GemmRows &rows;
@@ -253,7 +251,8 @@ private:
 } // namespace
 
 bool canMultiplyBytes(const Target &target, const PackedMatrices &matrices) {
-  return target.matrix == Target::Matrix::MmaK16 &&
+  return llvm::is_contained({Target::Matrix::MmaK16, Target::Matrix::Fma},
+                            target.matrix) &&
          llvm::all_of(matrices, [](const PackedMatrix &matrix) {
            return matrix.tile.format->element.encoding == Encoding::Code;
          });
@@ -263,7 +262,7 @@ bool fits(const Target &target, const PackedMatrices &matrices,
           MultistageGemmAttr schedule) {
   GemmShape shape(target, matrices, schedule);
   // One block's warps are too few to hide the work between integer products.
-  if (shape.ring.isRounded && shape.residentBlocks() < 2 &&
+  if (shape.exchangesBytes() && shape.residentBlocks() < 2 &&
       shape.ring.height > tileHeightStep)
     return false;
   // The lowest tile is used even if it spills.

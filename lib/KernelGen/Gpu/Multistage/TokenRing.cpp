@@ -25,6 +25,10 @@ TokenRing::TokenRing(const RingShape &shape, Val memory, Val input,
 /// Eight neighbouring lanes meet different banks, whether they copy a row, read
 /// one quarter of eight rows, or read all quarters of one or two.
 Val TokenRing::offsetOf(Val row, Val piece) const {
+  if (shape.isPadded)
+    return row * shape.pitch() + (piece % shape.piecesPerQuarter() * quarters +
+                                  piece / shape.piecesPerQuarter()) *
+                                     RingShape::pieceBytes;
   // Such rows begin in other banks, so only every fourth needs to differ.
   if (shape.isRounded)
     return row * shape.rowBytes() +
@@ -58,15 +62,18 @@ Val TokenRing::destinationOf(Val step, int pass) const {
   int first = pass * shape.rowsPerPass();
   Val own = offsetOf(threadId() / shape.piecesPerRow() + first % 8,
                      threadId() % shape.piecesPerRow());
-  return stageOf(step) + own + first / 8 * 8 * shape.rowBytes();
+  return stageOf(step) + own + first / 8 * 8 * shape.pitch();
+}
+
+/// The threads that are left over from whole rows do not.
+Val TokenRing::copies(Val condition) const {
+  int copiers = shape.rowsPerPass() * shape.piecesPerRow();
+  return copiers < shape.threads ? condition & (threadId() < copiers)
+                                 : condition;
 }
 
 void TokenRing::startCopies(Val step) const {
-  Val takesPart = step < width / shape.depth;
-  if (int copiers = shape.rowsPerPass() * shape.piecesPerRow();
-      copiers < shape.threads)
-    takesPart = takesPart & (threadId() < copiers);
-  ifThen(takesPart, [&] {
+  ifThen(copies(step < width / shape.depth), [&] {
     for (int pass = 0; pass < std::ssize(inputRows); ++pass) {
       Value source = sourceOf(step, pass).value();
       kern::CopyAsyncOp::create(builder(), source,
@@ -84,8 +91,10 @@ Vals TokenRing::loadPieces(Val step) const {
 }
 
 void TokenRing::storePieces(Val step, ArrayRef<Val> pieces) const {
-  for (int pass = 0; pass < std::ssize(pieces); ++pass)
-    storeAligned(pieces[pass], destinationOf(step, pass));
+  ifThen(copies(constant(integer(1), 1)), [&] {
+    for (int pass = 0; pass < std::ssize(pieces); ++pass)
+      storeAligned(pieces[pass], destinationOf(step, pass));
+  });
 }
 
 /// The one barrier both publishes this step's stage and frees the last one's.
@@ -106,11 +115,10 @@ void TokenRing::advance(Val step, function_ref<void()> use) const {
   storePieces(step + 1, pieces);
 }
 
-Val TokenRing::read(Val step, int firstRow, Val row, Val quarter,
-                    int piece) const {
+Val TokenRing::locate(Val step, int firstRow, Val row, Val quarter,
+                      int piece) const {
   Val own = offsetOf(row, quarter * shape.piecesPerQuarter() + piece);
-  return loadAligned(vectorOf(4, i32()),
-                     stageOf(step) + own + firstRow * shape.rowBytes());
+  return stageOf(step) + own + firstRow * shape.pitch();
 }
 
 Val TokenRing::locateRounded(Val step, int firstRow, Val row,

@@ -25,8 +25,12 @@ struct RingShape {
   int stages;
   /// Its rows are `RoundedRun`s, and not 16-bit floats.
   bool isRounded;
+  /// For cooperative matrices: the same piece of each quarter lie side by side,
+  /// and a row is padded rather than swizzled.
+  bool isPadded;
 
   int rowBytes() const { return isRounded ? RoundedRun::bytes : depth * 2; }
+  int pitch() const { return rowBytes() + (isPadded ? pieceBytes : 0); }
   int piecesPerRow() const { return rowBytes() / pieceBytes; }
   int piecesPerQuarter() const { return piecesPerRow() / quarters; }
   int rowsPerPass() const { return threads / piecesPerRow(); }
@@ -34,7 +38,7 @@ struct RingShape {
   int passes(int rows) const {
     return llvm::divideCeilSigned(rows, rowsPerPass());
   }
-  int stageBytes() const { return passes(height) * rowsPerPass() * rowBytes(); }
+  int stageBytes() const { return passes(height) * rowsPerPass() * pitch(); }
 };
 
 /// Fills stages by asynchronous copies or, without those, through registers.
@@ -49,9 +53,10 @@ public:
   /// stage while the copies of a later one are under way.
   void advance(Val step, llvm::function_ref<void()> use) const;
 
-  /// The four words of a piece of a quarter of the row `firstRow + row`.
-  /// `firstRow` is a multiple of `rowsReadTogether`.
-  Val read(Val step, int firstRow, Val row, Val quarter, int piece) const;
+  const RingShape &getShape() const { return shape; }
+  /// Of a piece of a quarter of the row `firstRow + row`. `firstRow` is a
+  /// multiple of `rowsReadTogether`.
+  Val locate(Val step, int firstRow, Val row, Val quarter, int piece) const;
   /// Of a `RoundedRun`'s part that begins at `offset`, in such a row.
   Val locateRounded(Val step, int firstRow, Val row, Val offset) const;
 
@@ -60,6 +65,7 @@ private:
   Val stageOf(Val step) const;
   Val sourceOf(Val step, int pass) const;
   Val destinationOf(Val step, int pass) const;
+  Val copies(Val condition) const;
   void startCopies(Val step) const;
   Vals loadPieces(Val step) const;
   void storePieces(Val step, llvm::ArrayRef<Val> pieces) const;

@@ -13,13 +13,12 @@ namespace moe::gen {
 namespace {
 
 constexpr int64_t mostBlocks = 128;
-constexpr int mostThreads = 1024;
+constexpr int mostWarps = 32;
 constexpr int loadsInFlight = 16;
 
 /// The two prefix sums over the block need a few words too.
 int64_t mostCounters(const Target &target) {
-  return std::min(40 * 1024,
-                  target.sharedBytesPerBlock / 4 - 3 * target.warpSize);
+  return std::min(40 * 1024, target.sharedBytesPerBlock / 4 - 3 * mostWarps);
 }
 
 struct SortShape {
@@ -33,7 +32,7 @@ struct SortShape {
       : warp{target.warpSize},
         firstExpert(static_cast<int64_t>(sort.getFirstExpert())),
         experts(static_cast<int64_t>(sort.getExperts())),
-        warps(mostThreads / warp.size) {
+        warps(std::min(mostWarps, target.threadsPerBlock / warp.size)) {
     while (warps > 1 && histograms() * experts > mostCounters(target))
       warps /= 2;
     pairsPerWarp =
@@ -106,16 +105,21 @@ private:
 
   /// The sum of `value` over the lower threads, and over all of them.
   std::pair<Val, Val> blockPrefixSum(Val value) const {
-    Val warpTotals = sharedMemory(int64_t{4} * warp.size);
+    Val warpTotals = sharedMemory(int64_t{4} * shape.warps);
     Val inWarp = warp.prefixSum(value);
     Val ownWarp = warp.id();
     ifThen(warp.lane() == warp.size - 1,
            [&] { storeAt(inWarp, warpTotals, ownWarp); });
     barrier();
-    Val total = loadAt(i32(), warpTotals, min(warp.lane(), shape.warps - 1));
-    Val overWarps = warp.prefixSum(total);
-    return {shuffle(overWarps - total, ownWarp) + inWarp - value,
-            shuffle(overWarps, shape.warps - 1)};
+    Val lower = 0;
+    Val all = 0;
+    for (int first = 0; first < shape.warps; first += warp.size) {
+      Val other = first + warp.lane();
+      Val total = loadAt(i32(), warpTotals, min(other, shape.warps - 1));
+      lower = lower + select(other < ownWarp, total, 0);
+      all = all + select(other < shape.warps, total, 0);
+    }
+    return {warp.sum(lower) + inWarp - value, warp.sum(all)};
   }
 
   Val tilesOf(Val rows) const {

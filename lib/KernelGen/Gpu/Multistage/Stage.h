@@ -1,0 +1,27 @@
+// The ways to multiply one depth step of the GEMM.
+
+#ifndef MOE_LIB_KERNELGEN_GPU_MULTISTAGE_STAGE_H
+#define MOE_LIB_KERNELGEN_GPU_MULTISTAGE_STAGE_H
+
+#include "TokenRing.h"
+#include "moe/KernelGen/Encodings/Fragment.h"
+
+namespace moe::gen {
+
+/// A warp's two tiles of weights, and the tokens' rows in a stage of the ring.
+struct Stage {
+  const TokenRing &ring;
+  Val step;
+  std::array<TileFragments, 2> tiles;
+
+  const MatrixAtom &atom() const { return tiles[0].getLayout().atom; }
+};
+
+/// These add to the atom's sums: those of the first tile, then the second's.
+void multiplyByAtom(Stage &stage, llvm::MutableArrayRef<Val> sums);
+/// Each lane multiplies the bytes of its own block.
+void multiplyByIntegerDots(Stage &stage, llvm::MutableArrayRef<Val> sums);
+
+} // namespace moe::gen
+
+#endif // MOE_LIB_KERNELGEN_GPU_MULTISTAGE_STAGE_H
