@@ -45,6 +45,7 @@ target_compile_definitions(moe-test-tuning PRIVATE
 
 add_subdirectory(Executor)
 add_subdirectory(Llama)
+add_subdirectory(Vulkan)
 
 # Each folder of Python tests is a suite, named after it.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
@@ -58,6 +59,9 @@ moe_add_python_tests(execution-gpu Execution --target=gpu)
 moe_add_python_tests(execution-executor Execution --executor)
 moe_add_python_tests(llama-gpu Llama --target=gpu)
 moe_add_python_tests(llama-second Llama)
-set_property(TEST llama-second PROPERTY ENVIRONMENT
+# lavapipe is slow to compile ggml's shaders, so this is a sample.
+moe_add_python_tests(llama-vulkan Llama --target=vulkan --executor
+  -k "Vulkan or test_a_saved_model or test_two_contexts_at_once")
+set_property(TEST llama-second llama-vulkan PROPERTY ENVIRONMENT
   MOE_LLAMA_DRIVER=moe-test-llama-second
   MOE_GGML_LIBRARY=${MOE_LLAMA_SECOND_ggml-base})

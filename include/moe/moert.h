@@ -101,8 +101,8 @@ typedef enum moe_device {
 } moe_device;
 
 /* What to give moe-compile's --target for a device of this machine: "sm_86",
- * "gfx1100", "vulkan-dot" or "cpu". The name is valid until this thread's next
- * such call. */
+ * "gfx1100", "vulkan-dot32" or "cpu". The name is valid until this thread's
+ * next such call. */
 moe_status moe_device_target(moe_device device, int32_t gpu,
                              const char **target);
 
@@ -126,8 +126,14 @@ typedef struct moe_vulkan_device {
   /* A compute queue. Only moe_layer_run with a command buffer never uses it. */
   void *queue;
   uint32_t queue_family;
-  uint32_t reserved;
+  uint32_t cooperative_matrices; /* 1: VK_KHR_cooperative_matrix is enabled. */
+  /* Unless null, the vkGetInstanceProcAddr to use in place of the loader's. */
+  void *get_instance_proc_addr;
 } moe_vulkan_device;
+
+/* As moe_device_target, for such a device. */
+moe_status moe_vulkan_target(const moe_vulkan_device *device,
+                             const char **target);
 
 typedef struct moe_context_options {
   size_t size;

@@ -79,7 +79,8 @@ struct Backend {
                     size_t, size_t);
   void (*readRows)(Backend *, const Tensor *, void *, size_t, size_t, size_t,
                    size_t, size_t);
-  void *moreUnused[6];
+  bool (*copy)(Backend *from, Backend *to, const Tensor *, Tensor *);
+  void *moreUnused[5];
   int (*compute)(Backend *, Graph *);
   void *events[2];
   /// Precedes allocation. The last argument exists if `Traits::hasLifetimes`.
@@ -91,7 +92,8 @@ struct Backend {
 struct Device {
   void *unused[5];
   Backend *(*createBackend)(Device *, const char *);
-  void *bufferTypes[2];
+  BufferType *(*getBufferType)(Device *);
+  void *getHostBufferType;
   Buffer *(*wrapMemory)(Device *, void *, size_t, size_t);
   bool (*supportsOp)(Device *, const Tensor *);
   void *supportsBufferType;
@@ -107,7 +109,8 @@ struct Buffer {
   void (*write)(Buffer *, Tensor *, const void *, size_t, size_t);
   void (*read)(Buffer *, const Tensor *, void *, size_t, size_t);
   /// Where one of these is null, ggml goes through `write` and `read`.
-  void *writeRows, *readRows, *copy;
+  void *writeRows, *readRows;
+  bool (*copy)(Buffer *, const Tensor *, Tensor *);
   void (*clear)(Buffer *, uint8_t);
   void *reset;
 };
@@ -157,6 +160,7 @@ struct Traits {
   X(is_contiguous, bool(const Tensor *))                                       \
   X(is_empty, bool(const Tensor *))                                            \
   X(cont, Tensor *(Context *, Tensor *))                                       \
+  X(arange, Tensor *(Context *, float, float, float))                          \
   X(custom_4d, Tensor *(Context *, int, int64_t, int64_t, int64_t, int64_t,    \
                         Tensor **, int, CustomOp, int, void *))                \
   X(new_graph_custom, Graph *(Context *, size_t, bool))                        \
@@ -215,6 +219,8 @@ struct Traits {
     size_t, size_t, size_t, size_t, size_t))                                   \
   X(backend_tensor_set_2d_async, void(Backend *, Tensor *, const void *,       \
     size_t, size_t, size_t, size_t, size_t))                                   \
+  X(backend_tensor_copy_async,                                                 \
+    void(Backend *, Backend *, const Tensor *, Tensor *))                      \
   X(backend_tensor_get, void(const Tensor *, void *, size_t, size_t))          \
   X(backend_tensor_set, void(Tensor *, const void *, size_t, size_t))
 // clang-format on
@@ -239,6 +245,11 @@ Status tryScheduler();
 
 inline AllocatedSize &getAllocatedSizeSlot(BufferType *type) {
   return reinterpret_cast<AllocatedSize *>(type)[api.traits.allocatedSizeSlot];
+}
+
+using Alignment = size_t (*)(BufferType *);
+inline Alignment &getAlignmentSlot(BufferType *type) {
+  return reinterpret_cast<Alignment *>(type)[api.traits.allocatedSizeSlot - 2];
 }
 
 inline std::span<void *> getBatchSlots(Buffer *buffer) {

@@ -184,6 +184,31 @@ static void freeBuffer(Buffer *buffer) {
     free(buffer);
 }
 
+bool isFollowed(const Tensor *tensor) {
+  std::lock_guard lock(state.mutex);
+  return findEntry(tensor);
+}
+
+void guardCopies(Buffer *buffer) {
+  using CopyAll =
+      bool (*)(Buffer *, const Tensor *const *, Tensor *const *, size_t);
+  static const auto copy = buffer->copy;
+  if (copy)
+    buffer->copy = [](Buffer *self, const Tensor *source, Tensor *target) {
+      return !isFollowed(source) && copy(self, source, target);
+    };
+  std::span<void *> slots = getBatchSlots(buffer);
+  if (!findFunction("ggml_backend_tensor_copy_n") || !slots.back())
+    return;
+  static const auto copyAll = reinterpret_cast<CopyAll>(slots.back());
+  CopyAll guarded = [](Buffer *self, const Tensor *const *sources,
+                       Tensor *const *targets, size_t count) {
+    return std::none_of(sources, sources + count, isFollowed) &&
+           copyAll(self, sources, targets, count);
+  };
+  slots.back() = reinterpret_cast<void *>(guarded);
+}
+
 Watched &watch(Buffer *buffer) {
   auto [watched, isNew] = state.buffers.try_emplace(buffer, *buffer);
   if (!isNew)
@@ -197,7 +222,8 @@ Watched &watch(Buffer *buffer) {
     buffer->read = readTensor;
   if (buffer->fill)
     buffer->fill = fillTensor;
-  buffer->writeRows = buffer->readRows = buffer->copy = nullptr;
+  buffer->writeRows = buffer->readRows = nullptr;
+  buffer->copy = nullptr;
   std::ranges::fill(getBatchSlots(buffer), nullptr);
   return watched->second;
 }

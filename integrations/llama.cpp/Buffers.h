@@ -45,6 +45,10 @@ std::unique_lock<std::shared_mutex> beginChange();
 /// `mayMove`, it also gives up any memory that it has gained.
 Status restoreTensor(const Tensor *tensor, bool mayMove);
 
+/// Whether the tensor's memory may hold something else than ggml expects.
+bool isFollowed(const Tensor *tensor);
+/// Keeps one of ggml-vulkan's buffers from copying straight from such a tensor.
+void guardCopies(Buffer *buffer);
 /// Precedes a write that does not go through the tensor's buffer.
 void prepareWrite(const Tensor *tensor, size_t bytes);
 /// Reads from the model's file, if that is where the tensor's bytes are now.

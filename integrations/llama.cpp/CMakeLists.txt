@@ -3,7 +3,8 @@ add_library(ggml-moec MODULE
   Hooks.cpp Libraries.cpp Loading.cpp Memory.cpp ModelFile.cpp Offloader.cpp
   Pattern.cpp Plan.cpp Plugin.cpp Programs.cpp Report.cpp Runner.cpp Sample.cpp
   Scheduler.cpp Scratch.cpp StandIn.cpp Streaming.cpp Team.cpp Trial.cpp Types.cpp
-  Weight.cpp Weights.cpp)
+  Weight.cpp Weights.cpp
+  Vulkan/DeviceRequest.cpp Vulkan/Interposed.cpp Vulkan/VulkanGpu.cpp)
 target_link_libraries(ggml-moec PRIVATE
   MoeBuildName MoeRuntime nlohmann_json::nlohmann_json)
 moe_use_runtime_headers(ggml-moec)

@@ -152,8 +152,10 @@ Status openCachedArtifact(const Pattern &pattern, bool offloads,
                           const moe_context_options &options,
                           CacheEntry &entry) {
   const char *target = nullptr;
-  MOE_TRY(toStatus(moe_device_target(static_cast<moe_device>(options.device),
-                                     options.gpu, &target)));
+  MOE_TRY(toStatus(options.vulkan
+                       ? moe_vulkan_target(options.vulkan, &target)
+                       : moe_device_target(moe_device(options.device),
+                                           options.gpu, &target)));
   Result<fs::path> folder = findCache();
   MOE_TRY(folder);
   std::ostringstream digits;

@@ -47,7 +47,10 @@ static bool agreesOnBackends() {
 static bool agreesOnTransfers(Tensor scalar) {
   float value = 0;
   scalar.data = &value;
-  return MOE_REACHES(Backend, read,
+  Tensor twin = scalar;
+  return MOE_REACHES(Backend, copy,
+                     backend_tensor_copy_async(fake, fake, &scalar, &twin)) &&
+         MOE_REACHES(Backend, read,
                      backend_tensor_get_async(fake, &scalar, &value, 0, 1)) &&
          MOE_REACHES(Backend, write,
                      backend_tensor_set_async(fake, &scalar, &value, 0, 1)) &&
@@ -85,6 +88,10 @@ static bool findBufferTraits(const Tensor &scalar) {
   std::iota(words.begin(), words.end(), 0);
   auto *numbered = reinterpret_cast<Buffer *>(words.data());
   return api.backend_buffer_get_size(numbered) == getSize(numbered) &&
+         reaches<BufferType>((api.traits.allocatedSizeSlot - 2) *
+                                 sizeof(void *),
+                             api.backend_buft_get_alignment) &&
+         MOE_REACHES(Device, getBufferType, backend_dev_buffer_type(fake)) &&
          reaches<BufferType>(api.traits.allocatedSizeSlot * sizeof(void *),
                              [&](BufferType *fake) {
                                api.backend_buft_get_alloc_size(fake, &scalar);

@@ -8,6 +8,7 @@
 #include "Loading.h"
 #include "Runner.h"
 #include "Weights.h"
+#include "gpu/Driver.h"
 
 #include <malloc.h>
 #include <mutex>
@@ -17,8 +18,10 @@ namespace moe::ggml {
 namespace {
 struct Hooked {
   Device stock;
-  enum Kind : uint8_t { Cpu, Cuda, Accelerator, OtherGpu } kind;
-  int gpu;
+  bool isAccelerator;
+  /// `MOE_ANY_DEVICE` for one that is left to ggml.
+  moe_device kind = MOE_ANY_DEVICE;
+  int gpu = 0;
 };
 
 struct State {
@@ -58,6 +61,12 @@ const Backend &getStock(Backend *backend) {
 
 /// A GPU's transfers that do not wait also bypass the tensor's buffer.
 static void hookTransfers(Backend *backend) {
+  if (backend->copy)
+    backend->copy = [](Backend *from, Backend *self, const Tensor *source,
+                       Tensor *target) {
+      return !isFollowed(source) && !isFollowed(target) &&
+             getStock(self).copy(from, self, source, target);
+    };
   if (backend->write)
     backend->write = [](Backend *self, Tensor *tensor, const void *data,
                         size_t offset, size_t size) {
@@ -107,8 +116,9 @@ static void freeBackend(Backend *backend) {
   free(backend);
 }
 
-/// ggml-cuda shows its stream to nobody, but makes it on first use. It is the
-/// one word of a new back end's context that waiting for it changes.
+/// ggml-cuda, which ggml-hip is built from, shows its stream to nobody, but
+/// makes it on first use. It is the one word of a new back end's context that
+/// waiting for it changes.
 static Result<void *> findStream(Backend *backend) {
   std::span words(static_cast<void **>(backend->context),
                   malloc_usable_size(backend->context) / sizeof(void *));
@@ -127,19 +137,33 @@ static void leaveDevice(Device *device, const std::string &reason) {
   log(api.backend_dev_name(device) + (": left all layers to ggml: " + reason));
 }
 
+static Result<Runner::Access> findAccess(const Hooked &hooked,
+                                         Backend *backend) {
+  Runner::Access access{hooked.kind, hooked.gpu};
+  if (hooked.kind == MOE_VULKAN) {
+    auto gpu = VulkanGpu::of(api.backend_dev_buffer_type(backend->device));
+    MOE_TRY(gpu);
+    MOE_TRY((*gpu)->tryMarker(backend));
+    access.vulkan = *gpu;
+  } else if (hooked.kind != MOE_CPU) {
+    Result<void *> stream = findStream(backend);
+    MOE_TRY(stream);
+    access.stream = *stream;
+  }
+  return access;
+}
+
 static Backend *createBackend(Device *device, const char *parameters) {
   const Hooked &hooked = lookUp(state.devices, device);
   Backend *backend = hooked.stock.createBackend(device, parameters);
   if (!backend)
     return nullptr;
-  Result<void *> stream =
-      hooked.kind == Hooked::Cuda ? findStream(backend) : nullptr;
-  if (!stream) {
-    leaveDevice(device, stream.error().message);
+  Result<Runner::Access> access = findAccess(hooked, backend);
+  if (!access) {
+    leaveDevice(device, access.error().message);
     return backend;
   }
-  lookUp(state.runners, backend) =
-      std::make_unique<Runner>(backend, hooked.gpu, *stream);
+  lookUp(state.runners, backend) = std::make_unique<Runner>(backend, *access);
   backend->compute = compute;
   backend->optimize = optimize;
   backend->free = freeBackend;
@@ -151,12 +175,12 @@ static bool supportsOp(Device *device, const Tensor *op) {
   noteSupportQuery();
   const Hooked &hooked = lookUp(state.devices, device);
   // BLAS would take the router out of the block, for long batches only.
-  if (hooked.kind == Hooked::Accelerator &&
+  if (hooked.isAccelerator &&
       (multipliesExperts(op)
            ? weights::mayTake(op->sources[0])
            : isOp(op, "MUL_MAT") && hasInName(op->sources[0], "ffn_gate_inp.")))
     return false;
-  if (hooked.kind == Hooked::Cuda && isOp(op, "MUL_MAT_ID"))
+  if (isOp(op, "MUL_MAT_ID"))
     if (auto offloader = Offloader::find(device);
         offloader && offloader->replacesLlamasCache(op))
       return false;
@@ -177,28 +201,31 @@ static bool offloadsOp(Device *device, const Tensor *op) {
 }
 
 /// With GGML_CUDA_DEVICES, ggml deals more devices out over the GPUs in turn.
-static int findGpu(int device) {
+static int findGpu(moe_device kind, int device) {
   int count = 0;
-  if (void *getCount = findInCudaDriver("cuDeviceGetCount"))
-    reinterpret_cast<int (*)(int *)>(getCount)(&count);
+  if (Result<const gpu::Driver *> driver = gpu::Driver::get(kind))
+    (*driver)->deviceGetCount(&count);
   return count > 0 ? device % count : device;
 }
 
 static Hooked classify(Device *device) {
-  Hooked hooked{*device,
-                isGpu(device) ? Hooked::OtherGpu : Hooked::Accelerator};
+  bool isCpu = api.backend_dev_type(device) == CpuDevice;
+  Hooked hooked{*device, !isCpu && !isGpu(device)};
   std::string_view name = api.backend_dev_name(device);
-  if (api.backend_dev_type(device) == CpuDevice) {
-    hooked.kind = Hooked::Cpu;
-  } else if (name.starts_with("CUDA")) {
-    hooked.gpu = findGpu(std::strtol(name.data() + 4, nullptr, 10));
+  if (isCpu) {
+    hooked.kind = MOE_CPU;
+  } else if (isVulkan(device)) {
+    hooked.kind = MOE_VULKAN;
+  } else if (name.starts_with("CUDA") || name.starts_with("ROCm")) {
+    moe_device kind = name.starts_with("CUDA") ? MOE_CUDA : MOE_HIP;
+    hooked.gpu = findGpu(kind, std::strtol(name.data() + 4, nullptr, 10));
     const char *target = nullptr;
-    if (moe_device_target(MOE_CUDA, hooked.gpu, &target) == MOE_OK)
-      hooked.kind = Hooked::Cuda;
+    if (moe_device_target(kind, hooked.gpu, &target) == MOE_OK)
+      hooked.kind = kind;
     else
       leaveDevice(device, moe_last_error());
   } else if (isGpu(device)) {
-    leaveDevice(device, "the plug-in serves CUDA and the CPU");
+    leaveDevice(device, "the plug-in serves CUDA, ROCm, Vulkan and the CPU");
   }
   return hooked;
 }
@@ -209,11 +236,11 @@ void hookDevices() {
     Device *device = api.backend_dev_get(i);
     if (state.devices.contains(device))
       continue;
-    Hooked::Kind kind = (state.devices[device] = classify(device)).kind;
+    moe_device kind = (state.devices[device] = classify(device)).kind;
     device->supportsOp = supportsOp;
     if (isGpu(device) && device->offloadsOp)
       device->offloadsOp = offloadsOp;
-    if (kind == Hooked::Cpu || kind == Hooked::Cuda) {
+    if (kind != MOE_ANY_DEVICE) {
       device->createBackend = createBackend;
       hookLoading(device);
     }

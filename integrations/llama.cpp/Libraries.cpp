@@ -40,8 +40,8 @@ void *findFunctionFor(const void *caller, const char *name) {
   return function;
 }
 
-bool isInLlama(const void *code) {
-  void *function = findFunctionFor(code, "llama_backend_init");
+bool isInLibraryOf(const void *code, const char *name) {
+  void *function = findFunctionFor(code, name);
   return function && findBase(function) == findBase(code);
 }
 

@@ -9,8 +9,8 @@ namespace moe::ggml {
 /// reaches libraries that were loaded late and privately, as ctypes does.
 void *findFunctionFor(const void *caller, const char *name);
 
-/// Whether that code is in llama.cpp's own library.
-bool isInLlama(const void *code);
+/// Whether that code is in the library that defines the function.
+bool isInLibraryOf(const void *code, const char *name);
 
 /// From now on `findFunction` sees what the code at `caller` sees.
 void adoptLibraries(const void *caller);

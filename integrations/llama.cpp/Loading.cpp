@@ -3,6 +3,7 @@
 #include "Buffers.h"
 #include "Helpers.h"
 #include "Types.h"
+#include "Vulkan/VulkanGpu.h"
 #include "Weights.h"
 
 namespace moe::ggml {
@@ -12,11 +13,15 @@ struct HookedType {
   Device *device;
   decltype(BufferType::allocate) allocate;
   AllocatedSize getAllocatedSize;
+  /// Null unless it is Vulkan's.
+  const VulkanGpu *vulkan;
 };
 
 struct State {
   std::mutex mutex;
   std::map<BufferType *, HookedType> types;
+  std::map<Device *, decltype(Device::getBufferType)> gpus;
+  std::atomic<decltype(Buffer::initTensor)> initVulkanTensor = nullptr;
   Device *cpu = nullptr;
   decltype(Device::wrapMemory) wrapMemory = nullptr;
   decltype(Registration::findFunction) findCpuFunction = nullptr;
@@ -71,6 +76,8 @@ static size_t getAllocatedSize(BufferType *type, const Tensor *tensor) {
     loader.bytes.clear();
   loader.latest = Original::findCandidates(tensor);
   if (!loader.latest.empty()) {
+    if (hooked.vulkan)
+      size = std::max(size, hooked.vulkan->findRoomFor(tensor, hooked.device));
     size_t alignment = api.backend_buft_get_alignment(type);
     loader.bytes[tensor] = (size + alignment - 1) / alignment * alignment;
   }
@@ -103,7 +110,8 @@ static int initTensor(Buffer *buffer, Tensor *tensor) {
   if (api.backend_buffer_get_usage(buffer) != computeUsage &&
       isWorthFollowing(tensor)) {
     entry = &getEntry(tensor);
-    entry->weight.noteLoading();
+    bool hasRoom = lookUp(api.backend_buffer_get_type(buffer)).vulkan;
+    entry->weight.noteLoading(hasRoom ? loader.bytes[tensor] : 0);
     if (!api.backend_buffer_is_host(buffer))
       entry->unwrittenBytes = api.nbytes(tensor);
     if (!watched.isOnGpu && !loader.mayRepack &&
@@ -125,6 +133,18 @@ static Watched &follow(Buffer *buffer) {
   return watched;
 }
 
+/// ggml cuts a model into many of Vulkan's buffers, so the experts that it has
+/// measured do not tell which of these will hold any.
+static int initVulkanTensor(Buffer *buffer, Tensor *tensor) {
+  auto stock = state.initVulkanTensor.load();
+  if (api.backend_buffer_get_usage(buffer) == computeUsage ||
+      !isWorthFollowing(tensor))
+    return stock ? stock(buffer, tensor) : success;
+  buffer->initTensor = stock;
+  follow(buffer).isOnGpu = true;
+  return initTensor(buffer, tensor);
+}
+
 Buffer *allocateAsStock(Device *device, size_t bytes) {
   BufferType *type = api.backend_dev_buffer_type(device);
   return lookUp(type).allocate(type, bytes);
@@ -132,6 +152,15 @@ Buffer *allocateAsStock(Device *device, size_t bytes) {
 
 static Buffer *allocate(BufferType *type, size_t bytes) {
   HookedType hooked = lookUp(type);
+  if (hooked.vulkan) {
+    Buffer *buffer = hooked.allocate(type, bytes);
+    if (!buffer)
+      return nullptr;
+    guardCopies(buffer);
+    state.initVulkanTensor =
+        std::exchange(buffer->initTensor, initVulkanTensor);
+    return buffer;
+  }
   bool isOnGpu = isGpu(hooked.device);
   if (isOnGpu)
     weights::makeRoom(hooked.device, bytes);
@@ -160,10 +189,29 @@ static Buffer *allocate(BufferType *type, size_t bytes) {
 
 static void hookType(BufferType *type, Device *device) {
   std::lock_guard lock(state.mutex);
-  if (!state.types.contains(type))
-    state.types[type] = {
-        device, std::exchange(type->allocate, allocate),
-        std::exchange(getAllocatedSizeSlot(type), getAllocatedSize)};
+  if (state.types.contains(type))
+    return;
+  HookedType &hooked = state.types[type] = {device, type->allocate};
+  if (isVulkan(device)) {
+    VulkanGpu::hook(type);
+    Result<const VulkanGpu *> gpu = VulkanGpu::of(type);
+    if (!gpu)
+      return;
+    hooked.vulkan = *gpu;
+  }
+  hooked.allocate = std::exchange(type->allocate, allocate);
+  hooked.getAllocatedSize =
+      std::exchange(getAllocatedSizeSlot(type), getAllocatedSize);
+}
+
+/// Asking for this opens a Vulkan device, so it waits until llama.cpp does.
+static BufferType *getGpuBufferType(Device *gpu) {
+  std::unique_lock lock(state.mutex);
+  auto stock = state.gpus.at(gpu);
+  lock.unlock();
+  BufferType *type = stock(gpu);
+  hookType(type, gpu);
+  return type;
 }
 
 /// A mapped model's buffers come from here.
@@ -201,8 +249,13 @@ static void *findCpuFunction(Registration *registration, const char *name) {
 }
 
 void hookLoading(Device *device) {
+  if (isGpu(device)) {
+    std::lock_guard lock(state.mutex);
+    state.gpus[device] = std::exchange(device->getBufferType, getGpuBufferType);
+    return;
+  }
   hookType(api.backend_dev_buffer_type(device), device);
-  if (isGpu(device) || state.cpu)
+  if (state.cpu)
     return;
   state.cpu = device;
   state.wrapMemory = std::exchange(device->wrapMemory, wrapMemory);

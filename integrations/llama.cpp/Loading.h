@@ -9,7 +9,7 @@
 
 namespace moe::ggml {
 
-/// For the CPU or a CUDA device, once.
+/// For the CPU or a GPU, once.
 void hookLoading(Device *device);
 
 /// To be called whenever any device is asked whether it supports an op.

@@ -110,6 +110,13 @@ std::vector<Original> Original::findCandidates(const Tensor *tensor) {
   return candidates;
 }
 
+uint64_t Original::measureOpenFiles() {
+  uint64_t bytes = 0;
+  for (const std::shared_ptr<ModelFile> &file : listOpenFiles())
+    bytes += file->mapping.bytes().size();
+  return bytes;
+}
+
 /// Compares pieces from all over the tensor.
 static bool resembles(std::span<const uint8_t> stored,
                       const Original::Reader &read) {

@@ -23,6 +23,8 @@ public:
 
   /// Those of its name, type and size. To be called while it is being loaded.
   static std::vector<Original> findCandidates(const Tensor *tensor);
+  /// The bytes of all GGUF files that are open.
+  static uint64_t measureOpenFiles();
   static Result<Original> choose(std::span<const Original> candidates,
                                  const Reader &read);
 

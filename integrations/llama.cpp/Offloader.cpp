@@ -33,7 +33,7 @@ Offloader::share(Device *gpu, const moe_context_options &options) {
 
 Offloader::Offloader(Device *gpu, const moe_context_options &options)
     : gpu(gpu), least(options) {
-  least.gpu_only = isSwitchedOn("MOE_GPU_ONLY");
+  least.gpu_only = isSwitchedOn("MOE_GPU_ONLY") || options.device != MOE_CUDA;
   least.threads = 1;
   current = least;
 }

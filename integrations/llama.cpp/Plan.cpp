@@ -1,6 +1,7 @@
 #include "Plan.h"
 
 #include "Cache.h"
+#include "Vulkan/Interposed.h"
 #include "Weights.h"
 #include "core/Device.h"
 
@@ -18,8 +19,8 @@ static uint64_t getDenseBytes(const Tensor *tensor) {
 /// Whether the kernels cannot read `input` where it is. ggml's allocator may
 /// have given its memory to the output, which it takes to be written later.
 static bool needsCopy(const Tensor *input, const Block &block) {
-  auto begin = reinterpret_cast<uintptr_t>(input->data);
-  auto output = reinterpret_cast<uintptr_t>(block.output()->data);
+  auto begin = reinterpret_cast<uintptr_t>(addressOf(input));
+  auto output = reinterpret_cast<uintptr_t>(addressOf(block.output()));
   return !api.is_contiguous(input) || begin % 16 != 0 ||
          (begin < output + api.nbytes(block.output()) &&
           output < begin + api.nbytes(input));
@@ -76,16 +77,16 @@ Status Plan::replace(const Block &block, const Program &program,
     if (needsCopy(input, block)) {
       input = api.cont(ownNodes.get(), input);
       input->flags |= Tensor::Compute;
-      input->buffer = block.output()->buffer;
-      input->data = spare;
+      placeAt(input, spare, block.output()->buffer);
       spare += runtime::alignUp(getDenseBytes(input));
       segments.back().nodes.push_back(input);
     }
-    call.inputs.push_back(static_cast<const std::byte *>(input->data));
+    call.inputs.push_back(addressOf(input));
     call.inputRowBytes.push_back(getDenseBytes(input) / block.tokens);
   }
   call.partInputs.resize(call.inputs.size());
-  call.output = block.output();
+  call.output = addressOf(block.output());
+  call.outputRowBytes = api.nbytes(block.output()) / block.tokens;
   call.args = {.size = sizeof(moe_run_args),
                .tokens = static_cast<uint32_t>(block.tokens),
                .inputs = call.partInputs.data(),
@@ -99,6 +100,8 @@ Status Plan::replace(const Block &block, const Program &program,
     call.job.help = [team = engine.team] { return team->takeTask(); };
     call.job.lead = [&call] { call.status = call.run(); };
     segments.back().nodes.push_back(ownNodes.custom(Team::work, &call.job));
+  } else if (engine.vulkan) {
+    segments.back().nodes.push_back(engine.vulkan->makeMarker(ownNodes));
   } else {
     segments.back().call = &call;
     segments.emplace_back();
@@ -109,21 +112,20 @@ Status Plan::replace(const Block &block, const Program &program,
 Status Plan::finish() {
   keepUpTo(graph.nodeCount);
   // ggml-cuda keeps a CUDA graph for each first node, and replays it unchecked
-  // while the id stays. Its own ids count up from 1.
+  // while the id stays. Its own ids count up from 1. A marker has to be seen
+  // each time.
   static std::atomic<uint64_t> nextId = uint64_t{1} << 63;
-  graph.id = graph.id ? nextId++ : 0;
+  graph.id = graph.id && !engine.vulkan ? nextId++ : 0;
   for (const Segment &segment : segments)
     MOE_TRY(weights::restore(segment.nodes));
   return {};
 }
 
 Status Plan::Call::run() {
-  uint64_t outputRowBytes = api.nbytes(output) / args.tokens;
   for (uint32_t first = 0; first < args.tokens; first += longestRun) {
     for (size_t i = 0; i < inputs.size(); ++i)
       partInputs[i] = inputs[i] + first * inputRowBytes[i];
-    void *rows =
-        static_cast<std::byte *>(output->data) + first * outputRowBytes;
+    void *rows = output + first * outputRowBytes;
     moe_run_args part = args;
     part.tokens = std::min(args.tokens - first, longestRun);
     part.outputs = &rows;
@@ -141,6 +143,24 @@ int Plan::compute(std::span<Tensor *> nodes, uint64_t id) {
 }
 
 Result<int> Plan::run() {
+  if (!engine.vulkan)
+    return runSegments();
+  auto next = calls.begin();
+  interposed::AtMarkers markers([&](void *commands) {
+    if (next == calls.end())
+      return;
+    next->args.stream = commands;
+    next->status = next->run();
+    ++next;
+  });
+  Result<int> status = runSegments();
+  if (status && *status == success && markers.count != calls.size())
+    return makeError("ggml has recorded ", markers.count, " of ", calls.size(),
+                     " blocks; set MOE_DISABLE=1");
+  return status;
+}
+
+Result<int> Plan::runSegments() {
   for (Segment &segment : segments) {
     int status = compute(segment.nodes, graph.id);
     if (status == success && segment.product) {

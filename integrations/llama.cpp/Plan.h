@@ -5,6 +5,7 @@
 #include "Offloader.h"
 #include "Streaming.h"
 #include "Team.h"
+#include "Vulkan/VulkanGpu.h"
 
 #include <deque>
 #include <span>
@@ -14,8 +15,9 @@ namespace moe::ggml {
 /// How the work of one back end is run.
 struct Engine {
   Backend *backend;
-  const Backend &stock;  ///< Its functions as they were.
-  void *stream;          ///< On a GPU.
+  const Backend &stock; ///< Its functions as they were.
+  void *stream;         ///< On CUDA and ROCm.
+  const VulkanGpu *vulkan;
   Team *team;            ///< On the CPU.
   const Memory &staging; ///< Enough for each `StreamedProduct`.
 };
@@ -48,13 +50,15 @@ private:
     std::vector<const std::byte *> inputs;
     std::vector<uint64_t> inputRowBytes;
     std::vector<const void *> partInputs;
-    const Tensor *output;
+    std::byte *output;
+    uint64_t outputRowBytes;
     Team::Job job;
     Status status;
 
     Status run();
   };
-  /// Nodes that ggml runs, and on a GPU the call or product that follows them.
+  /// Nodes that ggml runs, and on a stream the call or product that follows
+  /// them.
   struct Segment {
     std::vector<Tensor *> nodes;
     Call *call = nullptr;
@@ -62,6 +66,7 @@ private:
   };
 
   void keepUpTo(int end);
+  Result<int> runSegments();
   int compute(std::span<Tensor *> nodes, uint64_t id);
 
   Engine engine;

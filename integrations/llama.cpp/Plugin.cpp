@@ -61,7 +61,8 @@ void ggml_time_init() {
   const void *caller = __builtin_return_address(0);
   callFor(caller, "ggml_time_init");
   // The first such call may come before the back ends are loaded.
-  if (isInLlama(caller) && callFor<size_t>(caller, "ggml_backend_dev_count"))
+  if (isInLibraryOf(caller, "llama_backend_init") &&
+      callFor<size_t>(caller, "ggml_backend_dev_count"))
     start(caller);
 }
 

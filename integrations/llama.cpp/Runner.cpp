@@ -8,6 +8,7 @@
 #include "Weights.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace moe::ggml {
 
@@ -18,20 +19,25 @@ constexpr size_t maxPlans = 1024;
 /// The other nodes of each block, by its output.
 using HiddenNodes = std::map<const Tensor *, std::vector<Tensor *>>;
 
-Runner::Runner(Backend *backend, int gpu, void *stream)
-    : stock(*backend),
-      engine{backend, stock, stream, stream ? nullptr : &team, staging},
+Runner::Runner(Backend *backend, const Access &access)
+    : stock(*backend), engine{backend,
+                              stock,
+                              access.stream,
+                              access.vulkan,
+                              access.kind == MOE_CPU ? &team : nullptr,
+                              staging},
       options{.size = sizeof(options),
-              .gpu = gpu,
+              .gpu = access.gpu,
               .caller_workspace = 1,
               .parallel_for = Team::parallelFor,
               .parallel_for_data = &team,
-              .device = stream ? MOE_CUDA : MOE_CPU,
+              .device = access.kind,
               .expert_cache_tokens = 1,
-              .gpu_only = 1},
+              .gpu_only = 1,
+              .vulkan = access.vulkan ? &access.vulkan->handles : nullptr},
       report(api.backend_dev_name(stock.device)) {
   addReader(backend);
-  if (stream)
+  if (access.stream)
     offloader = Offloader::share(stock.device, options);
 }
 
@@ -134,8 +140,13 @@ bool Runner::settle(const Block &block, const Graph &graph) {
     auto program = prepare(block);
     layer = program ? bindOnceTried(block, *program) : program.error();
     if (layer)
-      return true;
+      break;
   }
+  reordered.erase(block.experts);
+  if (layer)
+    return true;
+  if (engine.vulkan)
+    reordered[block.experts] = layer.error();
   // One token tells nothing, as its shapes cannot be compiled.
   if (block.tokens > 1) {
     leave(block, graph, layer.error());
@@ -168,6 +179,9 @@ void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
   // forget the streams that it has chosen.
   std::vector<Tensor *> visible;
   HiddenNodes hiddenBefore;
+  // ggml-vulkan moves a node up to its sources, so an output shows it the
+  // inputs.
+  std::map<Tensor *, decltype(Tensor::sources)> sourcesOf;
   bool isOneToken = true;
   Tensor **next = graph.nodes;
   for (const Block &block : findBlocks(graph, /*isObserved=*/false)) {
@@ -177,6 +191,10 @@ void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
     visible.insert(visible.end(), next, graph.nodes + block.first);
     next = graph.nodes + block.last;
     hiddenBefore[*next].assign(graph.nodes + block.first, next);
+    if (engine.vulkan)
+      std::ranges::copy(block.inputs |
+                            std::views::take(Tensor().sources.size()),
+                        sourcesOf[*next].begin());
     if (hasLifetimes)
       for (Tensor *input : block.inputs)
         lifetimes->keepAlive(lifetimes->data, input, block.output());
@@ -189,8 +207,15 @@ void Runner::optimize(Graph &graph, Lifetimes *lifetimes) {
   rest.nodes = visible.data();
   rest.nodeCount = visible.size();
   std::vector<Tensor *> inOrder = visible;
+  auto swapSources = [&] {
+    for (auto &[output, sources] : sourcesOf)
+      std::swap(output->sources, sources);
+  };
+  swapSources();
   stock.optimize(engine.backend, &rest, lifetimes);
-  if (hasLifetimes && isOneToken && !hiddenBefore.empty() && visible != inOrder)
+  swapSources();
+  if (engine.stream && hasLifetimes && isOneToken && !hiddenBefore.empty() &&
+      visible != inOrder)
     keepApart(visible, hiddenBefore, *lifetimes);
   next = graph.nodes;
   for (Tensor *node : visible) {
@@ -244,7 +269,9 @@ Result<std::unique_ptr<Plan>> Runner::makePlan(const Graph &graph) {
   std::vector<Result<std::shared_ptr<const Program>>> programs;
   size_t inputCount = 0;
   for (const Block &block : blocks) {
-    auto &program = programs.emplace_back(prepare(block));
+    auto left = reordered.find(block.experts);
+    auto &program = programs.emplace_back(
+        left == reordered.end() ? prepare(block) : left->second);
     if (Status room = program ? reserve(block, **program) : Status(); !room)
       program = room.error();
     inputCount += block.inputs.size();

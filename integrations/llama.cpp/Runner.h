@@ -10,8 +10,15 @@ namespace moe::ggml {
 /// Stands in front of one of ggml's back ends, which serves one llama context.
 class Runner {
 public:
-  /// `stream` is null for the CPU.
-  Runner(Backend *backend, int gpu, void *stream);
+  /// What the runtime needs to reach the back end's device.
+  struct Access {
+    moe_device kind = MOE_CPU;
+    int gpu = 0;
+    void *stream = nullptr;
+    const VulkanGpu *vulkan = nullptr;
+  };
+
+  Runner(Backend *backend, const Access &access);
   Runner(const Runner &) = delete;
   Runner &operator=(const Runner &) = delete;
   ~Runner();
@@ -58,11 +65,14 @@ private:
   moe_context_options options;
   Report report;
   std::map<std::shared_ptr<const Program>, ContextHandle> contexts;
-  /// Null for the CPU.
+  /// Null for the CPU and Vulkan.
   std::shared_ptr<Offloader> offloader;
-  /// These two are by their experts.
+  /// These three are by their experts.
   std::map<const Tensor *, std::shared_ptr<BoundLayer>> hostLayers;
   std::map<const Tensor *, Taken> taken;
+  /// Why a block was left to ggml-vulkan, which has then changed its order. It
+  /// would look like a new kind.
+  std::map<const Tensor *, Error> reordered;
   /// Those that the running graph, a warm-up, has given back to ggml.
   std::vector<Taken> interrupted;
   /// For blocks whose scratch memory is too small.

@@ -1,5 +1,6 @@
 #include "Scratch.h"
 
+#include "Vulkan/VulkanGpu.h"
 #include "core/Device.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ std::span<std::byte> findScratch(const Block &block) {
   };
   std::vector<Edge> edges;
   for (const Tensor *tensor : block.tensors) {
-    auto begin = reinterpret_cast<uintptr_t>(tensor->data);
+    auto begin = reinterpret_cast<uintptr_t>(addressOf(tensor));
     size_t bytes = api.nbytes(tensor);
     if (block.isLeaf(tensor) || tensor == block.output()) {
       edges.push_back({begin, 0, 1});

@@ -30,7 +30,8 @@ static void forwardToOriginal(Buffer *buffer) {
     api.backend_tensor_memset(StandIn::of(tensor)->original, value, offset,
                               size);
   };
-  buffer->writeRows = buffer->readRows = buffer->copy = nullptr;
+  buffer->writeRows = buffer->readRows = nullptr;
+  buffer->copy = nullptr;
   std::ranges::fill(getBatchSlots(buffer), nullptr);
 }
 

@@ -1,5 +1,6 @@
 #include "Weight.h"
 
+#include "Vulkan/VulkanGpu.h"
 #include "core/Device.h"
 #include "moe/Support/MappedFile.h"
 
@@ -55,7 +56,7 @@ Status Weight::packForms(std::span<const Form> forms, const void *source,
   uint64_t offset = 0;
   for (const Form &form : forms) {
     if (!form.packedBytes) {
-      addresses[form.position] = tensor->data;
+      addresses[form.position] = addressOf(tensor);
       continue;
     }
     moe_tensor loaded = form.description;
@@ -84,7 +85,8 @@ Status Weight::packBeside(std::span<const Form> forms, const void *source,
 
 Status Weight::packOnGpu(std::span<const Form> forms, moe_context *context) {
   MOE_TRY(findOriginal());
-  if (uint64_t bytes = sumPackedBytes(forms); bytes > getStockBytes()) {
+  if (uint64_t bytes = sumPackedBytes(forms);
+      bytes > std::max(room, getStockBytes())) {
     if (!own || !canSpare(program->device, bytes))
       return makeError(noRoomOnGpu);
     MOE_TRY(packBeside(forms, tensor->data, context));
@@ -95,13 +97,14 @@ Status Weight::packOnGpu(std::span<const Form> forms, moe_context *context) {
   }
   if (forms.size() == 1) {
     displaced = true;
-    return packForms(forms, tensor->data, true, tensor->data, context);
+    return packForms(forms, addressOf(tensor), true, addressOf(tensor),
+                     context);
   }
   // The first form overwrites what the second is made of.
   Result<std::span<const uint8_t>> stored = original.read();
   MOE_TRY(stored);
   displaced = true;
-  return packForms(forms, stored->data(), false, tensor->data, context);
+  return packForms(forms, stored->data(), false, addressOf(tensor), context);
 }
 
 /// Fails for pages that are locked.
@@ -141,7 +144,7 @@ Status Weight::pack(std::shared_ptr<const Program> wanted,
   program = std::move(wanted);
   // A router is small, and stays as it is beside any repacked form.
   if (!isExpertMatrix(tensor))
-    return packBeside(forms, tensor->data, context);
+    return packBeside(forms, addressOf(tensor), context);
   if (!std::ranges::all_of(forms, &Form::packedBytes))
     return makeError("the kernels read the experts in two layouts");
   Status status = isGpu(program->device) ? packOnGpu(forms, context)

@@ -27,7 +27,11 @@ public:
   explicit Weight(Tensor *tensor) : tensor(tensor) {}
 
   /// Notes the files that the tensor may come from, while they are open.
-  void noteLoading() { candidates = Original::findCandidates(tensor); }
+  /// `given` is the bytes that it has got, if those are more than ggml's.
+  void noteLoading(uint64_t given) {
+    candidates = Original::findCandidates(tensor);
+    room = given;
+  }
   /// Gives the tensor memory of its own, which may later be exchanged.
   void moveTo(Memory memory);
   /// Stands for writing `loaded` to the tensor, which `restore` does.
@@ -66,6 +70,7 @@ private:
   std::vector<Original> candidates;
   Original original;
   bool displaced = false;
+  uint64_t room = 0;
 
   std::shared_ptr<const Program> program;
   std::map<size_t, const void *> addresses;

@@ -3,6 +3,7 @@
 #include "Buffers.h"
 #include "Offloader.h"
 #include "Types.h"
+#include "Vulkan/VulkanGpu.h"
 #include "moe/Support/HostMemory.h"
 #include "moe/Support/Progress.h"
 
@@ -171,7 +172,7 @@ pack(std::span<Tensor *const> tensors,
     for (const Form &form : forms) {
       addresses.resize(std::max(addresses.size(), form.position + 1));
       addresses[form.position] =
-          entry ? entry->weight.getAddress(form.position) : tensor->data;
+          entry ? entry->weight.getAddress(form.position) : addressOf(tensor);
     }
   }
   return addresses;

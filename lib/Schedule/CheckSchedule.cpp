@@ -92,8 +92,13 @@ private:
   }
 
   bool isTileHeight(int64_t height, function_ref<bool(int64_t)> fits) const {
-    return isOneOf("tile_height", height,
-                   listUpTo(gen::tallestTile, gen::tileHeightStep, fits));
+    return isOneOf(
+        "tile_height", height,
+        listUpTo(gen::tallestTile, gen::lowestTile(target), [&](int64_t rows) {
+          return (rows < gen::tileHeightStep ||
+                  rows % gen::tileHeightStep == 0) &&
+                 fits(rows);
+        }));
   }
 
   bool isLegal(CpuProductAttr kernel) const {

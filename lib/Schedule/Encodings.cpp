@@ -44,7 +44,7 @@ public:
     if (isa<WarpgroupGemmAttr>(kernel))
       return {RowsAttr::get(operand, RowTraits::Padded | RowTraits::Permuted)};
     if (operand.isF32())
-      operand = types.getBF16Type();
+      operand = types.getF16Type();
     // f16 lacks the range of f32.
     RowTraits traits = operand.isF16()
                            ? RowTraits::Padded | RowTraits::RowScaled
@@ -72,7 +72,12 @@ public:
       traits |= RowTraits::Sorted;
     if (tiles().getResults() == ColumnOrder::Permuted)
       traits |= RowTraits::Permuted;
-    return {RowsAttr::get(types.getBF16Type(), traits)};
+    RowsAttr rounded = RowsAttr::get(types.getBF16Type(), traits);
+    // They are rounded again for the next GEMM, and ggml-vulkan is more exact.
+    if (target.isVulkan() &&
+        llvm::all_of(op->getUsers(), llvm::IsaPred<GroupedMatmulOp>))
+      return {RowsAttr::get(types.getF32Type(), traits), rounded};
+    return {rounded};
   }
 
   InFlightDiagnostic refuse() {

@@ -110,10 +110,11 @@ static int64_t chooseTileHeight(
     function_ref<bool(const gen::PackedMatrices &, int64_t)> fits) {
   auto height = static_cast<int64_t>(
       llvm::alignTo(batches.tileHeight, gen::tileHeightStep));
+  int64_t lowest = gen::lowestTile(target);
   for (GroupedMatmulOp matmul : sharingTiles(op, target)) {
     gen::PackedMatrices matrices = gen::packedMatrices(target, matmul);
-    while (height > gen::tileHeightStep && !fits(matrices, height))
-      height -= gen::tileHeightStep;
+    while (height > lowest && !fits(matrices, height))
+      height = std::max(height - gen::tileHeightStep, lowest);
   }
   return height;
 }

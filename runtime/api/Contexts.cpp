@@ -1,9 +1,15 @@
 #include "api/Boundary.h"
 #include "moe/Runtime/GpuTarget.h"
 #include "moe/Target/Target.h"
+#include "vulkan/Adapter.h"
 
 using namespace moe;
 using namespace moe::runtime;
+
+static const char *keepName(const Target &target) {
+  static thread_local std::string name;
+  return name.assign(target.name).c_str();
+}
 
 moe_status moe_device_target(moe_device device, int32_t gpu,
                              const char **target) {
@@ -19,9 +25,31 @@ moe_status moe_device_target(moe_device device, int32_t gpu,
         found = forGpu;
     }
     MOE_CHECK(MOE_DEVICE_ERROR, found);
-    static thread_local std::string name;
-    name = (*found)->name;
-    *target = name.c_str();
+    *target = keepName(**found);
+    return MOE_OK;
+  });
+}
+
+static Status checkVulkanDevice(const moe_vulkan_device *given) {
+  MOE_TRY(readStruct(given));
+  if (!given->instance || !given->physical_device || !given->device ||
+      !given->queue)
+    return makeError("a handle of the Vulkan device is null");
+  return {};
+}
+
+moe_status moe_vulkan_target(const moe_vulkan_device *device,
+                             const char **target) {
+  return withoutExceptions([&] {
+    MOE_REQUIRE(target);
+    *target = nullptr;
+    MOE_REQUIRE(device);
+    MOE_CHECK(MOE_BAD_ARGUMENT, checkVulkanDevice(device));
+    Result<vulkan::Adapter> adapter = vulkan::Adapter::of(*device);
+    MOE_CHECK(MOE_DEVICE_ERROR, adapter);
+    Result<const Target *> best = adapter->findBestTarget();
+    MOE_CHECK(MOE_DEVICE_ERROR, best);
+    *target = keepName(**best);
     return MOE_OK;
   });
 }
@@ -36,13 +64,8 @@ moe_status moe_context_create(const moe_artifact *artifact,
     auto chosen = options ? readStruct(options) : moe_context_options{};
     MOE_CHECK(MOE_BAD_ARGUMENT, chosen);
     MOE_CHECK(MOE_BAD_ARGUMENT, checkOptions(*chosen, **artifact->artifact));
-    if (const moe_vulkan_device *vulkan = chosen->vulkan) {
-      MOE_CHECK(MOE_BAD_ARGUMENT, readStruct(vulkan));
-      MOE_REQUIRE(vulkan->instance);
-      MOE_REQUIRE(vulkan->physical_device);
-      MOE_REQUIRE(vulkan->device);
-      MOE_REQUIRE(vulkan->queue);
-    }
+    if (chosen->vulkan)
+      MOE_CHECK(MOE_BAD_ARGUMENT, checkVulkanDevice(chosen->vulkan));
     const moe_context *other = chosen->expert_cache_of;
     if (other && !other->context->expertCache)
       return fail(MOE_BAD_ARGUMENT, "the context in expert_cache_of has no "

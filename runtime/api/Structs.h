@@ -26,7 +26,7 @@ MOE_FIRST_ENDED_WITH(moe_expert_cache_info, bytes_moved);
 MOE_FIRST_ENDED_WITH(moe_pack_args, packed_bytes);
 MOE_FIRST_ENDED_WITH(moe_run_args, workspace_bytes);
 MOE_FIRST_ENDED_WITH(moe_tensor, data);
-MOE_FIRST_ENDED_WITH(moe_vulkan_device, reserved);
+MOE_FIRST_ENDED_WITH(moe_vulkan_device, get_instance_proc_addr);
 #undef MOE_FIRST_ENDED_WITH
 
 template <typename Struct>

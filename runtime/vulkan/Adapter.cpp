@@ -93,6 +93,21 @@ Result<Adapter> Adapter::find(int ordinal) {
   return std::next(all.begin(), ordinal)->second;
 }
 
+Result<Adapter> Adapter::of(const moe_vulkan_device &given) {
+  Result<PFN_vkGetInstanceProcAddr> find =
+      given.get_instance_proc_addr
+          ? reinterpret_cast<PFN_vkGetInstanceProcAddr>(
+                given.get_instance_proc_addr)
+          : Api::openLoader();
+  MOE_TRY(find);
+  Result<Api> api = Api::of(static_cast<VkInstance>(given.instance), *find);
+  MOE_TRY(api);
+  Adapter adapter(*api, static_cast<VkPhysicalDevice>(given.physical_device));
+  if (!given.cooperative_matrices)
+    adapter.cooperativeShapes.clear();
+  return adapter;
+}
+
 bool Adapter::hasExtension(std::string_view name) const {
   return std::ranges::any_of(extensions, [&](const auto &extension) {
     return extension.extensionName == name;
@@ -149,8 +164,10 @@ Result<const Target *> Adapter::findBestTarget() const {
   Result<const Target *> best = findTarget("vulkan");
   if (Status runs = checkRuns(**best); !runs)
     return makeError(runs.error().message, "; update its driver");
+  // Intel can widen a subgroup, but each lane then has fewer registers.
   for (const Target &target : allTargets())
     if (target.isVulkan() && checkRuns(target) &&
+        uint32_t(target.warpSize) <= v13.minSubgroupSize &&
         (!target.has(Target::FastIntegers) ||
          v13.integerDotProduct4x8BitPackedSignedAccelerated))
       best = &target;

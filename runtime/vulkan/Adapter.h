@@ -4,6 +4,7 @@
 #define MOE_RUNTIME_VULKAN_ADAPTER_H
 
 #include "moe/Target/Target.h"
+#include "moe/moert.h"
 #include "vulkan/Api.h"
 
 #include <vector>
@@ -33,6 +34,7 @@ public:
   Adapter(const Api &api, VkPhysicalDevice handle);
   /// Cards come first, then integrated GPUs, and last what runs on the CPU.
   static Result<Adapter> find(int ordinal);
+  static Result<Adapter> of(const moe_vulkan_device &given);
 
   Status checkRuns(const Target &target) const;
   Result<const Target *> findBestTarget() const;

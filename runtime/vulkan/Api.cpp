@@ -9,7 +9,7 @@
 using namespace moe;
 using vulkan::Api;
 
-static Result<PFN_vkGetInstanceProcAddr> openLoader() {
+Result<PFN_vkGetInstanceProcAddr> Api::openLoader() {
   constexpr std::array names = {"libvulkan.so.1"};
   Result<void *> library = gpu::openLibrary(names);
   if (!library)
@@ -22,12 +22,10 @@ static Result<PFN_vkGetInstanceProcAddr> openLoader() {
   return reinterpret_cast<PFN_vkGetInstanceProcAddr>(find);
 }
 
-Result<Api> Api::of(VkInstance instance) {
-  Result<PFN_vkGetInstanceProcAddr> find = openLoader();
-  MOE_TRY(find);
+Result<Api> Api::of(VkInstance instance, PFN_vkGetInstanceProcAddr find) {
   Api api{instance};
   auto load = [&]<typename Function>(Function &function, const char *name) {
-    function = reinterpret_cast<Function>((*find)(instance, name));
+    function = reinterpret_cast<Function>(find(instance, name));
     return function != nullptr;
   };
 #define MOE_LOAD(name)                                                         \
@@ -42,7 +40,7 @@ Result<Api> Api::of(VkInstance instance) {
 }
 
 static Result<const Api *> createInstance() {
-  Result<PFN_vkGetInstanceProcAddr> find = openLoader();
+  Result<PFN_vkGetInstanceProcAddr> find = Api::openLoader();
   MOE_TRY(find);
   auto create = reinterpret_cast<PFN_vkCreateInstance>(
       (*find)(nullptr, "vkCreateInstance"));
@@ -53,7 +51,7 @@ static Result<const Api *> createInstance() {
                             .pApplicationInfo = &application};
   VkInstance instance = nullptr;
   MOE_TRY(vulkan::check(create(&info, nullptr, &instance), "start Vulkan"));
-  static const Result<Api> api = Api::of(instance);
+  static const Result<Api> api = Api::of(instance, *find);
   MOE_TRY(api);
   return &*api;
 }

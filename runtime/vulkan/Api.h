@@ -56,8 +56,8 @@ namespace moe::vulkan {
 constexpr const char *cooperativeExtension = "VK_KHR_cooperative_matrix";
 
 struct CooperativeFeatures {
-  VkStructureType type = VkStructureType(1000506000);
-  void *next = nullptr;
+  VkStructureType sType = VkStructureType(1000506000);
+  void *pNext = nullptr;
   VkBool32 isSupported = VK_FALSE;
   VkBool32 isRobust = VK_FALSE;
 };
@@ -67,19 +67,20 @@ struct CooperativeProduct {
   static constexpr uint32_t f32 = 1;
   static constexpr uint32_t subgroupScope = 3;
 
-  VkStructureType type = VkStructureType(1000506001);
-  void *next = nullptr;
+  VkStructureType sType = VkStructureType(1000506001);
+  void *pNext = nullptr;
   uint32_t rows = 0, columns = 0, depth = 0;
   uint32_t left = 0, right = 0, addend = 0, result = 0;
   VkBool32 saturates = VK_FALSE;
   uint32_t scope = 0;
 };
 
-/// Those of one instance, through the loader.
+/// Those of one instance.
 struct Api {
   /// Makes the process's own instance once, or says why it cannot.
   static Result<const Api *> getOwn();
-  static Result<Api> of(VkInstance instance);
+  static Result<PFN_vkGetInstanceProcAddr> openLoader();
+  static Result<Api> of(VkInstance instance, PFN_vkGetInstanceProcAddr find);
 
   VkInstance instance = nullptr;
 #define MOE_DECLARE(name) PFN_vk##name vk##name = nullptr;

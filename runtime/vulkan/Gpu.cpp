@@ -5,20 +5,12 @@
 
 namespace moe::vulkan {
 
-static Result<Adapter> findAdapter(const moe_context_options &options) {
-  if (!options.vulkan)
-    return Adapter::find(options.gpu);
-  Result<Api> api = Api::of(static_cast<VkInstance>(options.vulkan->instance));
-  MOE_TRY(api);
-  return Adapter(
-      *api, static_cast<VkPhysicalDevice>(options.vulkan->physical_device));
-}
-
 Result<std::shared_ptr<Gpu>> Gpu::open(const moe_context_options &options) {
-  Result<Adapter> adapter = findAdapter(options);
+  const moe_vulkan_device *given = options.vulkan;
+  Result<Adapter> adapter =
+      given ? Adapter::of(*given) : Adapter::find(options.gpu);
   MOE_TRY(adapter);
   MOE_TRY(adapter->findBestTarget());
-  const moe_vulkan_device *given = options.vulkan;
   // Never destroyed: a program may release its contexts while it exits.
   static auto &opened = *new std::map<void *, std::weak_ptr<Gpu>>;
   static auto &opening = *new std::mutex;

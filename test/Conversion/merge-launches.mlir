@@ -17,7 +17,7 @@ module @kernels {
     kern.store %block to %out align 4 : i32, !kern.ptr
     return
   }
-  // CHECK: func.func @moe_narrow_and_wide(%{{.*}}, %{{.*}}, %{{.*}}, %[[OUT:.*]]: !kern.ptr, %{{.*}}: i32)
+  // CHECK: func.func @moe_narrow_and_wide(%{{.*}}, %{{.*}}, %[[OUT:.*]]: !kern.ptr, %{{.*}}: i32)
   // CHECK-SAME: kern.shared_bytes = 64 : i32, kern.threads = 128 : i32
   // CHECK: scf.if
   // CHECK: kern.await_predecessor
@@ -35,7 +35,7 @@ plan.program @layer {
   %z = plan.output "z" : tensor<?x4xf32>
   // The third launch joins the first. The second needs the first's result.
   // CHECK: plan.variant 1 to 1
-  // CHECK: @moe_narrow_and_wide grid <0T ceildiv 1 * 1 + 8> (read %x, write %between, read %x, write %z)
+  // CHECK: @moe_narrow_and_wide grid <0T ceildiv 1 * 1 + 8> (read %x, write %between, write %z)
   // CHECK-NEXT: @moe_narrow grid {{.*}} (read %between, write %y)
   // CHECK-NEXT: }
   plan.variant 1 to 1 {

@@ -18,7 +18,7 @@ TALL = "#moe.multistage_gemm<tile_height = 32, stages = 2>"
 THIRDS = "#moe.warpgroup_gemm<tile_height = 16, split_k = 3, split_jobs = 5>"
 CLUSTERS = "#moe.warpgroup_gemm<tile_height = 16, cluster_blocks = 2>"
 PAIRED = "#moe.warpgroup_gemm<tile_height = 32, resident_blocks = 2>"
-LOW_TARGETS = ("gfx906", "gfx1030", "vulkan", "vulkan-dot", "vulkan-m8n8k16")
+LOW_TARGETS = "gfx906|gfx1030|vulkan(-dot.*|-fma.*|-m8.*16)?"
 ROUTER = "#moe.fma_product<tokens = 2, rows = 4, warps = 3>"
 
 
@@ -53,7 +53,10 @@ class EditedSchedules(ExecutionTest):
     def test_any_gpu(self, kernels):
         if settings.target().startswith("cpu"):
             self.skipTest("the CPU has other kernels")
-        if TALL in kernels and settings.target() in LOW_TARGETS:
+        if settings.target() in ("vulkan", "vulkan-dot8"):
+            kernels = [k.replace("height = 16", "height = 8") for k in kernels]
+        has_low_tiles = re.fullmatch(LOW_TARGETS, settings.target())
+        if TALL in kernels and has_low_tiles:
             self.skipTest("this target's registers hold no taller tile")
         self.check([ROUTER, *kernels], (", results = permuted", ""))
 

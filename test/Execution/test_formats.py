@@ -78,7 +78,8 @@ class Formats(ExecutionTest):
             "sm_100",
             "sm_120",
             "vulkan",
-            "vulkan-dot",
+            "vulkan-dot8",
+            "vulkan-dot32",
         ):
             self.skipTest("this target's GEMM multiplies no bytes")
         # Gate and up are multiplied alike, so a float would hide its neighbour.

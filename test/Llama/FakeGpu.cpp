@@ -1,5 +1,5 @@
-// A stand-in for ggml's CUDA back end, which GGML_BACKEND_PATH names. Its
-// memory is the executor's, where moec's kernels run. ggml's CPU back end
+// A stand-in for ggml's CUDA or ROCm back end, which GGML_BACKEND_PATH names.
+// Its memory is the executor's, where moec's kernels run. ggml's CPU back end
 // computes the other nodes. All work is done at once, so no missing wait can
 // show.
 //
@@ -77,7 +77,7 @@ static ggml_backend_t createBackend(ggml_backend_dev_t device, const char *) {
       ggml_backend_reg_get_proc_address(stockCpu.registration,
                                         "ggml_backend_set_n_threads"))(cpu, 1);
   return new ggml_backend{.guid = &guid,
-                          .getName = [](auto) { return "CUDA0"; },
+                          .getName = [](auto) { return getDeviceName(); },
                           .free = freeBackend,
                           .write = writeToDevice,
                           .read = readFromDevice,
@@ -115,7 +115,7 @@ static void getProperties(ggml_backend_dev_t device,
 extern "C" ggml_backend_reg_t ggml_backend_init() {
   static ggml_backend_reg registration;
   static ggml_backend_device gpu{
-      .getName = [](auto) { return "CUDA0"; },
+      .getName = [](auto) { return getDeviceName(); },
       .getDescription = [](auto) { return "Fake GPU"; },
       .getMemory = measureMemory,
       .getKind = [](auto) { return GGML_BACKEND_DEVICE_TYPE_GPU; },

@@ -40,6 +40,11 @@ static bool callDriver(Function function, Arguments... arguments) {
   return !error;
 }
 
+const char *getDeviceName() {
+  const char *target = std::getenv("MOE_EXECUTOR");
+  return target && *target == 'g' ? "ROCm0" : "CUDA0";
+}
+
 void measureMemory(ggml_backend_dev_t, size_t *free, size_t *total) {
   const char *mebibytes = std::getenv("MOE_TEST_GPU_MIB");
   *total = std::strtoull(mebibytes ? mebibytes : "8192", nullptr, 10) << 20;
@@ -154,7 +159,7 @@ static const int deviceSlot =
 
 ggml_backend_buffer_type_t getDeviceBufferType(ggml_backend_dev_t device) {
   static ggml_backend_buffer_type type = [&] {
-    ggml_backend_buffer_type made{[](auto) { return "CUDA0"; },
+    ggml_backend_buffer_type made{[](auto) { return getDeviceName(); },
                                   allocateOnDevice};
     made.slots[alignmentSlot] = reinterpret_cast<void *>(getAlignment);
     made.slots[sizeSlot] = reinterpret_cast<void *>(getPaddedSize);

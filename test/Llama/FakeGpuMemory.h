@@ -12,6 +12,9 @@ namespace fake {
 ggml_backend_buffer_type_t getDeviceBufferType(ggml_backend_dev_t device);
 ggml_backend_buffer_type_t getHostBufferType(ggml_backend_dev_t device);
 
+/// That of ggml-hip if the executor is an AMD GPU.
+const char *getDeviceName();
+
 /// The total is MOE_TEST_GPU_MIB, or 8 GiB. What moec's runtime allocates
 /// counts too.
 void measureMemory(ggml_backend_dev_t, size_t *free, size_t *total);

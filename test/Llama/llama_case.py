@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from moec_testing import executor, qwen3, settings
+from moec_testing import executor, lavapipe, qwen3, settings
 from moec_testing.formats import FORMATS
 from moec_testing.gguf_writer import Tensor, write_gguf
 from moec_testing.models import MoeModel
@@ -25,8 +25,12 @@ FAKE_GPU = LIBRARIES / "libmoe-test-fake-gpu.so"
 DRIVER = settings.tool(os.environ.get("MOE_LLAMA_DRIVER", "moe-test-llama"))
 INSTALLATION = Path(os.environ.get("MOE_GGML_LIBRARY", "lib/")).parent.parent
 ON_GPU = settings.target() != "cpu"
-DEVICE = "CUDA0" if ON_GPU else "CPU"
-HIDDEN_GPUS = {} if ON_GPU else {"CUDA_VISIBLE_DEVICES": ""}
+ON_VULKAN = settings.is_vulkan()
+ON_CUDA = ON_GPU and not ON_VULKAN
+DEVICE = "Vulkan0" if ON_VULKAN else "CUDA0" if ON_CUDA else "CPU"
+HIDDEN_GPUS = {} if ON_VULKAN else {"GGML_DISABLE_VULKAN": "1"}
+if not ON_CUDA:
+    HIDDEN_GPUS["CUDA_VISIBLE_DEVICES"] = ""
 USUAL = ["warm-up", "prompt=40", "generate=12"]
 LACKS_SETTING = 77
 
@@ -111,8 +115,8 @@ def splittable():
     return qwen3.q4_k_m(MoeModel(layers=2, hidden=1024, width=512), vocabulary=64)
 
 
-def has_cuda():
-    return any(Path(os.environ["MOE_GGML_LIBRARY"]).parent.glob("libggml-cuda.so*"))
+def has_backend(name):
+    return any(Path(os.environ["MOE_GGML_LIBRARY"]).parent.glob(f"libggml-{name}.so*"))
 
 
 class LlamaTest(ToolTest):
@@ -124,11 +128,15 @@ class LlamaTest(ToolTest):
             self.skipTest(f"there is no llama.cpp: set MOE_LLAMA_{which}ROOT")
         if not os.environ.get("MOE_GGML_LIBRARY"):
             self.skipTest("MOE_GGML_LIBRARY does not name libggml-base")
-        if ON_GPU and (reason := settings.why_no_gpu()):
-            self.skipTest(reason)
-        if ON_GPU and not has_cuda():
-            self.skipTest("this llama.cpp is built without CUDA")
+        if ON_GPU and not has_backend(name := "vulkan" if ON_VULKAN else "cuda"):
+            self.skipTest(f"this llama.cpp is built without ggml-{name}")
         super().setUp()
+        if ON_VULKAN and settings.uses_executor():
+            lavapipe.attach(self)
+            # ggml passes over a device that is the CPU, unless it is named.
+            self.environment["GGML_VK_VISIBLE_DEVICES"] = "0"
+        elif ON_GPU and (reason := settings.why_no_gpu()):
+            self.skipTest(reason)
         self.environment |= HIDDEN_GPUS | {"GGML_NO_BACKTRACE": "1"}
         self.environment["MOE_CACHE"] = os.environ["MOE_TEST_SHARED_CACHE"]
         # Its verdict on a tiny model would depend on the machine's load.
@@ -183,6 +191,8 @@ class LlamaTest(ToolTest):
 
         allowed, found = errors(stock), errors(ours)
         story = f"stock {allowed.round(4)}\nplug-in {found.round(4)}\n{ours.log}"
+        # For a few tokens ggml-vulkan rounds nothing, where moec may take a GEMM.
+        allowed = allowed.clip(min=0.001 * ON_VULKAN)
         typical = np.median(allowed)
         self.assertLess(allowed.max(), 0.05, story)
         self.assertLessEqual(np.median(found), 1.25 * typical, story)
@@ -207,14 +217,17 @@ class GpuTest(LlamaTest):
     """Runs on the target if that is a GPU, and else on FakeGpu.cpp."""
 
     on_gpu = True
+    fake_target = "sm_80"
 
     def setUp(self):
         super().setUp()
+        if ON_VULKAN:
+            self.skipTest("on Vulkan, experts in host memory stay with ggml")
         if ON_GPU:
             return
-        if has_cuda():
+        if has_backend("cuda"):
             self.skipTest("the fake GPU cannot stand beside ggml's own CUDA back end")
-        executor.attach(self, "sm_80")
+        executor.attach(self, self.fake_target)
         if not FAKE_GPU.exists():
             self.skipTest(f"{FAKE_GPU} is not built; it needs MOE_LLAMA_ROOT")
         # The executor needs the IR of all that the tests' cache holds.

@@ -1,6 +1,6 @@
-"""The path for CUDA, which runs on a fake GPU where there is no real one."""
+"""The path for CUDA and ROCm, which runs on a fake GPU where there is no real one."""
 
-from llama_case import GpuTest, tiny
+from llama_case import ON_GPU, GpuTest, tiny
 
 from moec_testing.testcase import each
 
@@ -21,3 +21,23 @@ class Resident(GpuTest):
         self.assertIn("CUDA0: took layers 0-1", ours.log)
         self.assertEqual(ours.numbers, self.stock(model, steps).numbers)
         self.assertNotEqual(*ours.numbers)
+
+
+class Rocm(GpuTest):
+    fake_target = "gfx1100"
+
+    def setUp(self):
+        if ON_GPU:
+            self.skipTest("this is ggml-hip on the fake GPU")
+        super().setUp()
+
+    def test_layers_are_taken(self):
+        run = self.compare(tiny("llama"))
+        self.assertRegex(run.log, "ROCm0: took layers 0-1")
+        self.assertNotIn("to ggml", run.log)
+
+    def test_experts_in_host_memory(self):
+        steps = ["batch=16", "warm-up", "prompt=20", "generate=2"]
+        run = self.compare(tiny("llama"), steps, ["on-cpu=_exps"])
+        self.assert_log(run, "ROCm0: took layers 0-1")
+        self.assertIn("ROCm0: keeps 16 experts", run.log)

@@ -4,7 +4,15 @@ import json
 import sys
 
 import numpy as np
-from llama_case import DEVICE, INSTALLATION, LIBRARIES, PLUGIN, LlamaTest, tiny
+from llama_case import (
+    DEVICE,
+    INSTALLATION,
+    LIBRARIES,
+    ON_VULKAN,
+    PLUGIN,
+    LlamaTest,
+    tiny,
+)
 from server_case import tiny_with_tokenizer
 
 from moec_testing import settings
@@ -27,6 +35,8 @@ class Versions(LlamaTest):
         self.model = self.write(tiny("llama"))
 
     def test_ggml_can_load_the_plugin_itself(self):
+        if ON_VULKAN:
+            self.skipTest("on Vulkan it has to be preloaded")
         loaded = self.stock(self.model, GGML_BACKEND_PATH=str(PLUGIN))
         self.assertIn(f"{DEVICE}: took layers 0-1", loaded.log)
         self.assert_same_bits(loaded.logits, self.plugged(self.model).logits)
@@ -50,6 +60,8 @@ class Python(LlamaTest):
 
     def setUp(self):
         super().setUp()
+        if ON_VULKAN:
+            self.skipTest("this program puts no layer on a GPU")
         if not (INSTALLATION / "llama_cpp").exists():
             self.skipTest("this llama.cpp is not llama-cpp-python's")
         self.environment["PYTHONPATH"] = str(INSTALLATION)

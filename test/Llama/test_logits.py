@@ -9,7 +9,8 @@ import numpy as np
 from llama_case import (
     ARCHITECTURES,
     DEVICE,
-    ON_GPU,
+    ON_CUDA,
+    ON_VULKAN,
     ROUTED,
     USUAL,
     LlamaTest,
@@ -69,6 +70,8 @@ class Logits(LlamaTest):
         decoder = "dequantize_row_" + name.replace("_k", "_K")
         if FORMATS[name].is_quantized and not hasattr(library, decoder):
             self.skipTest("this ggml lacks the type")
+        if ON_VULKAN and name == "f8_e4m3":
+            self.skipTest("ggml-vulkan leaves this type to the CPU")
         blocks = MoeModel(
             layers=2, formats={"blk.0.ffn_down": name, "blk.1.ffn_up": name}
         )
@@ -96,7 +99,7 @@ class Logits(LlamaTest):
         self.assertNotIn("to ggml", self.compare(tiny("llama"), steps).log)
 
     def test_full_width(self):
-        if not ON_GPU:
+        if not ON_CUDA:
             self.skipTest("a model of full width takes minutes on a CPU")
         blocks = replace(REAL_SHAPES["qwen3-30b-a3b"], layers=2)
         steps = ["batch=512", "warm-up", "prompt=600", "generate=64"]
@@ -105,7 +108,7 @@ class Logits(LlamaTest):
         self.assert_log(run, "took layers 0-1", "generate", "graph warmup complete")
 
     def test_ggmls_streams_are_kept(self):
-        if not ON_GPU:
+        if not ON_CUDA:
             self.skipTest("only ggml-cuda has streams")
         steps = ["prompt=8", "generate=24", "prompt=8", "generate=8"]
         # Stock with this variable is itself wrong on this model, so it runs without.
@@ -115,7 +118,7 @@ class Logits(LlamaTest):
         self.assertEqual(forks, {"attn_norm-0", "attn_norm-1"})
 
     def test_more_devices_than_gpus(self):
-        if not ON_GPU:
+        if not ON_CUDA:
             self.skipTest("only ggml-cuda has virtual devices")
         self.environment["GGML_CUDA_DEVICES"] = "3"
         run = self.compare(tiny_q4_k())
@@ -124,7 +127,7 @@ class Logits(LlamaTest):
 
     def test_the_layout_of_sm_75(self):
         """It has a scale for each row, so even Q8_0 grows."""
-        if not ON_GPU:
+        if not ON_CUDA:
             self.skipTest("sm_75 is a GPU")
         compiler = self.write_compiler(AS_SM_75)
         cache = str(self.folder / "cache")

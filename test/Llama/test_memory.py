@@ -4,6 +4,7 @@ import resource
 
 from llama_case import (
     LIBRARIES,
+    ON_CUDA,
     ON_GPU,
     PLUGIN,
     GpuTest,
@@ -115,8 +116,8 @@ class Memory(LlamaTest):
 
     def test_graphs_that_are_split_by_tensor_leave_nothing_behind(self):
         """ggml numbers new graphs there, and does not say when the old ones end."""
-        if not ON_GPU:
-            self.skipTest("only GPUs are split by tensor")
+        if not ON_CUDA:
+            self.skipTest("only ggml-cuda's virtual GPUs are split by tensor")
         steps = ["devices=CUDA0,CUDA1", "split=tensor", "flash=1"]
         steps += ["alternate=300", "host-memory", "alternate=600", "host-memory"]
         self.environment["GGML_CUDA_DEVICES"] = "2"

@@ -1,6 +1,6 @@
 """Each setting of llama.cpp that touches devices, memory or batches."""
 
-from llama_case import ON_GPU, LlamaTest, splittable, tiny_q4_k
+from llama_case import ON_CUDA, LlamaTest, splittable, tiny_q4_k
 
 from moec_testing.testcase import each
 
@@ -63,6 +63,6 @@ class Settings(LlamaTest):
 
     @each(BESIDE_A_GPU)
     def test_beside_a_gpu(self, case):
-        if not ON_GPU:
-            self.skipTest("this setting needs a GPU")
+        if not ON_CUDA:
+            self.skipTest("this setting needs a CUDA GPU")
         self.check(*case)

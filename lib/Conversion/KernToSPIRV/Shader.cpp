@@ -2,7 +2,9 @@
 
 #include "moe/Artifact/Spirv.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace moe::gen;
@@ -162,14 +164,38 @@ Type Shader::lowerType(Type scalar) const {
   return make(f32(), rows, columns, MatrixAcc);
 }
 
+/// A sum's terms that vary, and its constant.
+static std::pair<Val, int64_t> splitSum(Value sum) {
+  if (APInt constant; matchPattern(sum, m_ConstantInt(&constant)))
+    return {0, constant.getSExtValue()};
+  auto add = sum.getDefiningOp<arith::AddIOp>();
+  if (!add)
+    return {sum, 0};
+  auto [left, leftConstant] = splitSum(add.getLhs());
+  auto [right, rightConstant] = splitSum(add.getRhs());
+  return {left + right, leftConstant + rightConstant};
+}
+
+/// Whole pieces are added last, so that a driver can fold them into its
+/// instruction, and not keep a register for each address.
+static std::pair<Val, Val> findPieceAndByte(Val offset) {
+  auto [varying, constant] = splitSum(offset.value());
+  int64_t pieces = std::max<int64_t>(constant, 0) / pieceBytes;
+  Val rest = varying + (constant - pieces * pieceBytes);
+  Val whole =
+      builder().createOrFold<arith::ShRSIOp>(rest.value(), Val(4).value());
+  return {whole + pieces, rest & (pieceBytes - 1)};
+}
+
 Value Shader::locatePiece(Val offset) const {
   return spirv::AccessChainOp::create(builder(), sharedMemory,
-                                      (offset >> 4).value());
+                                      findPieceAndByte(offset).first.value());
 }
 
 Value Shader::locateWord(Val offset) const {
-  return spirv::AccessChainOp::create(
-      builder(), sharedMemory, valuesOf({offset >> 4, (offset >> 2) & 3}));
+  auto [piece, byte] = findPieceAndByte(offset);
+  return spirv::AccessChainOp::create(builder(), sharedMemory,
+                                      valuesOf({piece, byte >> 2}));
 }
 
 } // namespace moe::vulkan

@@ -22,7 +22,8 @@ GemmJob GemmJobs::at(Val index) const {
                     : makeVector({0, 0, tokens, 0});
   Val rows = entry[TileExpertRows];
   Val tiles = ceilDiv(rows, height);
-  Val share = ceilDiv(rows, tiles * tileHeightStep) * tileHeightStep;
+  int step = std::min(height, tileHeightStep);
+  Val share = ceilDiv(rows, tiles * step) * step;
   Val inExpert = index - entry[TileExpertFirstTile] * groups;
   Val skipped = inExpert % tiles * share;
   return {entry[TileExpert], entry[TileExpertFirstRow] + skipped,
@@ -76,7 +77,9 @@ constexpr int tokensInFlight = 4;
 } // namespace
 
 /// Pinned, so that the guard of the store holds nothing else.
-static Val roundResults(ArrayRef<Val> values) {
+static Val roundResults(ArrayRef<Val> values, Type element) {
+  if (element.isF32())
+    return makeVector(pin(values));
   if (values.size() == 1)
     return convert(pin(values.front()), bf16());
   Vals words;
@@ -93,6 +96,7 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
   int ownTokens = atom.sumColumnsPerLane();
   Val position = matrix.resultPosition(rowTile, atom.ownSumRow(0));
   int64_t stride = paddedWidth(matrix.rows);
+  int bytes = byteSize(matmul.result.element());
 
   SmallVector<ResultColumn, 4> columns;
   for (int i = 0; i < ownRows * matrix.tilesPerWarp; ++i) {
@@ -107,7 +111,7 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
   // Pinned, or LLVM keeps a register for each token throughout the kernel.
   Val tokensLeft = pin(job.rows - ownToken);
   Val output = launch.write(matmul.result.buffer) +
-               (wide(job.firstRow + ownToken) * stride + position) * 2;
+               (wide(job.firstRow + ownToken) * stride + position) * bytes;
 
   auto tokenAt = [&](int index) {
     return index / ownTokens * atom.columns + index % ownTokens;
@@ -128,19 +132,23 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
       size_t at = (run * ownRows + i % ownRows) * ownTokens + index % ownTokens;
       Vals terms = matrix.tilesPerWarp == 1 ? Vals{sums[0][at], sums[1][at]}
                                             : Vals{sums[i / ownRows][at]};
-      for (auto [term, root] : llvm::zip(terms, result.weightRoots))
-        term = restore(term, root * token.root);
+      for (auto [m, term] : llvm::enumerate(terms))
+        if (token.root)
+          term = restore(term, result.weightRoots.empty()
+                                   ? token.root
+                                   : result.weightRoots[m] * token.root);
       Val value =
           matmul.finish(terms, result.rowFactors, result.extras, token.extras);
       if (stride != matrix.rows)
         value = select(result.column < matrix.rows, value, 0);
       values.push_back(value);
     }
-    Val rounded = roundResults(values);
+    Val rounded = roundResults(values, matmul.result.element());
     bool surelyExists = (run + 1) * atom.columns <= fullRows;
-    ifThen(
-        surelyExists ? constant(integer(1), 1) : tokenAt(index) < tokensLeft,
-        [&] { storeAligned(rounded, output + tokenAt(index) * stride * 2); });
+    ifThen(surelyExists ? constant(integer(1), 1) : tokenAt(index) < tokensLeft,
+           [&] {
+             storeAligned(rounded, output + tokenAt(index) * stride * bytes);
+           });
   };
   ifThen(position < stride, [&] {
     // No load may pass a store, so those of several tokens go first.

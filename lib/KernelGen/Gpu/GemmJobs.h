@@ -45,8 +45,8 @@ struct GemmRows {
   /// The (token, slot) pair of a sorted row.
   Val pairOf(Val row) const;
   Val inputRowOf(Val row) const;
-  /// Runs the epilogue and stores bf16. `rowTile` is the warp's first, and the
-  /// job has more than `fullRows` rows.
+  /// Runs the epilogue and stores bf16 or f32. `rowTile` is the warp's first,
+  /// and the job has more than `fullRows` rows.
   void store(const GemmJob &job, Val rowTile, const TileSums &sums,
              int fullRows) const;
 };

@@ -73,8 +73,19 @@ def _why_no_amd_gpu() -> str | None:
     return "HIP is not installed"
 
 
+@functools.cache
+def _why_no_vulkan() -> str | None:
+    try:
+        ctypes.CDLL("libvulkan.so.1")
+    except OSError:
+        return "Vulkan is not installed"
+    return None
+
+
 def why_no_gpu() -> str | None:
     """Asks the drivers, so that a fault in moec cannot skip its own tests."""
+    if is_vulkan():
+        return _why_no_vulkan()
     if target().startswith("gfx"):
         return _why_no_amd_gpu()
     nvidia = _why_no_nvidia_gpu()

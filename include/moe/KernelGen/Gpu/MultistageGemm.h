@@ -9,6 +9,13 @@ namespace moe::gen {
 
 constexpr int fewestStages = 2;
 
+/// Without a matrix instruction, a lane has four sums for each row.
+inline int lowestTile(const Target &target) {
+  bool isCramped =
+      target.matrix == Target::Matrix::Fma && target.registersPerThread <= 128;
+  return isCramped ? tileHeightStep / 2 : tileHeightStep;
+}
+
 /// Whether the schedule may have `integers`.
 bool canMultiplyBytes(const Target &target, const PackedMatrices &matrices);
 /// Whether an estimate of its registers, and its shared memory, fit the target.
@@ -18,8 +25,8 @@ bool fits(const Target &target, const PackedMatrices &matrices,
 int countResidentBlocks(const Target &target, const PackedMatrices &matrices,
                         MultistageGemmAttr schedule);
 
-/// The input is padded rows of the atom's type or of blocks, and the result
-/// padded bf16 rows. A dense matmul has no `sorted` tables.
+/// The input is padded rows of 16-bit floats or of blocks, and the result
+/// padded rows. A dense matmul has no `sorted` tables.
 Launch multistageGemm(const Matmul &matmul, MultistageGemmAttr schedule,
                       const SortedPairs &sorted);
 

@@ -25,11 +25,11 @@ static SmallVector<Vals, 2> readTokens(const Stage &stage, int piece,
   return pairs;
 }
 
-/// Tokens that are multiplied in f32 are stored as bf16.
+/// Tokens that are multiplied in f32 are stored as f16.
 static Vals operandOf(const MatrixAtom &atom, ArrayRef<Val> pairs) {
   if (!atom.element.isF32())
     return atom.operand(pairs);
-  Type halves = vectorOf(2 * static_cast<int>(pairs.size()), bf16());
+  Type halves = vectorOf(2 * static_cast<int>(pairs.size()), f16());
   return splitLanes(convert(bitcast(makeVector(pairs), halves), f32()), 1);
 }
 

@@ -48,7 +48,7 @@ struct GemmShape {
              .rowsReadTogether = rowsReadTogether(atom()),
              .stages = static_cast<int>(schedule.getStages()),
              .isRounded = schedule.getIntegers(),
-             .isPadded = cooperates()} {}
+             .isPadded = target.isVulkan() && !schedule.getIntegers()} {}
 
   bool cooperates() const {
     return target.matrix == Target::Matrix::Cooperative;
@@ -78,7 +78,9 @@ struct GemmShape {
     return width / atom().columns * atom().sumsPerLane();
   }
   int words() const { return matrix(0).tile.words + matrix(1).tile.words; }
-  bool loadsAhead() const { return words() <= mostWordsAhead; }
+  bool loadsAhead() const {
+    return words() <= mostWordsAhead && target.registersPerThread > 128;
+  }
   int lookUpRegisters(int side) const {
     const TileLayout &tile = matrix(side).tile;
     if (tile.format->grid)
@@ -266,7 +268,7 @@ bool fits(const Target &target, const PackedMatrices &matrices,
       shape.ring.height > tileHeightStep)
     return false;
   // The lowest tile is used even if it spills.
-  return (shape.ring.height == tileHeightStep ||
+  return (shape.ring.height == lowestTile(target) ||
           shape.registers() <=
               std::min(target.registersPerThread, mostRegisters)) &&
          shape.sharedBytes() <= target.sharedBytesPerBlock &&

@@ -25,8 +25,9 @@ struct RingShape {
   int stages;
   /// Its rows are `RoundedRun`s, and not 16-bit floats.
   bool isRounded;
-  /// For cooperative matrices: the same piece of each quarter lie side by side,
-  /// and a row is padded rather than swizzled.
+  /// The same piece of each quarter lie side by side, and a row is padded
+  /// rather than swizzled. Cooperative matrices need that, and Intel's
+  /// addresses do.
   bool isPadded;
 
   int rowBytes() const { return isRounded ? RoundedRun::bytes : depth * 2; }
