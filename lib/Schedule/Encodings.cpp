@@ -43,15 +43,14 @@ public:
     Type operand = tiles().getOperand();
     if (isa<WarpgroupGemmAttr>(kernel))
       return {RowsAttr::get(operand, RowTraits::Padded | RowTraits::Permuted)};
-    if (operand.isF32())
-      operand = types.getF16Type();
-    // f16 lacks the range of f32.
-    RowTraits traits = operand.isF16()
-                           ? RowTraits::Padded | RowTraits::RowScaled
-                           : RowTraits::Padded;
+    RowTraits traits = RowTraits::Padded;
     if (cast<MultistageGemmAttr>(kernel).getIntegers()) {
       operand = types.getI8Type();
       traits |= RowTraits::BlockScaled;
+    } else if (!operand.isBF16()) {
+      // f16 lacks the range of f32.
+      operand = types.getF16Type();
+      traits |= RowTraits::RowScaled;
     }
     Encodings legal;
     if (given.has(RowTraits::Sorted))

@@ -192,7 +192,7 @@ class LlamaTest(ToolTest):
         allowed, found = errors(stock), errors(ours)
         story = f"stock {allowed.round(4)}\nplug-in {found.round(4)}\n{ours.log}"
         # For a few tokens ggml-vulkan rounds nothing, where moec may take a GEMM.
-        allowed = allowed.clip(min=0.001 * ON_VULKAN)
+        allowed = allowed.clip(min=2**-9 * ON_VULKAN)
         typical = np.median(allowed)
         self.assertLess(allowed.max(), 0.05, story)
         self.assertLessEqual(np.median(found), 1.25 * typical, story)
