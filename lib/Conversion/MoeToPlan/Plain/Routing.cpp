@@ -2,6 +2,7 @@
 
 #include "Plain.h"
 
+#include "moe/KernelGen/Builder/Rank.h"
 #include "moe/KernelGen/Builder/Scalar.h"
 
 #include <cmath>
@@ -14,11 +15,7 @@ namespace moe {
 /// An i64 that is larger the earlier an element sorts, in descending order:
 /// ties go to the lowest index, and NaN comes last. No two are equal.
 static Val precedence(Val key, Val index) {
-  // Adding zero turns -0 into +0.
-  Val bits = bitcast(key + 0.0, i32());
-  Val ordered = select(bits < 0, bits ^ INT32_MAX, bits);
-  return (wide(select(key != key, INT32_MIN, ordered)) << 32) |
-         (INT32_MAX - wide(index));
+  return (wide(rankOf(key)) << 32) | (INT32_MAX - wide(index));
 }
 
 static Val indexOf(Val precedence) {

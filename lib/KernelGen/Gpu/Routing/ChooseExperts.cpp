@@ -1,6 +1,7 @@
 // A warp routes one token. Its lanes hold a list of any length in registers:
 // entry i of lane l is item i * warp.size + l.
 
+#include "moe/KernelGen/Builder/Rank.h"
 #include "moe/KernelGen/Builder/Scalar.h"
 #include "moe/KernelGen/Builder/Warp.h"
 #include "moe/KernelGen/Gpu/Routing.h"
@@ -12,21 +13,6 @@ namespace {
 
 constexpr int warpsPerBlock = 4;
 constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
-
-/// Ranks are integers in the order of their floats. NaN ranks below every
-/// number, and what may not be chosen ranks below NaN.
-constexpr int32_t excludedRank = std::numeric_limits<int32_t>::min();
-constexpr int32_t nanRank = excludedRank + 1;
-
-Val flipNegative(Val bits) { return select(bits < 0, bits ^ 0x7fffffff, bits); }
-
-Val rankOf(Val key) {
-  Val withoutNegativeZero = select(key == 0, 0, key);
-  Val rank = flipNegative(bitcast(withoutNegativeZero, i32()));
-  return select(key != key, nanRank, rank);
-}
-
-Val keyOf(Val rank) { return bitcast(flipNegative(rank), f32()); }
 
 using ItemFunction = function_ref<Val(Val item, Val entry)>;
 
