@@ -91,7 +91,8 @@ class Binaries(BinaryTest):
 
     def test_every_target_has_a_card(self):
         page = (Path(__file__).parents[2] / "docs/supported.md").read_text()
-        self.assertCountEqual(re.findall(r"`(\w+)` \| GPU", page), CARDS)
+        # test/Vulkan reads the code of the others.
+        self.assertCountEqual(re.findall(r"`(?!vulkan)(\w+)` \| GPU", page), CARDS)
 
 
 class Faults(BinaryTest):

@@ -116,8 +116,8 @@ TEST_P(Choice, TakesOnlyTheKindOfDeviceAskedFor) {
   EXPECT_EQ(choose(), "sm_86");
   insertNvidiaCard(75);
   EXPECT_HAS(choose(), "compile with --target sm_75");
-  options.device = MOE_HIP + 1;
-  EXPECT_REFUSED(createContext(), MOE_BAD_ARGUMENT, "the kind of device is 4");
+  options.device = MOE_VULKAN + 1;
+  EXPECT_REFUSED(createContext(), MOE_BAD_ARGUMENT, "the kind of device is 5");
 }
 
 TEST_P(Choice, TakesThePtxBesideACubinThatDoesNotLoad) {

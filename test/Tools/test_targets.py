@@ -53,7 +53,7 @@ class Targets(ToolTest):
         path = self.compile(LAYER, "sm_86,gfx1100")
         for message, (tool, flag) in {
             "no target cpu; it has sm_86,gfx1100": ("moe-inspect", "--target=cpu"),
-            "'tpu' is not cpu, cuda or hip": ("moe-bench", "--device=tpu"),
+            "'tpu' is not cpu, cuda, hip or vulkan": ("moe-bench", "--device=tpu"),
             "is for sm_86,gfx1100 and not for the CPU": ("moe-bench", "--device=cpu"),
             "there is no GPU: .*; compile with --target cpu": ("moe-bench", "--json"),
         }.items():
