@@ -72,6 +72,8 @@ class EditedSchedules(ExecutionTest):
     def test_hopper(self, kernels):
         if settings.target() != "sm_90a":
             self.skipTest("only sm_90a has these kernels")
+        if settings.uses_executor() and CLUSTERS in kernels:
+            self.skipTest("the executor has no clusters")
         self.check([ROUTER, *kernels])
 
     @each({"packed": None, "in place": (r"#moe.strips<[^>]*>", "#moe.file_layout")})

@@ -58,6 +58,8 @@ class SharedJobs(ExecutionTest):
         self.assert_same_bits(compiled.run(inputs)["y"][::2], y[::2])
 
     def test_clusters(self):
+        if settings.uses_executor():
+            self.skipTest("the executor has no clusters")
         model = MoeModel(hidden=4096, experts=7, used=1, width=4224, weights="bf16")
         # Too low to halve, halved unevenly, full, and in several tiles.
         counts = [1, 16, 17, 0, 320, 321, 900]

@@ -8,8 +8,8 @@ endif()
 
 # What runs for every lane is optimised in every kind of build.
 add_library(MoeExecutorMachine OBJECT
-  Amd.cpp Fiber.cpp Instructions.cpp Machine.cpp Matrix.cpp Memory.cpp Nvidia.cpp
-  Rounding.cpp)
+  Amd.cpp Fiber.cpp Hopper.cpp Instructions.cpp Machine.cpp Matrix.cpp Memory.cpp
+  Nvidia.cpp Rounding.cpp)
 target_include_directories(MoeExecutorMachine PRIVATE ${PROJECT_SOURCE_DIR}/include)
 # The sanitizers and shadow stacks cannot follow the fibers.
 target_compile_options(MoeExecutorMachine PRIVATE -O2 -march=x86-64-v3
@@ -48,7 +48,8 @@ if(TARGET MoeHipHeaders)
 endif()
 
 moe_add_google_test(moe-test-executor
-  FaultTest.cpp Fixture.cpp InstructionTest.cpp MatrixTest.cpp LINK MoeExecutor)
+  FaultTest.cpp Fixture.cpp HopperTest.cpp InstructionTest.cpp MatrixTest.cpp
+  LINK MoeExecutor)
 
 # The runtime's tests of real kernels: graphs, null pointers and aliasing.
 function(moe_test_compiled_on target filter)

@@ -6,8 +6,9 @@
 namespace moe::executor {
 
 const Instruction *findInstruction(std::string_view name) {
-  for (auto table : {hostInstructions(), nvidiaInstructions(),
-                     amdInstructions(), matrixInstructions()})
+  for (auto table :
+       {hostInstructions(), nvidiaInstructions(), hopperInstructions(),
+        amdInstructions(), matrixInstructions()})
     for (const Instruction &instruction : table)
       if (instruction.name == name)
         return &instruction;

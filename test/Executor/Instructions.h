@@ -17,13 +17,14 @@ struct Instruction {
       : name(name), function(reinterpret_cast<void *>(collective)),
         isCollective(true) {}
 
-  /// In LLVM IR, with the suffixes for its types.
+  /// In LLVM IR, with the suffixes for its types; or in assembly.
   std::string_view name;
   void *function;
   bool isCollective = false;
 };
 
 std::span<const Instruction> nvidiaInstructions();
+std::span<const Instruction> hopperInstructions();
 std::span<const Instruction> amdInstructions();
 std::span<const Instruction> matrixInstructions();
 /// What retargeting adds to a kernel.
@@ -40,6 +41,13 @@ void blockBarrier(Site site);
 void doNothing(Site);
 /// Subnormal results become zero.
 uint32_t fastExp2(Site, uint32_t power);
+
+/// Puts the data where the poison was.
+void finishCopy(const Copy &copy);
+
+/// A warp's share of a `wgmma`. `b` has 16 bf16 for each column, and the lanes'
+/// operands are their sums and then A.
+void multiplyInWarpgroup(Wave wave, std::span<const uint16_t> b);
 
 /// The machine, with the running lane at `site`.
 inline Machine &machineAt(Site site) {

@@ -34,6 +34,7 @@ std::optional<Fault> Machine::run(const Launch &next) {
                      .message};
   running = this;
   launch = &next;
+  hasPaused = false;
   *hiddenArguments = {next.blocks, 1, 1};
   scheduler.fiber.restart(runGrid);
   caller.switchTo(scheduler.fiber);
@@ -69,53 +70,77 @@ void Machine::runLane() {
 
 void Machine::runBlock() {
   sharedMemory.reset(launch->sharedBytes);
+  phaseBarriers.clear();
   loopTurns = 0;
   for (Lane &each : Wave(lanes).first(launch->threads)) {
     each.fiber.restart(runLane);
-    each.copies.clear();
-    each.committedGroups = 0;
+    each.isPaused = false;
+    each.pending = {};
   }
-  std::array<Wave, mostThreads / 32> waves;
-  auto end = waves.begin();
+  std::vector<Wave> waves, atBarrier;
   for (unsigned first = 0; first < launch->threads; first += gpu.waveSize)
-    *end++ = Wave(lanes).subspan(first, gpu.waveSize);
+    waves.push_back(Wave(lanes).subspan(first, gpu.waveSize));
 
-  // As on hardware, a barrier does not wait for waves that have ended.
-  while (end != waves.begin()) {
-    std::shuffle(waves.begin(), end, random);
-    auto waiting = waves.begin();
-    for (Wave wave : std::span(waves.begin(), end))
-      if (runToBarrier(wave))
-        *waiting++ = wave;
-    end = waiting;
-    sharedMemory.passBarrier();
+  while (!waves.empty()) {
+    std::ranges::shuffle(waves, random);
+    hasMoved = false;
+    std::erase_if(waves, [&](Wave wave) {
+      Stop stop = runWave(wave);
+      if (stop == Stop::AtBarrier)
+        atBarrier.push_back(wave);
+      return stop != Stop::Paused;
+    });
+    // As on hardware, a barrier does not wait for waves that have ended.
+    if (waves.empty()) {
+      waves.swap(atBarrier);
+      forgetAccesses();
+    } else if (!hasMoved) {
+      lane = &*std::ranges::find(waves.front(), true, &Lane::isPaused);
+      fail("deadlock: this thread waits for a phase that nothing will end");
+    }
   }
+  for (const auto &[address, barrier] : phaseBarriers)
+    if (!barrier.copies.empty()) {
+      lane = &lanes.front();
+      fail("the block ends while copies to its shared memory are under way");
+    }
 }
 
 /// Links the lanes in a random order, from the scheduler and back to it.
-void Machine::chainLanes(Wave wave) {
+void Machine::chainLanes(Wave wave, bool onlyPaused) {
   size_t flips = random() % wave.size();
   Lane *previous = &scheduler;
   for (size_t i = 0; i < wave.size(); ++i)
-    previous = previous->next = &wave[i ^ flips];
+    if (std::exchange(wave[i ^ flips].isPaused, false) || !onlyPaused)
+      previous = previous->next = &wave[i ^ flips];
   previous->next = &scheduler;
 }
 
-/// False if the wave ended instead.
-bool Machine::runToBarrier(Wave wave) {
-  chainLanes(wave);
+Machine::Stop Machine::runWave(Wave wave) {
+  bool resumes = std::ranges::any_of(wave, &Lane::isPaused);
+  hasMoved |= !resumes;
+  chainLanes(wave, resumes);
   Lane &first = wave.front();
   while (true) {
     lane = scheduler.next;
     scheduler.fiber.switchTo(lane->fiber);
+    if (std::exchange(hasPaused, false))
+      return Stop::Paused;
     for (const Lane &other : wave)
       if (other.site != first.site)
         reportDivergence(first, other);
     if (!first.awaited)
-      return first.site != kernelEnd;
+      return first.site == kernelEnd ? Stop::Ended : Stop::AtBarrier;
     lane = &first;
     first.awaited(wave);
+    if (std::exchange(resumes, false))
+      chainLanes(wave, /*onlyPaused=*/false);
   }
+}
+
+void Machine::pause(Site site) {
+  lane->isPaused = hasPaused = true;
+  await(site, nullptr);
 }
 
 void Machine::reportDivergence(Lane &first, const Lane &other) {

@@ -1,8 +1,8 @@
 // Runs a retargeted kernel, a block at a time, with a fiber for each lane.
 //
 // A lane runs until it needs others. Once all lanes of its wave wait at the
-// same instruction, that is done for them together. A wave keeps going until a
-// barrier, so waves are as far out of step as hardware could ever have them.
+// same instruction, that is done for them together. A wave keeps going until it
+// must wait, so waves are as far out of step as hardware could ever have them.
 
 #ifndef MOE_TEST_EXECUTOR_MACHINE_H
 #define MOE_TEST_EXECUTOR_MACHINE_H
@@ -13,6 +13,7 @@
 #include "moe/Support/Result.h"
 
 #include <array>
+#include <map>
 #include <optional>
 #include <random>
 #include <span>
@@ -26,11 +27,12 @@ constexpr Site kernelEnd = ~Site(0);
 /// A collective instruction's operands and results in one lane, as 32-bit
 /// words. A narrower operand takes a whole word.
 struct Registers {
-  uint32_t operands[32];
-  uint32_t results[16];
+  uint32_t operands[136];
+  uint32_t results[128];
+  uint32_t operandWords;
 };
 
-/// A `cp.async` that is under way.
+/// A `cp.async` or a bulk copy that is under way.
 struct Copy {
   uint32_t target;
   const void *source;
@@ -38,6 +40,36 @@ struct Copy {
   /// Zeros follow these.
   uint32_t sourceBytes;
   uint32_t group;
+};
+
+/// An `mbarrier`, or a named barrier.
+struct PhaseBarrier {
+  uint32_t arrivals;
+  uint32_t missingArrivals = arrivals;
+  int64_t missingBytes = 0;
+  bool parity = false;
+  /// These end with the phase.
+  std::vector<Copy> copies;
+  /// Whether this phase and the last have any from a `cp.async`.
+  bool hasPieces = false, hadPieces = false;
+};
+
+/// A `wgmma` that is under way, and the B that it has read.
+struct Product {
+  uint64_t descriptor;
+  std::vector<uint16_t> b;
+  uint32_t group;
+};
+
+/// What a lane has begun and not yet awaited.
+struct Pending {
+  std::vector<Copy> copies;
+  uint32_t copyGroups = 0;
+  bool needsProxyFence = false;
+  // A wave's first lane keeps these for all.
+  std::vector<Product> products;
+  uint32_t productGroups = 0;
+  bool needsProductFence = true;
 };
 
 struct Lane;
@@ -55,9 +87,9 @@ struct Lane {
   /// What it waits for; null at a barrier of the block.
   Collective awaited = nullptr;
   Registers *registers = nullptr;
-
-  std::vector<Copy> copies;
-  uint32_t committedGroups = 0;
+  /// It lets other waves run, and then goes on by itself.
+  bool isPaused = false;
+  Pending pending;
 
   uint32_t operand(int index) const { return registers->operands[index]; }
   uint32_t &result(int index = 0) const { return registers->results[index]; }
@@ -96,6 +128,16 @@ public:
   /// Suspends the lane until its wave has done `collective`, or if that is
   /// null, until the block has met.
   void await(Site site, Collective collective, Registers *registers = nullptr);
+  /// Lets other waves run, at least once, until `isOver` holds.
+  template <typename IsOver>
+  void pauseUntil(Site site, IsOver isOver) {
+    do
+      pause(site);
+    while (!isOver());
+    hasMoved = true;
+  }
+  /// What waves have done so far cannot race with what they do next.
+  void forgetAccesses() { sharedMemory.passBarrier(); }
   void countLoopTurn(Site site);
 
   /// Check an access by `lane`, and return where the host has the bytes.
@@ -116,6 +158,8 @@ public:
   const Launch *launch = nullptr;
   unsigned block = 0;
   Lane *lane = nullptr;
+  /// The block's, by an `mbarrier`'s address or a named barrier's number.
+  std::map<uint32_t, PhaseBarrier> phaseBarriers;
   /// AMD's hidden kernel arguments, as far as they are supplied: block counts.
   std::array<uint32_t, 3> *const hiddenArguments;
 
@@ -123,8 +167,10 @@ private:
   static void runLane();
   static void runGrid();
   void runBlock();
-  void chainLanes(Wave wave);
-  bool runToBarrier(Wave wave);
+  void chainLanes(Wave wave, bool onlyPaused);
+  enum class Stop : uint8_t { Paused, AtBarrier, Ended };
+  Stop runWave(Wave wave);
+  void pause(Site site);
   [[noreturn]] void reportDivergence(Lane &first, const Lane &other);
   [[noreturn]] void abandon();
 
@@ -133,6 +179,8 @@ private:
   std::mt19937_64 random;
   const uint64_t loopLimit;
   uint64_t loopTurns = 0;
+  bool hasMoved = false;
+  bool hasPaused = false;
   GlobalMemory &globalMemory = GlobalMemory::get();
   SharedMemory sharedMemory;
   std::vector<Lane> lanes;

@@ -218,6 +218,26 @@ uint32_t dot(Site site, uint32_t a, uint32_t b, uint32_t sum, uint32_t clamps) {
 
 } // namespace
 
+/// "Register Fragments" of `wgmma.mma_async.m64nNk16`: a warp holds its 16 rows
+/// of A, and of each eight columns of the sums, as for mma.m16n8k16.
+void multiplyInWarpgroup(Wave wave, std::span<const uint16_t> b) {
+  constexpr int rows = 16, depth = 16;
+  const auto columns = static_cast<int>(b.size() / depth);
+  uint16_t bitsOfA[rows][depth];
+  float a[rows][depth];
+  gather<MmaK16::a>(bitsOfA, wave, MmaK16::lanes, columns / 2);
+  widen<Bf16>(a, bitsOfA);
+  for (int lane = 0; lane < MmaK16::lanes; ++lane)
+    for (int n = 0; n < columns / 2; ++n) {
+      auto [row, column] = MmaK16::sum(lane, n % 4);
+      const uint16_t *factors = &b[(n / 4 * 8 + column) * depth];
+      auto sum = std::bit_cast<float>(wave[lane].operand(n));
+      for (int k = 0; k < depth; ++k)
+        sum = std::fma(a[row][k], Bf16::widen(factors[k]), sum);
+      wave[lane].result(n) = std::bit_cast<uint32_t>(sum);
+    }
+}
+
 std::span<const Instruction> matrixInstructions() {
   static const Instruction table[] = {
       {"llvm.nvvm.mma.m16n8k8.row.col.f32.f32", multiply<MmaK8, F16>},

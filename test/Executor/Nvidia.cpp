@@ -88,9 +88,9 @@ void copyPart(Site site, uint32_t target, uint64_t source,
   const void *data =
       sourceBytes ? machine.global(Read, source, sourceBytes, Bytes) : nullptr;
   poison(machine.shared(Write, target, Bytes, Bytes), Bytes);
-  Lane &lane = *machine.lane;
-  lane.copies.push_back(
-      {target, data, Bytes, sourceBytes, lane.committedGroups});
+  Pending &pending = machine.lane->pending;
+  pending.copies.push_back(
+      {target, data, Bytes, sourceBytes, pending.copyGroups});
 }
 
 template <uint32_t Bytes>
@@ -98,21 +98,15 @@ void copy(Site site, uint32_t target, uint64_t source) {
   copyPart<Bytes>(site, target, source, Bytes);
 }
 
-void commitCopies(Site) { ++Machine::current().lane->committedGroups; }
+void commitCopies(Site) { ++Machine::current().lane->pending.copyGroups; }
 
 void awaitCopies(Site site, uint32_t pendingGroups) {
-  Machine &machine = machineAt(site);
-  Lane &lane = *machine.lane;
-  auto copy = lane.copies.begin();
-  for (; copy != lane.copies.end() &&
-         copy->group + pendingGroups < lane.committedGroups;
-       ++copy) {
-    void *target = machine.shared(Write, copy->target, copy->bytes, 1);
-    std::memset(target, 0, copy->bytes);
-    if (copy->sourceBytes)
-      std::memcpy(target, copy->source, copy->sourceBytes);
-  }
-  lane.copies.erase(lane.copies.begin(), copy);
+  Pending &pending = machineAt(site).lane->pending;
+  auto copy = pending.copies.begin();
+  while (copy != pending.copies.end() &&
+         copy->group + pendingGroups < pending.copyGroups)
+    finishCopy(*copy++);
+  pending.copies.erase(pending.copies.begin(), copy);
 }
 
 /// "ldmatrix": lanes 8m to 8m+7 give the addresses of matrix m's rows, and four
@@ -138,6 +132,13 @@ void loadMatrix(Wave wave) {
 }
 
 } // namespace
+
+void finishCopy(const Copy &copy) {
+  void *target = Machine::current().shared(Write, copy.target, copy.bytes, 1);
+  std::memset(target, 0, copy.bytes);
+  if (copy.sourceBytes)
+    std::memcpy(target, copy.source, copy.sourceBytes);
+}
 
 std::span<const Instruction> nvidiaInstructions() {
   static const Instruction table[] = {

@@ -2,7 +2,9 @@
 
 #include "Instructions.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/CFG.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
@@ -20,9 +22,12 @@ namespace {
 /// On both vendors' GPUs. Its pointers stay 32-bit addresses, which only an
 /// access turns into the host's.
 constexpr unsigned sharedSpace = 3;
+/// A block's own shared memory has the same addresses in its cluster's.
+constexpr unsigned clusterSpace = 7;
 
 bool isShared(const Value *pointer) {
-  return pointer->getType()->getPointerAddressSpace() == sharedSpace;
+  unsigned space = pointer->getType()->getPointerAddressSpace();
+  return space == sharedSpace || space == clusterSpace;
 }
 
 /// Whether on each path from `start`, forwards or backwards, the first access
@@ -114,7 +119,7 @@ private:
     if (type->isPointerTy())
       return builder.CreatePtrToInt(
           value, builder.getIntNTy(isShared(value) ? 32 : 64));
-    if (type->isIntegerTy(1))
+    if (type->isIntegerTy() && bytesOf(type) < 4)
       return builder.CreateZExt(value, builder.getInt32Ty());
     return bytesOf(type) > 4
                ? value
@@ -164,31 +169,62 @@ private:
     } else if (op.mayReadOrWriteMemory()) {
       return makeError("unknown instruction ", op.getOpcodeName());
     } else if (isa<AddrSpaceCastInst>(op) &&
-               (isShared(&op) || isShared(op.getOperand(0)))) {
+               isShared(&op) != isShared(op.getOperand(0))) {
       return makeError("flat pointers to shared memory are not modelled");
     }
     return {};
   }
 
-  /// All that is known is the statement that pins a register and does nothing.
-  static Status rewriteAssembly(CallInst &call) {
+  /// The instruction that a statement stands for, if it has the one form of it
+  /// that is modelled.
+  static std::string recognise(const CallInst &call, StringRef text) {
+    static const Regex wait(
+        R"(LAB_WAIT:[[:space:]]*(mbarrier[^ ]*) P1, \[\$0\], \$1, \$2;[[:space:]]*)"
+        R"(@P1 bra.uni DONE;[[:space:]]*bra.uni +LAB_WAIT;)");
+    if (SmallVector<StringRef> groups; wait.match(text, &groups))
+      return groups[1].str();
+    const auto *sums = dyn_cast<StructType>(call.getType());
+    unsigned count = sums ? sums->getNumElements() : 0;
+    auto list = [](unsigned first, unsigned end) {
+      return join(map_range(seq(first, end),
+                            [](unsigned i) { return "$" + utostr(i); }),
+                  ",");
+    };
+    auto product = [](const std::string &columns) {
+      return "wgmma.mma_async.sync.aligned.m64n" + columns +
+             "k16.f32.bf16.bf16";
+    };
+    // It adds to the sums, and neither negates nor transposes.
+    std::string operands = " {" + list(0, count) + "}, {" +
+                           list(2 * count, 2 * count + 4) + "}, $" +
+                           utostr(2 * count + 4) + ", 1, 1, 1, 0;";
+    return text == product(utostr(2 * count)) + operands ? product("N") : "";
+  }
+
+  Status rewriteAssembly(CallInst &call) {
     static const Regex comment("^(// [0-9]+)?$"), tied("^=[rfv],0$");
     auto *assembly = cast<InlineAsm>(call.getCalledOperand());
-    if (!comment.match(assembly->getAsmString()) ||
-        !tied.match(assembly->getConstraintString()))
-      return makeError("unknown inline assembly \"",
-                       assembly->getAsmString().str(), "\"");
-    replace(call, call.getArgOperand(0));
+    StringRef text = assembly->getAsmString();
+    // This pins a register, and does nothing.
+    if (comment.match(text) && tied.match(assembly->getConstraintString()))
+      replace(call, call.getArgOperand(0));
+    else if (!rewriteAs(recognise(call, text), call))
+      return makeError("unknown inline assembly \"", text.str(), "\"");
     return {};
+  }
+
+  bool rewriteAs(StringRef name, CallInst &call) {
+    const executor::Instruction *known = findInstruction(name);
+    if (known)
+      replace(call, known->isCollective ? callCollective(name, call)
+                                        : callAlone(name, call));
+    return known;
   }
 
   Status rewriteCall(CallInst &call) {
     StringRef name = call.getCalledOperand()->getName();
-    if (const executor::Instruction *known = findInstruction(name)) {
-      replace(call, known->isCollective ? callCollective(name, call)
-                                        : callAlone(name, call));
+    if (rewriteAs(name, call))
       return {};
-    }
     // Arithmetic that every target has is left to the host's back end.
     auto *generic = dyn_cast<IntrinsicInst>(&call);
     if (!generic || generic->getIntrinsicID() == Intrinsic::not_intrinsic ||
@@ -204,8 +240,8 @@ private:
     Type *type = original.getType();
     if (type->isVoidTy() || type->isPointerTy())
       return call(name, type, operands);
-    return builder.CreateBitCast(call(name, builder.getInt32Ty(), operands),
-                                 type);
+    Type *bits = builder.getIntNTy(8 * bytesOf(type));
+    return builder.CreateBitCast(call(name, bits, operands), type);
   }
 
   Value *callCollective(StringRef name, CallInst &original) {
@@ -218,6 +254,8 @@ private:
       builder.CreateAlignedStore(bits, word(offset), Align(4));
       offset += bytesOf(bits->getType());
     }
+    builder.CreateStore(builder.getInt32(offset / 4),
+                        word(offsetof(Registers, operandWords)));
     Type *nothing = builder.getVoidTy();
     call("await", nothing, {declare(name, nothing, {}).getCallee(), registers});
     if (original.getType()->isVoidTy())

@@ -15,7 +15,7 @@ SAMPLE = Path(__file__).resolve().parents[2] / "Execution/executor-sample.txt"
 def attach(test: ToolTest, target: str | None = None) -> None:
     """From now on the test's tools find the executor in place of a GPU."""
     target = target or settings.target()
-    if target in ("cpu", "sm_90a"):
+    if target == "cpu":
         test.skipTest(f"the executor cannot run code for {target}")
     if target.startswith("vulkan"):
         return lavapipe.attach(test, target)
