@@ -9,8 +9,9 @@ namespace moe {
 
 /// The weights that a block reads at one token: some microseconds of work.
 static constexpr int64_t blockWeightBytes = 96 << 10;
-/// A block waits for the whole of its first strip if that is not packed.
-static constexpr int64_t fileStripsBlockBytes = 192 << 10;
+/// A block waits for the whole of its first strip or panel if that is not
+/// packed.
+static constexpr int64_t unpackedBlockBytes = 192 << 10;
 /// A GPU hands each of its misses over as a token of one slot.
 static constexpr int64_t usualMisses = 16;
 
@@ -35,13 +36,12 @@ static int64_t countBlocks(Operation *op, const Target &target) {
   int64_t experts = matmul.isDense() ? 1 : matmul.getSort().getNumSlots();
   if (isOffloaded(matmul))
     experts = std::max(experts, usualMisses);
-  if (!canMultiplyIntegers(matmul, target))
-    return countBlocks(matmul.getWeights(), matmul.getNumColumns(),
-                       gen::floatPartColumns, experts);
   bool isPacked = isa<StripsAttr>(getLayouts(matmul)[0]);
   return countBlocks(matmul.getWeights(), matmul.getNumColumns(),
-                     gen::integerPartColumns, experts,
-                     isPacked ? blockWeightBytes : fileStripsBlockBytes);
+                     canMultiplyIntegers(matmul, target)
+                         ? gen::integerPartColumns
+                         : gen::floatPartColumns,
+                     experts, isPacked ? blockWeightBytes : unpackedBlockBytes);
 }
 
 namespace {

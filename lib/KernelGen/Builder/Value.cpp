@@ -171,10 +171,13 @@ Val pickLanes(Val vector, ArrayRef<int64_t> lanes) {
       .getResult();
 }
 
-Val sumLanes(Val vector) {
-  for (int64_t half = vector.lanes() / 2; half > 0; half /= 2)
-    vector = pickLanes(vector, llvm::to_vector(llvm::seq(half))) +
-             pickLanes(vector, llvm::to_vector(llvm::seq(half, 2 * half)));
+Val sumLanes(Val vector, int64_t runs) {
+  for (int64_t half = vector.lanes() / runs / 2; half > 0; half /= 2) {
+    std::array<SmallVector<int64_t>, 2> halves;
+    for (int64_t lane = 0; lane < vector.lanes(); ++lane)
+      halves[lane / half % 2].push_back(lane);
+    vector = pickLanes(vector, halves[0]) + pickLanes(vector, halves[1]);
+  }
   return vector;
 }
 

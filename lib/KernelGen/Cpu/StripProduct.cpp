@@ -12,8 +12,6 @@ namespace moe::gen {
 
 /// Half of the smallest first-level cache.
 static constexpr int64_t panelWeights = 16384;
-/// Hardware prefetchers stop at each page, and keep too few lines in flight.
-static constexpr int64_t streamAheadBytes = 2048;
 /// The next panel is fetched during this many passes over the present one.
 static constexpr int64_t prefetchPasses = 4;
 

@@ -133,8 +133,9 @@ Vals pin(llvm::ArrayRef<Val> values);
 /// A vector of scalars; a single scalar stays as it is.
 Val makeVector(llvm::ArrayRef<Val> lanes);
 Val pickLanes(Val vector, llvm::ArrayRef<int64_t> lanes);
-/// Adds the lanes, whose number is a power of two, in a fixed order.
-Val sumLanes(Val vector);
+/// Adds the lanes of each of `runs` equal runs, whose length is a power of two,
+/// in a fixed order.
+Val sumLanes(Val vector, int64_t runs = 1);
 
 } // namespace moe::gen
 

@@ -8,6 +8,8 @@
 namespace moe::gen {
 
 constexpr int cacheLineBytes = 64;
+/// Hardware prefetchers stop at each page, and keep too few lines in flight.
+constexpr int64_t streamAheadBytes = 2048;
 
 /// Cuts a vector into vectors of `lanes`.
 Vals splitLanes(Val vector, int lanes);

@@ -9,6 +9,8 @@ namespace moe {
 
 /// The grid grows by its size at one token for each this many.
 static constexpr int64_t tokensPerGrid = 32;
+/// Their parts are narrow, and nothing prefetches a block's first.
+static constexpr int64_t tokensPerFloatGrid = 256;
 /// The activations that a block rounds.
 static constexpr int64_t roundingBlockElements = 16384;
 
@@ -161,7 +163,8 @@ void launchGroupedMatmul(PlanBuilder &builder, const GroupedLaunch &grouped) {
   builder.launch({builder.getLoc(),
                   "grouped_matmul",
                   {},
-                  {1, tokensPerGrid, grouped.kernel.getBlocks()},
+                  {1, grouped.input ? tokensPerGrid : tokensPerFloatGrid,
+                   grouped.kernel.getBlocks()},
                   body});
 }
 
