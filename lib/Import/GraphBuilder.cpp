@@ -48,9 +48,25 @@ Value GraphBuilder::applyNorm(Value input, const Weight &gain, float epsilon) {
   return gain ? applyGain(make<RmsNormOp>(input, epsilon), gain) : input;
 }
 
+Value GraphBuilder::reorder(Value input, const Weight &order, Value ids) {
+  int64_t width = getShape(input).back();
+  Value picks = ids ? make<GetRowsOp>(weight(order), ids)
+                    : make<RepeatOp>(weight(order), Shape{kTokens, width});
+  // A row that all slots share is one table for them.
+  SmallVector<int64_t> tables(getShape(input));
+  SmallVector<int64_t> flat = tables;
+  flat.back() = getStaticElements(getTensorType(picks)) /
+                (getStaticElements(getTensorType(input)) / width);
+  tables.push_back(1);
+  return reshape(make<GetRowsOp>(reshape(input, tables), reshape(picks, flat)),
+                 getShape(picks));
+}
+
 Value GraphBuilder::project(const Projection &projection, Value input,
                             Value ids) {
-  const auto &[matrix, scale, bias] = projection;
+  const auto &[matrix, scale, bias, order] = projection;
+  if (order)
+    input = reorder(input, order, ids);
   if (!ids) {
     Value result = applyGain(make<MulMatOp>(weight(matrix), input), scale);
     return bias ? make<AddOp>(result, weight(bias)) : result;

@@ -43,6 +43,8 @@ public:
   Value project(const Projection &projection, Value input, Value ids = {});
 
 private:
+  Value reorder(Value input, const Weight &order, Value ids);
+
   mlir::OpBuilder builder;
   mlir::Location location;
 };

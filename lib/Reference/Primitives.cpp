@@ -129,7 +129,8 @@ static void forEachLookup(const Tensor &table, const Tensor &ids,
   int64_t rows = table.shape[table.shape.size() - 2];
   for (int64_t i = 0; i < std::ssize(ids.values); ++i)
     if (auto id = getId(ids, i, rows))
-      visit(i, i / ids.shape.back() * rows + *id);
+      visit(i,
+            (table.shape.size() > 2 ? i / ids.shape.back() : 0) * rows + *id);
 }
 
 static void run(Frame &frame, GetRowsOp op, Tensor &result) {

@@ -99,7 +99,6 @@ QUANTIZATIONS = {
         schemes(*({"group_size": 32 * n} for n in range(1, 99))),
         "more than 64 ways",
     ),
-    "ordered groups": (PackedInt4(32), schemes({"actorder": "group"}), "act-order"),
     "other bits": (PackedInt4(32), schemes({"num_bits": 8}), "packed' of shape"),
     "no zeros": (
         PackedInt4(32),
@@ -107,7 +106,6 @@ QUANTIZATIONS = {
         "no tensor.*zero_point",
     ),
     "stray zeros": (PackedInt4(32, False), schemes({}), "zero_point'.*no place"),
-    "act-order": (Int4(), {"desc_act": True}, "act-order is not supported"),
     "unknown key": (Int4(), {"rotation": "hadamard"}, 'rotation = "hadamard"'),
     "marlin flag": (Int4(), {"is_marlin_format": True}, "is_marlin_format = true"),
     "module's symmetry": (Int4(), {"dynamic": {"+:.*": {"sym": True}}}, "fit two ways"),

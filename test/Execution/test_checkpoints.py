@@ -6,6 +6,7 @@ import numpy as np
 
 from moec_testing import settings
 from moec_testing.checkpoint_formats import (
+    ActOrder,
     Floats,
     Fp8,
     Int4,
@@ -43,6 +44,10 @@ MODELS = {
     "gptq whole rows": partial(Checkpoint, Int4("gptq", -1)),
     "gptq short groups": partial(Checkpoint, Int4("gptq"), hidden=288, width=160),
     "gptq v2": partial(Checkpoint, Int4("gptq_v2", 32, "BF16")),
+    "act-order": partial(Checkpoint, ActOrder(Int4()), hidden=288, width=160),
+    "act-order of each matrix": partial(Checkpoint, ActOrder(Int4(group=32), False)),
+    "act-order of 8 bits": partial(Checkpoint, ActOrder(Int8("gptq", 32))),
+    "compressed act-order": partial(Checkpoint, ActOrder(PackedInt4(32, False))),
     "awq": partial(Checkpoint, Int4("awq", 128, "BF16"), hidden=384, width=256),
     "awq groups of 64": partial(Checkpoint, Int4("awq", 64), width=192),
     "compressed fp8": partial(Checkpoint, RowFp8()),
@@ -125,23 +130,37 @@ class Checkpoints(ExecutionTest):
         actual = self.compile(model.write(self.new_path("")), 2).run(inputs)
         self.compare(actual, model.forward(inputs["x"]), FLOAT_TOLERANCE)
 
-    def test_slices_of_experts_add_up(self):
-        model = Checkpoint(Int4("awq"))
+    @each({"one order": (True, 2), "two": (False, 3)})
+    def test_gate_and_up_share_a_product_if_they_can(self, case):
+        by_input, products = case
+        model = Checkpoint(ActOrder(Int4(group=32), by_input))
+        text = self.tool("moe-compile", model.write(self.new_path("")), "--emit=fused")
+        # The shared expert has as many.
+        self.assertEqual(text.count("moe.grouped_matmul"), 2 * products)
+
+    @each({"awq": Int4("awq"), "act-order": ActOrder(Int4(group=32))})
+    def test_slices_of_experts_add_up(self, storage):
+        model = Checkpoint(storage)
         folder = model.write(self.new_path(""))
         inputs = {"x": self.normal(9, model.hidden)}
         slices = [self.compile(folder, 9, f"--experts={s}") for s in ("0:1", "1:4")]
         total = sum(part.run(inputs)["y"] for part in slices)
         self.assert_close(total, model.forward(inputs["x"])["y"], QUANTIZED_TOLERANCE)
 
-    @each(["g_idx", "bias"])
-    def test_refused_at_load(self, leaf):
-        """Only the data shows these, and compiling reads none."""
-        tensor, message = {
-            "g_idx": (Stored("I32", np.int32([0, 1] * 128)), "act-order"),
-            "bias": (Stored("F16", np.float16([0] * 127 + [1])), "not zero"),
-        }[leaf]
+    @each(
+        {
+            "undeclared": (Int4(), "g_idx", np.int32([0, 1] * 128), "no act-order"),
+            "uneven": (ActOrder(Int4()), "g_idx", np.int32([1, 0, 0, 0] * 64), "many"),
+            "stray": (ActOrder(Int4()), "g_idx", np.int32([2, -1] * 128), "many"),
+            "bias": (Int4(), "bias", np.float16([0] * 127 + [1]), "not zero"),
+        }
+    )
+    def test_refused_at_load(self, case):
+        """Only the data shows these."""
+        storage, leaf, values, message = case
+        tensor = Stored("F16" if leaf == "bias" else "I32", values)
         name = f"experts.3.up_proj.{leaf}"
-        model = Checkpoint(Int4(), used=4)
+        model = Checkpoint(storage, used=4)
         model.tensors[BLOCK + name] = tensor
         folder = model.write(self.new_path(""))
         artifact = self.compile(folder, 1).path

@@ -121,6 +121,7 @@ class Primitives(ExecutionTest):
         ids = g.columns(g.input("ids", (T, 4), "i32"), 1, 3)
         g.outputs = {
             "get": g.get_rows(table, ids),
+            "one": g.call("get_rows", (g.weight("rows", (5, 7)), ids), rows.shape),
             "set": g.call("set_rows", (table, rows, ids), table.shape),
             "add": g.call("add_id", (rows, g.weight("bias", (5, 7)), ids), rows.shape),
         }

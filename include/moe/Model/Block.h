@@ -22,6 +22,8 @@ struct Weight {
 /// `matrix * input * scale + bias`.
 struct Projection {
   Weight matrix, scale, bias;
+  /// If set, the element of the input that each column multiplies.
+  Weight order;
 
   explicit operator bool() const { return bool(matrix); }
 };

@@ -5,13 +5,17 @@
 
 namespace moe {
 
-/// Some of a matrix's rows, evenly spaced.
+/// Some of a matrix's rows, from among those that are evenly spaced.
 struct RowRange {
   int64_t first;
   int64_t count;
   int64_t step = 1;
+  /// Which of those, or null for the first ones.
+  const int32_t *picks = nullptr;
 
-  int64_t operator[](int64_t index) const { return first + index * step; }
+  int64_t operator[](int64_t index) const {
+    return first + (picks ? picks[index] : index) * step;
+  }
 };
 
 /// A matrix whose elements have 1, 2 or 4 bytes, at any alignment.

@@ -10,18 +10,33 @@ namespace moe {
 
 using enum Architecture::Feature;
 
+/// `shape` is the matrix's. Gate and up may share an order.
+static Weight readOrder(LayerReader &reader, const std::string &stem,
+                        std::vector<int64_t> shape) {
+  if (shape.size() > 1)
+    shape.erase(shape.end() - 2);
+  std::string name = stem + ".order";
+  for (std::string_view part : {"ffn_gate", "ffn_up"})
+    if (stem.starts_with(part) && !reader.has(name))
+      name = "ffn_gate_up" + stem.substr(part.size()) + ".order";
+  return reader.has(name) ? reader.integers(name, shape) : Weight();
+}
+
 static Projection readDense(LayerReader &reader, const std::string &stem,
-                            std::vector<int64_t> shape) {
-  return {reader.matrix(stem + ".weight", std::move(shape)),
-          reader.optionalFloats(stem + ".scale", {1})};
+                            const std::vector<int64_t> &shape) {
+  return {.matrix = reader.matrix(stem + ".weight", shape),
+          .scale = reader.optionalFloats(stem + ".scale", {1}),
+          .order = readOrder(reader, stem, shape)};
 }
 
 static Projection readExperts(LayerReader &reader, const ExpertBlock &block,
                               const std::string &stem, int64_t rows,
                               int64_t columns) {
+  std::vector shape = {block.experts, rows, columns};
   Projection projection{
-      reader.matrix(stem + ".weight", {block.experts, rows, columns}),
-      reader.optionalFloats(stem + ".scale", {block.experts})};
+      .matrix = reader.matrix(stem + ".weight", shape),
+      .scale = reader.optionalFloats(stem + ".scale", {block.experts}),
+      .order = readOrder(reader, stem, shape)};
   if (block.architecture->has(Biases))
     projection.bias = reader.floats(stem + ".bias", {block.experts, rows});
   return projection;
@@ -155,6 +170,7 @@ static void readRouter(LayerReader &reader, const Model &model,
   Router &router = block.router;
   router.logits.matrix =
       reader.matrix("ffn_gate_inp.weight", {block.experts, block.hidden});
+  router.logits.order = readOrder(reader, "ffn_gate_inp", {block.hidden});
   if (architecture.has(Biases))
     router.logits.bias = reader.floats("ffn_gate_inp.bias", {block.experts});
 

@@ -6,6 +6,7 @@
 #include "moe/Format/Format.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace moe::checkpoint {
@@ -30,6 +31,14 @@ struct Selection {
   int64_t matrices;
   RowRange rows;
   int64_t columns;
+  /// Of the matrices that read these ones' results, whose rows then follow it.
+  ColumnOrders nextOrders;
+};
+
+/// A gate that has no format is absent.
+struct Projections {
+  Matrices gate, up, down;
+  int64_t firstRowOfUp = 0;
 };
 
 class BlockPresenter {
@@ -48,7 +57,7 @@ private:
   Status presentRouter();
   Status presentSelectionBias();
   Status presentLatent();
-  Status presentSeparateExperts();
+  Status presentSeparate(const std::string &suffix, const MatrixSpec &inward);
   Status presentFusedExperts(const std::string &gateUp,
                              const std::string &down);
   Status presentShared();
@@ -69,6 +78,10 @@ private:
   Status addVector(const std::string &name, const MatrixSpec &spec);
   void addHalves(const std::string &suffix, const Matrices &source,
                  std::vector<int64_t> shape, Selection half);
+  void addProjections(const std::string &suffix, const MatrixSpec &inward,
+                      Projections parts);
+  void addOrders(const std::string &stem, const ColumnOrders &orders,
+                 std::vector<int64_t> shape);
   void add(const std::string &name, const Matrices &source,
            std::vector<int64_t> shape, Selection selection);
 
@@ -83,7 +96,7 @@ private:
 static TensorData select(const Matrices &source, Selection selection) {
   RowRange rows = selection.rows;
   int64_t rowBytes = source.format->rowBytes(selection.columns);
-  if (source.mapped)
+  if (source.mapped && selection.nextOrders.empty())
     return {source.mapped,
             static_cast<size_t>(selection.matrices * rows.count * rowBytes)};
   auto gather = [=](int64_t first, int64_t count, uint8_t *out) -> Status {
@@ -91,7 +104,14 @@ static TensorData select(const Matrices &source, Selection selection) {
       int64_t row = first % rows.count;
       RowRange piece{rows[row], std::min(rows.count - row, end - first),
                      rows.step};
-      MOE_TRY(source.gather(first / rows.count, piece, out));
+      int64_t matrix = first / rows.count;
+      std::vector<int32_t> order;
+      if (!selection.nextOrders.empty()) {
+        order = selection.nextOrders[matrix].sort(rows.count);
+        piece.first = rows.first;
+        piece.picks = &order[row];
+      }
+      MOE_TRY(source.gather(matrix, piece, out));
       first += piece.count;
       out += piece.count * rowBytes;
     }
@@ -101,15 +121,59 @@ static TensorData select(const Matrices &source, Selection selection) {
           gather};
 }
 
+void BlockPresenter::addOrders(const std::string &stem,
+                               const ColumnOrders &orders,
+                               std::vector<int64_t> shape) {
+  if (orders.empty())
+    return;
+  int64_t columns = shape.back();
+  size_t rowBytes = columns * sizeof(int32_t);
+  auto gather = [=](int64_t first, int64_t count, uint8_t *out) {
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(out + i * rowBytes, orders[first + i].sort(columns).data(),
+                  rowBytes);
+    return Status();
+  };
+  std::string name = ggufPrefix + stem + ".order";
+  shape.erase(shape.end() - 2);
+  presented[name] = {name, std::move(shape), "i32", nullptr,
+                     TensorData(std::ssize(orders), rowBytes, gather)};
+}
+
 void BlockPresenter::add(const std::string &name, const Matrices &source,
                          std::vector<int64_t> shape, Selection selection) {
+  std::string stem = name.substr(0, name.rfind('.'));
+  addOrders(stem, source.orders, shape);
   presented[ggufPrefix + name] = {ggufPrefix + name, std::move(shape),
                                   std::string(source.format->name),
                                   source.format, select(source, selection)};
   if (source.factor)
-    add(name.substr(0, name.rfind('.')) + ".scale",
-        {findFormat("f32"), source.factor}, {selection.matrices},
-        {selection.matrices, {0, 1}, 1});
+    add(stem + ".scale", {findFormat("f32"), source.factor},
+        {selection.matrices}, {selection.matrices, {0, 1}, 1});
+}
+
+/// `inward` has the extents of the gate. Down's order goes into the rows of
+/// gate and up, where it costs nothing. Theirs are equal if a quantiser has
+/// chosen them by the input, and one product can then do both.
+void BlockPresenter::addProjections(const std::string &suffix,
+                                    const MatrixSpec &inward,
+                                    Projections parts) {
+  auto &[gate, up, down, firstRowOfUp] = parts;
+  int64_t count = inward.stack.value_or(1);
+  std::vector<int64_t> shape = inward.stacked({inward.rows, inward.columns});
+  if (gate.orders == up.orders) {
+    addOrders("ffn_gate_up" + suffix, up.orders, shape);
+    gate.orders = up.orders = {};
+  }
+  Selection rows{
+      count, {0, inward.rows}, inward.columns, std::exchange(down.orders, {})};
+  if (gate.format)
+    add("ffn_gate" + suffix + ".weight", gate, shape, rows);
+  rows.rows.first = firstRowOfUp;
+  add("ffn_up" + suffix + ".weight", up, shape, rows);
+  add("ffn_down" + suffix + ".weight", down,
+      inward.stacked({inward.columns, inward.rows}),
+      {count, {0, inward.columns}, inward.rows});
 }
 
 void BlockPresenter::addHalves(const std::string &suffix,
@@ -206,6 +270,11 @@ Result<Matrices> BlockPresenter::readEachExpert(MatrixSpec leaf) {
     }
     parts->push_back(std::move(*part));
   }
+  ColumnOrders orders;
+  for (const Matrices &part : *parts)
+    orders.push_back(part.orders.empty() ? ColumnOrder() : part.orders.front());
+  if (std::ranges::none_of(orders, &ColumnOrder::operator bool))
+    orders.clear();
   auto stack = [parts](Gather Matrices::*member) {
     return [=](int64_t expert, RowRange range, uint8_t *out) {
       return ((*parts)[expert].*member)(0, range, out);
@@ -214,28 +283,31 @@ Result<Matrices> BlockPresenter::readEachExpert(MatrixSpec leaf) {
   return Matrices{.format = parts->front().format,
                   .gather = stack(&Matrices::gather),
                   .factor = parts->front().factor ? stack(&Matrices::factor)
-                                                  : Gather()};
+                                                  : Gather(),
+                  .orders = orders};
 }
 
-Status BlockPresenter::presentSeparateExperts() {
-  struct Projection {
-    std::string role, mixtralName;
-    int64_t rows, columns;
-  };
-  bool numbered = finder.hasPrefix(block + "experts.0.w");
-  for (const auto &[role, mixtralName, rows, columns] :
-       {Projection{"gate", "w1", config.width, outerWidth()},
-        Projection{"up", "w3", config.width, outerWidth()},
-        Projection{"down", "w2", outerWidth(), config.width}}) {
-    if (role == "gate" && !isGated())
+/// `inward` has the start of the modules' names. If it has a stack, that
+/// follows each expert's number.
+Status BlockPresenter::presentSeparate(const std::string &suffix,
+                                       const MatrixSpec &inward) {
+  bool numbered = inward.stack && finder.hasPrefix(block + "experts.0.w");
+  Projections parts;
+  for (auto [part, role, mixtralName] : {std::tuple{&parts.gate, "gate", "w1"},
+                                         {&parts.up, "up", "w3"},
+                                         {&parts.down, "down", "w2"}}) {
+    if (part == &parts.gate && !isGated())
       continue;
-    std::string module = numbered ? mixtralName : role + "_proj";
-    Result<Matrices> source =
-        readEachExpert({"." + module + ".weight", {}, rows, columns});
+    std::string module = numbered ? mixtralName : std::string(role) + "_proj";
+    MatrixSpec spec{
+        inward.name + module + ".weight", {}, inward.rows, inward.columns};
+    if (part == &parts.down)
+      std::swap(spec.rows, spec.columns);
+    Result<Matrices> source = inward.stack ? readEachExpert(spec) : read(spec);
     MOE_TRY(source);
-    add("ffn_" + role + "_exps.weight", *source,
-        {config.experts, rows, columns}, {config.experts, {0, rows}, columns});
+    *part = *source;
   }
+  addProjections(suffix, inward, parts);
   return {};
 }
 
@@ -287,20 +359,18 @@ Status BlockPresenter::presentShared() {
     Result<Matrices> both =
         read({mlp + "input_linear.weight", {}, 2 * width, hidden});
     MOE_TRY(both);
-    addHalves("_shexp.weight", *both, {width, hidden}, {1, {0, width}, hidden});
-    return addMatrix("ffn_down_shexp.weight",
-                     {mlp + "output_linear.weight", {}, hidden, width});
+    both->mapped = nullptr;
+    Result<Matrices> down =
+        read({mlp + "output_linear.weight", {}, hidden, width});
+    MOE_TRY(down);
+    addProjections("_shexp", {mlp, {}, width, hidden},
+                   {*both, *both, *down, width});
+    return {};
   }
 
   std::string mlp = finder.complete(
       block, {"shared_expert.", "shared_experts.", "shared_mlp."});
-  if (isGated())
-    MOE_TRY(addMatrix("ffn_gate_shexp.weight",
-                      {mlp + "gate_proj.weight", {}, width, hidden}));
-  MOE_TRY(addMatrix("ffn_up_shexp.weight",
-                    {mlp + "up_proj.weight", {}, width, hidden}));
-  MOE_TRY(addMatrix("ffn_down_shexp.weight",
-                    {mlp + "down_proj.weight", {}, hidden, width}));
+  MOE_TRY(presentSeparate("_shexp", {mlp, {}, width, hidden}));
   if (config.architecture->has(Architecture::SharedGate))
     MOE_TRY(addMatrix("ffn_gate_inp_shexp.weight",
                       {block + "shared_expert_gate.weight", {}, 1, hidden}));
@@ -334,7 +404,8 @@ Status BlockPresenter::present() {
   else if (type.has(GptOss) || hasMatrices(finder, fused))
     MOE_TRY(presentFusedExperts(fused, block + "experts.down_proj"));
   else
-    MOE_TRY(presentSeparateExperts());
+    MOE_TRY(presentSeparate("_exps",
+                            {".", config.experts, config.width, outerWidth()}));
   if (config.sharedWidth > 0)
     MOE_TRY(presentShared());
 

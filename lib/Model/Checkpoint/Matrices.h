@@ -4,6 +4,7 @@
 #define MOE_LIB_MODEL_CHECKPOINT_MATRICES_H
 
 #include "../Ignored.h"
+#include "ColumnOrder.h"
 #include "Config.h"
 #include "Safetensors.h"
 #include "moe/Model/Transpose.h"
@@ -80,6 +81,7 @@ struct Matrices {
   const uint8_t *mapped = nullptr;
   /// If set, gives an f32 that multiplies a whole matrix.
   Gather factor;
+  ColumnOrders orders;
 };
 
 /// Chooses among the readers below by the tensors that exist.

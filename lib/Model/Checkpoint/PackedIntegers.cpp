@@ -25,10 +25,14 @@ struct PackedMatrix {
   const uint8_t *codes, *zeros, *scales;
   /// Both may be empty.
   std::span<const uint8_t> groupIndices, bias;
+  ColumnOrder order;
 
   Status operator()(int64_t matrix, RowRange range, uint8_t *out) const;
 
+  Status checkGroups(std::span<const int32_t> sorted) const;
   Status checkRepresentable(RowRange range) const;
+  void moveCodes(std::span<const int32_t> sorted, int64_t count,
+                 uint8_t *blocks) const;
   int middleCode() const { return 1 << (format->elementBits - 1); }
   int readZero(int64_t place, int64_t group) const;
   void writeHeader(int64_t scaleIndex, int zero, uint8_t *block) const;
@@ -105,17 +109,22 @@ void PackedMatrix::gatherPackedBlock(int64_t row, int64_t column,
               format->blockBytes - 4);
 }
 
+Status PackedMatrix::checkGroups(std::span<const int32_t> sorted) const {
+  ColumnOrder stored{groupIndices};
+  for (int64_t place = 0; stored && place < columns; ++place)
+    if (stored.groupOf(sorted[place]) != place / groupColumns)
+      return makeError(
+          "tensor '", module, isPacked(method) ? "weight_" : "", "g_idx' ",
+          order || stored.isSorted()
+              ? "does not give each group as many columns as config.json's "
+                "group_size"
+              : "scatters the groups along the rows, but config.json has no "
+                "act-order; set its desc_act or actorder to true");
+  return {};
+}
+
 /// Only the data tells, so this waits until the weights are loaded.
 Status PackedMatrix::checkRepresentable(RowRange range) const {
-  for (int64_t column = 0; column < std::ssize(groupIndices) / 4; ++column) {
-    int32_t group = 0;
-    std::memcpy(&group, &groupIndices[column * 4], sizeof group);
-    if (group != column / groupColumns)
-      return makeError("tensor '", module, isPacked(method) ? "weight_" : "",
-                       "g_idx' scatters the groups along ",
-                       "the rows: GPTQ with act-order is not supported; use a ",
-                       "checkpoint without it");
-  }
   // Writers disagree on whether to subtract one from the middle code.
   for (int64_t group = 0;
        method == GptqSymmetric && group < countGroups(columns, groupColumns);
@@ -133,7 +142,35 @@ Status PackedMatrix::checkRepresentable(RowRange range) const {
   return {};
 }
 
+/// The blocks' headers are in the groups' order already.
+void PackedMatrix::moveCodes(std::span<const int32_t> sorted, int64_t count,
+                             uint8_t *blocks) const {
+  const int bits = format->elementBits;
+  const int64_t codeBytes = format->blockBytes - 4;
+  std::vector<uint8_t> stored(columns * bits / 8);
+  auto codeAt = [&](int64_t column) {
+    return stored[column * bits / 8] >> (column * bits % 8) & ((1 << bits) - 1);
+  };
+  for (int64_t row = 0; row < count; ++row) {
+    uint8_t *codes = blocks + row * format->rowBytes(columns) + 4;
+    int64_t rowBlocks = columns / format->blockSize;
+    for (int64_t i = 0; i < rowBlocks; ++i)
+      std::memcpy(&stored[i * codeBytes], codes + i * format->blockBytes,
+                  codeBytes);
+    const int32_t *next = sorted.data();
+    for (int64_t i = 0; i < rowBlocks; ++i)
+      for (uint8_t &byte :
+           std::span(codes + i * format->blockBytes, codeBytes)) {
+        byte = codeAt(*next++);
+        if (bits == 4)
+          byte |= codeAt(*next++) << 4;
+      }
+  }
+}
+
 Status PackedMatrix::operator()(int64_t, RowRange range, uint8_t *out) const {
+  std::vector<int32_t> sorted = order.sort(columns);
+  MOE_TRY(checkGroups(sorted));
   MOE_TRY(checkRepresentable(range));
   // These many rows share the cache lines that a block's codes are read from.
   constexpr int64_t tile = 128;
@@ -145,6 +182,8 @@ Status PackedMatrix::operator()(int64_t, RowRange range, uint8_t *out) const {
       for (int64_t i = top; i < std::min(top + tile, range.count); ++i)
         (this->*gather)(range[i], block * format->blockSize,
                         out + (i * blocks + block) * format->blockBytes);
+  if (order)
+    moveCodes(sorted, range.count, out);
   return {};
 }
 
@@ -212,11 +251,16 @@ Result<Matrices> readPackedIntegers(TensorFinder &finder,
   const Format *format = findFormat(
       bits == 8 ? "int8_g" + size
                 : "int4_g" + size + "_" + std::string(scaleFormat->name));
-  return Matrices{format,
-                  PackedMatrix{spec.sibling(""), method, rows, columns,
-                               groupColumns, format, scaleFormat,
-                               (*codes)->bytes.data(), zeros,
-                               (*scales)->bytes.data(), *indices, *bias}};
+  ColumnOrder order{*indices};
+  if (!scheme.hasActOrder || order.isSorted())
+    order = {};
+  return Matrices{.format = format,
+                  .gather = PackedMatrix{spec.sibling(""), method, rows,
+                                         columns, groupColumns, format,
+                                         scaleFormat, (*codes)->bytes.data(),
+                                         zeros, (*scales)->bytes.data(),
+                                         *indices, *bias, order},
+                  .orders = ColumnOrders(order ? 1 : 0, order)};
 }
 
 } // namespace moe::checkpoint

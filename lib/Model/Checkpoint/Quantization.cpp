@@ -42,12 +42,10 @@ static void readEach(const Section &section, const std::string &key,
   }
 }
 
-static void refuseActOrder(const Section &section, const std::string &key) {
-  section.fail(makeError(
-      "has ", key, " = ", quote(*section.find(key)),
-      ": GPTQ with act-order is ",
-      "not supported, since its groups are scattered along the rows; use a ",
-      "checkpoint without it"));
+/// Holds for all schemes, so that it tells none apart.
+static void allowActOrder(Quantization &schemes, bool isDeclared) {
+  for (Scheme &scheme : schemes)
+    scheme.hasActOrder = isDeclared;
 }
 
 static Scheme readFp8(const Section &section, const std::string &key) {
@@ -83,16 +81,16 @@ static Scheme readWords(const Section &section, Scheme base,
 static Quantization readWordSchemes(const Section &section,
                                     Scheme::Method layout) {
   Scheme base = readWords(section, {layout, 1, 128, 4}, layout);
-  bool staticGroups = section.flag("static_groups", false);
-  if (section.flag("desc_act", false) && base.groupColumns && !staticGroups)
-    refuseActOrder(section, "desc_act");
+  // The tensors show the order.
+  section.flag("static_groups", false);
+  bool hasActOrder = section.flag("desc_act", false);
   Quantization schemes = {base};
   for (const char *key : {"dynamic", "extra_config"})
     readEach(section, key, [&](const Section &module) {
-      // The tensors show the order.
-      module.find("desc_act");
+      hasActOrder |= module.flag("desc_act", false);
       add(module, schemes, readWords(module, base, layout));
     });
+  allowActOrder(schemes, hasActOrder && layout != Awq);
   return schemes;
 }
 
@@ -131,9 +129,6 @@ static Quantization readAutoRound(const Section &section) {
 static void addCompressed(const Section &weights, Quantization &schemes) {
   bool isFloat = weights.choice("type", {"int", "float"}) == "float";
   int64_t bits = weights.count("num_bits", 1, 8, 8);
-  if (const Json *order = weights.find("actorder"))
-    if (*order == "group" || *order == "dynamic" || *order == true)
-      refuseActOrder(weights, "actorder");
   bool isSymmetric = weights.flag("symmetric", true);
   if (isFloat && !isSymmetric)
     weights.reject("symmetric", "true");
@@ -176,6 +171,7 @@ static Quantization readCompressedTensors(const Section &section) {
     section.fail(makeError("has a transform_config: rotated weights are not "
                            "supported; use a checkpoint without it"));
   Quantization schemes;
+  bool hasActOrder = false;
   readEach(section, "config_groups", [&](const Section &group) {
     group.find("format");
     if (!group.has("weights"))
@@ -183,8 +179,11 @@ static Quantization readCompressedTensors(const Section &section) {
     checkFormat(group);
     Section weights{*group.find("weights"), section.status};
     addCompressed(weights, schemes);
+    if (const Json *order = weights.find("actorder"))
+      hasActOrder |= *order == "group" || *order == "dynamic" || *order == true;
     refuseUnread(weights);
   });
+  allowActOrder(schemes, hasActOrder);
   return schemes;
 }
 

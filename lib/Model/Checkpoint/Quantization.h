@@ -32,6 +32,8 @@ struct Scheme {
   int64_t groupColumns = 0;
   /// Of packed integers.
   int64_t bits = 0;
+  /// A `g_idx` may scatter the groups. Else it is not read until loading.
+  bool hasActOrder = false;
 
   bool operator==(const Scheme &) const = default;
 };

@@ -208,6 +208,43 @@ class PackedInt4:
 
 
 @dataclass(frozen=True)
+class ActOrder:
+    """Scatters the groups of GPTQ's or compressed-tensors' packed integers."""
+
+    words: "Int4 | PackedInt4 | Int8"
+    by_input: bool = True
+    """Gate and up have one order, as a quantiser gives them."""
+
+    def config(self) -> dict[str, Any]:
+        config = self.words.config()
+        if config["quant_method"] == "gptq":
+            return config | {"desc_act": True}
+        config["config_groups"]["group_0"]["weights"]["actorder"] = "group"
+        return config
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        tensors, values = self.words.make(name, shape, rng)
+        # A quantiser leaves an expert that it never saw used in order.
+        if ".experts.1." in name:
+            return tensors, values
+        seed = name.replace("gate_proj", "up_proj") if self.by_input else name
+        order = np.random.default_rng(list(seed.encode())).permutation(shape[-1])
+        module = name.removesuffix("weight")
+        is_gptq = module + "qweight" in tensors
+        key = module + ("qweight" if is_gptq else "weight_packed")
+        words = tensors[key].array.T if is_gptq else tensors[key].array
+        bits = 32 * words.shape[-1] // shape[-1]
+        shifts = np.arange(0, 32, bits, dtype=np.uint32)
+        codes = words.astype(np.uint32)[..., None] >> shifts & (2**bits - 1)
+        codes = codes.reshape(shape)[:, order].reshape(codes.shape)
+        words = (codes << shifts).sum(-1, dtype=np.uint32).view(np.int32)
+        tensors[key] = Stored("I32", words.T if is_gptq else words)
+        groups = Stored("I32", np.int32(order // (self.words.group or shape[-1])))
+        tensors[module + ("g_idx" if is_gptq else "weight_g_idx")] = groups
+        return tensors, values[:, order]
+
+
+@dataclass(frozen=True)
 class AutoRound:
     packing: str
     words: Int4

@@ -68,7 +68,8 @@ def Moe_GetRowsOp : Moe_RowOp<"get_rows"> {
   let summary = "gathers rows";
   let description = [{
     A source `[...,R,C]` and ids `[...,n]` with the same leading dimensions give
-    `[...,n,C]`. An id outside `[0,R)` gives zeros.
+    `[...,n,C]`. A source `[R,C]` serves ids of any shape. An id outside `[0,R)`
+    gives zeros.
 
     ```mlir
     %weights = moe.get_rows %probs, %ids

@@ -38,7 +38,8 @@ void lowerPlain(PlanBuilder &builder, GetRowsOp op) {
   kernel.launch(getShape(op), 1, [&](Index index) {
     Val id = ids(index.drop_back());
     auto element = [&] {
-      return source(extend(index.drop_back(2), {id, index.back()}));
+      Index batch = index.take_front(getShape(op.getSource()).size() - 2);
+      return source(extend(batch, {id, index.back()}));
     };
     result.store(index, valueIf(inRange(id, source.size(-2)), element, 0));
   });

@@ -236,6 +236,8 @@ static LogicalResult verifyLookup(Operation *op, Value table, Value ids,
            << formatShape(shape);
   SmallVector<int64_t> expected(shape.drop_back(2));
   expected.push_back(getShape(ids).back());
+  if (isa<GetRowsOp>(op) && shape.size() == 2)
+    expected.assign(getShape(ids));
   if (failed(verifyShape(op, "the ids", ids, expected)))
     return failure();
   expected.push_back(shape.back());

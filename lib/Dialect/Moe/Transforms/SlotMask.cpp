@@ -59,6 +59,7 @@ Value maskSlots(ImplicitLocOpBuilder &builder, Value value,
 std::optional<SlotIds> matchSlotMask(Operation *op) {
   auto lookup = dyn_cast_if_present<GetRowsOp>(op);
   if (!lookup || getShape(lookup).size() != 4 || getShape(lookup)[2] != 1 ||
+      getShape(lookup.getSource()).size() != 4 ||
       getShape(lookup.getSource())[2] != 1)
     return std::nullopt;
   auto index = getProducer<CpyOp>(lookup.getIds());
