@@ -121,9 +121,13 @@ class Offload(ExecutionTest):
 
     def test_the_cpu_gets_no_more_rows_than_its_ports_hold(self):
         self.need_sharing()
-        model = MoeModel(hidden=32, width=32, experts=3, used=2)
-        flags = ["--experts=1:3"]
-        self.compare_runs(model, [0], [1900], *flags, shares=True, external=True)
+        model = MoeModel(hidden=32, width=32, experts=16, used=2)
+        (cache,) = self.compare_runs(
+            model, [0], [2100], "--experts=1:16", shares=True, external=True
+        )
+        # An expert has about 233 rows, and the slow link would leave most to the CPU.
+        if settings.uses_executor():
+            self.assertEqual(cache["computed_on_cpu"], 4)
 
     def test_long_batches_fetch_ahead(self):
         model = replace(SMALL, layers=2)
