@@ -69,16 +69,26 @@ class Artifact:
             names = (info.name for info in self.weights(index))
             devices = (view(weights[name]).device for name in names if name in weights)
             place = next((found for found in devices if found != HOST), place)
-        options = (place, threads, parse_cache_size(expert_cache), gpu_only)
-        if options not in self._contexts:
-            self._contexts[options] = Context(self._handle, *options)
-        context = self._contexts[options]
+        cache_size = parse_cache_size(expert_cache)
+        context = self._context(place, threads, cache_size, gpu_only)
         with context.lock:
             if isinstance(weights, Mapping):
                 bound = bind_arrays(context, index, weights)
             else:
                 bound = bind_model(context, index, weights)
         return Layer(Runner(context, index, bound))
+
+    def _context(
+        self,
+        device: Device,
+        threads: int,
+        cache_size: tuple[int, float] = (0, 0),
+        gpu_only: bool = False,
+    ) -> Context:
+        options = (device, threads, cache_size, gpu_only)
+        if options not in self._contexts:
+            self._contexts[options] = Context(self._handle, *options)
+        return self._contexts[options]
 
     def _index(self, layer: int | None) -> int:
         if layer is None and len(self.layers) == 1:

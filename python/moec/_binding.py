@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from ctypes import byref, c_void_p
 from typing import Any
 
@@ -60,23 +60,35 @@ def _allocate(context: Context, size: int, source: Any) -> tuple[int, object]:
     return tensor.data_ptr(), tensor
 
 
-def _pack(
-    context: Context, index: int, position: int, info: TensorInfo, array: Any
-) -> tuple[int, object]:
-    given = view(array)
-    tensor = _describe(info, given)
-    size = context.packed_bytes(index, position)
-    address, owner = _allocate(context, size or info.bytes, array)
-    arguments = _native.PackArgs(
-        layer=index,
-        source_on_device=given.device != HOST,
-        position=position,
-        source=ctypes.pointer(tensor),
-        packed=address,
-        packed_bytes=size or info.bytes,
-    )
-    _native.call("weight_pack", context.handle, byref(arguments))
-    return address, owner
+def packed_sizes(context: Context, index: int) -> list[tuple[TensorInfo, int]]:
+    """Each form in which the kernels read a weight, and its bytes."""
+    infos = _native.list_tensors(context.artifact, index, _native.WEIGHT)
+    return [
+        (info, context.packed_bytes(index, position) or info.bytes)
+        for position, info in enumerate(infos)
+    ]
+
+
+def pack(
+    context: Context, index: int, arrays: Mapping[str, Any], addresses: Sequence[int]
+) -> None:
+    for position, (info, size) in enumerate(packed_sizes(context, index)):
+        given = view(arrays[info.name])
+        arguments = _native.PackArgs(
+            layer=index,
+            source_on_device=given.device != HOST,
+            position=position,
+            source=ctypes.pointer(_describe(info, given)),
+            packed=addresses[position],
+            packed_bytes=size,
+        )
+        _native.call("weight_pack", context.handle, byref(arguments))
+
+
+def bind_packed(context: Context, index: int, addresses: Sequence[int]) -> Handle:
+    pointers = (c_void_p * len(addresses))(*addresses)
+    arguments = (context.handle, index, pointers, len(addresses))
+    return _native.create("layer", "bind_packed", *arguments)
 
 
 def bind_arrays(context: Context, index: int, arrays: Mapping[str, Any]) -> Bound:
@@ -90,7 +102,6 @@ def bind_arrays(context: Context, index: int, arrays: Mapping[str, Any]) -> Boun
                 f"weight {info.name} is on {given.device}, and the layer on "
                 f"{context.device}"
             )
-    common = (context.handle, index)
     if context.device == HOST or any(info.offloaded for info in infos):
         for info, given in zip(infos, views, strict=True):
             if given.device != HOST:
@@ -100,12 +111,13 @@ def bind_arrays(context: Context, index: int, arrays: Mapping[str, Any]) -> Boun
                 )
         tensors = list(map(_describe, infos, views))
         pointers = (c_void_p * len(infos))(*map(ctypes.addressof, tensors))
-        layer = _native.create("layer", "bind_memory", *common, pointers, len(infos))
+        arguments = (context.handle, index, pointers, len(infos))
+        layer = _native.create("layer", "bind_memory", *arguments)
         return layer, [given.owner for given in views]
-    packed = [
-        _pack(context, index, position, info, arrays[info.name])
-        for position, info in enumerate(infos)
+    places = [
+        _allocate(context, size, arrays[info.name])
+        for info, size in packed_sizes(context, index)
     ]
-    pointers = (c_void_p * len(infos))(*(address for address, _ in packed))
-    layer = _native.create("layer", "bind_packed", *common, pointers, len(infos))
-    return layer, [owner for _, owner in packed]
+    addresses = [address for address, _ in places]
+    pack(context, index, arrays, addresses)
+    return bind_packed(context, index, addresses), [owner for _, owner in places]

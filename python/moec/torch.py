@@ -1,6 +1,6 @@
 """Runs layers on torch tensors. Importing this defines `torch.ops.moec.run`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch.autograd import forward_ad
@@ -59,8 +59,10 @@ def launch(
     inputs: list[int],
     outputs: list[int],
     beside: torch.Tensor,
+    borrow: Callable[[int], torch.Tensor] | None = None,
 ) -> None:
-    """Runs on checked addresses. `beside` is any tensor on the layer's device."""
+    """Runs on checked addresses. `beside` is any tensor on the layer's device.
+    `borrow` gives a GPU's workspace of so many bytes."""
     context = runner.context
     if beside.is_cpu:
         runner.launch(tokens, inputs, outputs)
@@ -68,7 +70,7 @@ def launch(
     # A workspace from torch's allocator is safe on any stream and in any graph,
     # and serves other ops between the calls.
     size = context.workspace_bytes(min(tokens, context.max_tokens))
-    workspace = beside.new_empty(size, dtype=torch.uint8)
+    workspace = borrow(size) if borrow else beside.new_empty(size, dtype=torch.uint8)
     # torch.cuda.current_stream takes longer than a launch.
     stream = torch._C._cuda_getCurrentRawStream(context.device.ordinal)
     with context.lock:

@@ -161,7 +161,7 @@ class Others(TransformersTest):
             with self.falls_back("Experts.* lets no other implementation"):
                 choose()
 
-    def test_fp8(self):
+    def test_fp8_in_training(self):
         from transformers.integrations import finegrained_fp8 as fp8
 
         model = self.build(*QWEN3)
@@ -173,7 +173,8 @@ class Others(TransformersTest):
         default = mock.Mock()
         table = fp8.FP8ExpertsInterface._global_mapping
         name = "auto" if "auto" in table else "grouped_mm"
-        with mock.patch.dict(table, {name: default}), self.falls_back("quantised"):
+        module.train()
+        with mock.patch.dict(table, {name: default}), self.falls_back("no gradients"):
             self.assertIs(module(*inputs), default.return_value)
         default.assert_called_once_with(module, *inputs)
 
@@ -205,7 +206,7 @@ class Others(TransformersTest):
     def test_failing_compiler(self):
         module = experts_of(self.build(*QWEN3))[0]
         failure = mock.Mock(side_effect=moec.Error("no room"))
-        with mock.patch("moec.transformers._packing.compile_cached", failure):
+        with mock.patch("moec._experts.graph.compile_cached", failure):
             with self.falls_back("cannot be compiled or packed: no room"):
                 self.check(module)
             self.check(module)

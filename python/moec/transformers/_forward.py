@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from .._experts.graph import Signature
 from .._native import Error
 from ..torch import is_in_forward_ad, is_untraced
-from ._packing import Signature
 from ._state import STATES, run_in_transformers, state_of
 
 _NO_GRADIENTS = "moec has no gradients; use model.eval() and torch.no_grad()"
@@ -27,7 +27,7 @@ def _needs_gradients(module: Any, *inputs: torch.Tensor) -> bool:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _prepare_for_graph(module_id: int, signature: Signature, reason: str) -> bool:
+def _prepare_for_graph(module_id: int, signature: Any, reason: str) -> bool:
     """Says whether the graph may call the op. torch.compile runs this while it
     traces, and records nothing of it. It can pass only constants, hence the id."""
     module = ctypes.cast(module_id, ctypes.py_object).value
@@ -38,7 +38,7 @@ def _prepare_for_graph(module_id: int, signature: Signature, reason: str) -> boo
         reason = _TRANSFORMED
     if reason:
         state.leave(module, reason)
-    return not reason and state.prepare(module, signature) is not None
+    return not reason and state.prepare(module, Signature(*signature)) is not None
 
 
 def forward(

@@ -5,15 +5,14 @@ experts it never hands over, and has no hook on that choice.
 """
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
-import torch
 from transformers.integrations.moe import ExpertsInterface
 from transformers.modeling_utils import PreTrainedModel
 
-from . import _parking
-from ._fallback import NAME, Forward, default_of, warn
+from .._native import Error
+from . import _forward, _loading, _parking  # noqa: F401
+from ._fallback import NAME, ONLY_FOR_MOEC, warn
 from ._module import is_experts
 from ._state import state_of
 
@@ -64,8 +63,14 @@ def _load(cls: Any, *args: Any, **kwargs: Any) -> Any:
 @functools.wraps(_set_implementation)
 def _choose(self: Any, experts_implementation: Any) -> None:
     choice = experts_implementation
+    is_chosen = NAME in (choice.values() if isinstance(choice, dict) else [choice])
+    if not is_chosen and any(hasattr(each, ONLY_FOR_MOEC) for each in self.modules()):
+        raise Error(
+            "these experts were kept quantised for moec; load the model again with "
+            "the other implementation"
+        )
     _set_implementation(self, choice)
-    if NAME in (choice.values() if isinstance(choice, dict) else [choice]):
+    if is_chosen:
         _warn_of_own_experts(self)
     _unpack_idle(self)
 
@@ -83,21 +88,6 @@ PreTrainedModel.from_pretrained = classmethod(_load)
 PreTrainedModel.set_experts_implementation = _choose
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _warn_of_quantized(kind: str) -> None:
-    warn(kind, "its weights are quantised; moec.compile takes the checkpoint's folder")
-
-
-def _quantized_forward(forwards: Mapping[str, Forward]) -> Any:
-    def forward(module: Any, hidden_states: Any, *args: Any, **kwargs: Any) -> Any:
-        _warn_of_quantized(type(module).__name__)
-        default = default_of(forwards, hidden_states)
-        return default(module, hidden_states, *args, **kwargs)
-
-    return forward
-
-
 # FP8 experts look their implementation up in a table of their own.
 for _interface in ExpertsInterface.__subclasses__():
-    if NAME not in _interface._global_mapping:
-        _interface.register(NAME, _quantized_forward(_interface._global_mapping))
+    _interface.register(NAME, _forward.forward)

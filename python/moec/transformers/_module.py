@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from transformers.integrations.moe import use_experts_implementation
 
-from ._ir import UnsupportedError
+from .._experts.ir import UnsupportedError
+from ._storage import idle_names, parameter_names
 
 _SETTINGS: dict[str, Any] = {
     name: default
@@ -20,11 +21,6 @@ _UNDERSTOOD = {"has_gate", "has_bias", "is_transposed", "is_concatenated"}
 def is_experts(module: torch.nn.Module) -> bool:
     """Whether transformers lets the user choose the module's implementation."""
     return all(hasattr(module, name) for name in ("config", *_UNDERSTOOD))
-
-
-def parameter_names(module: Any) -> list[str]:
-    matrices = ["gate_up_proj" if module.has_gate else "up_proj", "down_proj"]
-    return matrices + [f"{name}_bias" for name in matrices if module.has_bias]
 
 
 def activation_of(module: Any) -> Any:
@@ -54,12 +50,13 @@ def require_understood(module: Any) -> None:
             raise UnsupportedError(f"its {name} is not a plain parameter")
         if parameter.is_meta:
             raise UnsupportedError(f"its {name} is not loaded")
+    known = {*names, *idle_names(module)}
     for name, value in (
         *module.named_parameters(),
         *module.named_buffers(),
         *vars(module).items(),
     ):
-        if isinstance(value, torch.Tensor) and name not in names:
+        if isinstance(value, torch.Tensor) and name not in known:
             raise UnsupportedError(f"moec does not know its tensor {name}")
 
 

@@ -5,30 +5,13 @@ from typing import Any
 
 import torch
 
-from .._cache import compile_cached
-from .._devices import parse_device
-from .._native import Error
+from .._experts.graph import ExpertsGraph, Signature
+from .._experts.ir import UnsupportedError
 from ..torch import evaluate, launch, usable
 from . import _aliases, _parking
-from ._graph import ExpertsGraph
-from ._ir import UnsupportedError
-from ._module import activation_of, outline, parameter_names, require_understood
-
-# Longer batches than the workspace holds run in chunks.
-_MAX_TOKENS = 1 << 22
-_WORKSPACE_LIMIT = 1 << 30
-
-Signature = tuple[torch.device, int, torch.dtype, torch.dtype]
-"""The device, the number of slots, and the types of x and of the route weights."""
-
-
-def _target_of(device: torch.device) -> str:
-    if device.type not in ("cpu", "cuda"):
-        raise UnsupportedError(f"it runs on {device.type}")
-    try:
-        return parse_device(device).target()
-    except Error as error:
-        raise UnsupportedError(str(error)) from None
+from ._module import activation_of, outline, require_understood
+from ._storage import matrices_of, parameter_names
+from ._tape import Tape
 
 
 def _place(tensor: torch.Tensor) -> tuple[object, ...]:
@@ -53,14 +36,15 @@ class Packing:
         on_use: Callable[[], None],
     ) -> None:
         self.signature = signature
-        device, *ports = signature
-        target = _target_of(device)
+        device = signature.device
         require_understood(module)
         named = {name: module._parameters[name] for name in parameter_names(module)}
         self._parameters = parameters = list(named.values())
         # The graph's own views would count too.
         aliased = [name for name, each in named.items() if _aliases.has_alias(each)]
-        graph = ExpertsGraph(module, *ports)
+        up, down = matrices_of(module)
+        tape = Tape(activation_of(module), up.data.shape[1])
+        graph = ExpertsGraph(signature, up, activation_of(module), down)
 
         def allow_copy() -> None:
             if aliased:
@@ -74,8 +58,7 @@ class Packing:
         )
         if self.is_copy:
             allow_copy()
-        limit = f"--workspace-limit={_WORKSPACE_LIMIT}"
-        artifact = compile_cached(graph.ir, target, _MAX_TOKENS, limit)
+        artifact = graph.compile()
         weights = {name: usable(w.to(device)) for name, w in graph.weights.items()}
         layer = artifact.bind(weights, device=device, threads=torch.get_num_threads())
         self._runner = layer._runner
@@ -84,7 +67,7 @@ class Packing:
             self.is_copy = True
             allow_copy()
 
-        self._tape, self._outline = graph.tape, outline(module)
+        self._tape, self._outline = tape, outline(module)
         self._places = None
         if self.is_copy or discards:
             for parameter in parameters:

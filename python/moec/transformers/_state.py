@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
+from .._experts.graph import Signature
+from .._experts.ir import UnsupportedError
 from .._native import Error
 from . import _cuda_graphs, _fallback, _parking
-from ._ir import UnsupportedError
-from ._packing import Packing, Signature
+from ._packing import Packing
 
 # Copying weights costs about what this many calls gain. After some attempts that
 # fail or do not last as long, moec waits twice as many calls before each next one.
@@ -44,7 +45,7 @@ class State:
         packing, self.packing = self.packing, None
         if packing is None:
             return
-        if (device := packing.signature[0]).type == "cuda":
+        if (device := packing.signature.device).type == "cuda":
             torch.cuda.synchronize(device)  # Another stream may still read it.
         if self._is_captured:
             self._take_key()  # So torch.compile captures again.
@@ -103,7 +104,7 @@ class State:
         with _parking.LOCK:
             if packing := self._current(module, signature):
                 return packing  # Another thread was first.
-            if _cuda_graphs.is_capturing(signature[0]):
+            if _cuda_graphs.is_capturing(signature.device):
                 if self.packing or not self._reason:
                     raise Error("run the model once before you capture a CUDA graph")
                 return None
@@ -120,7 +121,8 @@ class State:
         self, module: Any, x: torch.Tensor, ids: torch.Tensor, weights: torch.Tensor
     ) -> torch.Tensor:
         device = x.device
-        packing = self.prepare(module, (device, ids.shape[-1], x.dtype, weights.dtype))
+        signature = Signature(device, ids.shape[-1], x.dtype, weights.dtype)
+        packing = self.prepare(module, signature)
         if packing is None:
             return run_in_transformers(module, x, ids, weights)
         if _cuda_graphs.is_capturing(device):

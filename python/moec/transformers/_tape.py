@@ -6,16 +6,15 @@ it makes is compared with the first run's and answered from that, with no work.
 """
 
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ._activation import sample_rows
-from ._ir import UnsupportedError
+from .._experts.activation import Activation, sample_rows
+from .._experts.ir import UnsupportedError
 
-Activation = Callable[[torch.Tensor], torch.Tensor]
 _Step = tuple[object, object]
 """A call and its result."""
 

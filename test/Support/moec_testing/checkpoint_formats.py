@@ -239,7 +239,9 @@ class ActOrder:
         codes = codes.reshape(shape)[:, order].reshape(codes.shape)
         words = (codes << shifts).sum(-1, dtype=np.uint32).view(np.int32)
         tensors[key] = Stored("I32", words.T if is_gptq else words)
-        groups = Stored("I32", np.int32(order // (self.words.group or shape[-1])))
+        groups = Stored(
+            "I32", (order // (self.words.group or shape[-1])).astype(np.int32)
+        )
         tensors[module + ("g_idx" if is_gptq else "weight_g_idx")] = groups
         return tensors, values[:, order]
 

@@ -29,10 +29,11 @@ class Checkpoint:
     width: int = 128
     experts: int = 4
     used: int = 2
+    seed: int = 1
 
     def __post_init__(self) -> None:
         self.tensors: dict[str, Stored] = {}
-        self._rng = np.random.default_rng(1)
+        self._rng = np.random.default_rng(self.seed)
         self._is_oss = self.model_type == "gpt_oss"
         self._has_shared = self.model_type not in ("gpt_oss", "qwen3_vl_moe")
         self.config: dict[str, Any] = {
@@ -58,11 +59,16 @@ class Checkpoint:
         ids = np.argsort(-logits, kind="stable")[:, : self.used]
         weights = np.exp(np.take_along_axis(logits, ids, -1))
         weights /= weights.sum(-1, keepdims=True)
-        outputs = np.stack([self._expert(e, x) for e in range(self.experts)], 1)
-        y = (np.take_along_axis(outputs, ids[..., None], 1) * weights[..., None]).sum(1)
+        y = self.routed(x, ids, weights)
         if self._has_shared:
             y += _sigmoid(x @ self._shared_gate.T) * self._swiglu(x, *self._shared)
         return {"y": y, "ids": ids}
+
+    def routed(self, x: Array, ids: Array, weights: Array) -> Array:
+        outputs = np.stack([self._expert(e, x) for e in range(self.experts)], 1)
+        chosen = np.take_along_axis(outputs, ids[..., None], 1)
+        y: Array = (chosen * weights[..., None]).sum(1)
+        return y
 
     def _add(self, name: str, shape: Shape, storage: Storage | None = None) -> Array:
         tensors, values = (storage or Floats()).make(BLOCK + name, shape, self._rng)

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ._ir import Body, UnsupportedError, Value, real
+from .ir import Body, UnsupportedError, Value, real
 
+Activation = Callable[[torch.Tensor], torch.Tensor]
 Emitter = Callable[[range], Value]
 """Emits some columns of a tensor. Slices thus sink down to the projection."""
 
@@ -139,7 +140,7 @@ def sample_rows(width: int) -> torch.Tensor:
 
 
 def emit_activation(
-    body: Body, function: Callable[[Any], Any], width: int, projection: Emitter
+    body: Body, function: Activation, width: int, projection: Emitter
 ) -> Value:
     """`function` takes rows of `width` columns, which `projection` emits."""
     recorder = _Recorder(body)

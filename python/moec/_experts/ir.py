@@ -56,6 +56,9 @@ class Body:
     def reshape(self, x: Value, *shape: int) -> Value:
         return self._add(f"reshape {x} : {x.type} ->", shape)
 
+    def repeat(self, x: Value, *shape: int) -> Value:
+        return self._add(f"repeat {x} : {x.type} ->", shape)
+
     def cast(self, x: Value, element: str) -> Value:
         if x.element == element:
             return x

@@ -1,0 +1,1 @@
+"""States an engine's routed experts, given as torch tensors, as a layer."""

@@ -1,0 +1,130 @@
+"""Checkpoints whose experts stay quantised, beside transformers' expansion of them."""
+
+import json
+
+import numpy as np
+from tiny_models import (
+    GPT_OSS,
+    QWEN3,
+    TransformersTest,
+    experts_of,
+    torch,
+    transformers,
+)
+
+from moec_testing.checkpoint_formats import Fp8, Mxfp4
+from moec_testing.safetensors_writer import store_floats, write_folder
+from moec_testing.testcase import each
+
+BLOCKS = Fp8((32, 32))
+KINDS = {"fp8": (QWEN3, BLOCKS), "mxfp4": (GPT_OSS, Mxfp4())}
+
+
+class Quantized(TransformersTest):
+    def write(self, family, storage, **sizes):
+        """Quantises the experts and, in FP8, the attention too."""
+        import safetensors.torch
+
+        model, floats = self.build(family[0], family[1] | sizes), self.new_path("")
+        model.save_pretrained(floats)
+        rng, tensors = np.random.default_rng(0), {}
+        for name, tensor in safetensors.torch.load_file(
+            floats / "model.safetensors"
+        ).items():
+            if isinstance(storage, Fp8) and name.endswith("_proj.weight"):
+                tensors |= storage.make(name, tensor.shape, rng)[0]
+            elif name.endswith("_proj"):
+                tensors |= storage.make(name, tensor.mT.shape, rng)[0]
+            else:
+                tensors[name] = store_floats(tensor.numpy(), "F32")[0]
+        config = json.loads((floats / "config.json").read_text())
+        config["quantization_config"] = storage.config()
+        return write_folder(self.new_path(""), config, tensors)
+
+    def load(self, folder, implementation="moec", **options):
+        return transformers.AutoModelForCausalLM.from_pretrained(
+            folder,
+            experts_implementation=implementation,
+            dtype=torch.float32,
+            device_map=self.device,
+            **options,
+        )
+
+    def expand(self, folder, storage, implementation="eager"):
+        kind = "FineGrainedFP8Config" if isinstance(storage, Fp8) else "Mxfp4Config"
+        settings = getattr(transformers, kind)(dequantize=True)
+        return self.load(folder, implementation, quantization_config=settings)
+
+    def logits(self, model):
+        return model(torch.arange(9, device=self.device)[None]).logits
+
+    @each(KINDS)
+    def test_at_their_size_in_the_file(self, kind):
+        folder = self.write(*kind)
+        model, expanded = self.load(folder), self.expand(folder, kind[1])
+        for module, twin in zip(experts_of(model), experts_of(expanded), strict=True):
+            held = sum(each.nbytes for each in module.parameters())
+            self.assertLess(held, 0.3 * sum(each.nbytes for each in twin.parameters()))
+            inputs = self.routed(9)
+            self.assert_near(module(*inputs), twin(*inputs), 3e-2)
+            self.assertIsNotNone(module._moec.packing)
+        self.assert_near(self.logits(model), self.logits(expanded), 5e-2)
+
+    @each(KINDS)
+    def test_gradients_pass_through(self, kind):
+        self.need_own_loading()
+        folder = self.write(*kind)
+        x, *routing = self.routed(9)
+        found = []
+        with torch.enable_grad(), self.falls_back("no gradients"):
+            for model in (self.load(folder), self.expand(folder, kind[1])):
+                given = x.clone().requires_grad_()
+                experts_of(model)[0](given, *routing).square().sum().backward()
+                found.append(given.grad)
+        self.assert_near(*found)
+
+    @each(KINDS)
+    def test_expansion_on_request(self, kind):
+        folder = self.write(*kind)
+        model = self.expand(folder, kind[1], "moec")
+        self.assertEqual(experts_of(model)[0].down_proj.dtype, torch.float32)
+        self.assert_near(self.logits(model), self.logits(self.expand(folder, kind[1])))
+
+    @each(KINDS)
+    def test_no_other_implementation(self, kind):
+        self.need_own_loading()
+        model = self.load(self.write(*kind))
+        with self.refuses("kept quantised for moec; load the model again"):
+            model.set_experts_implementation("eager")
+
+    def need_own_loading(self):
+        if self.on_gpu:
+            self.skipTest("on a GPU, transformers may keep FP8 by itself")
+
+    def test_a_change_of_the_scales(self):
+        module = experts_of(self.load(self.write(GPT_OSS, Mxfp4())))[0]
+        module.down_proj_bias.zero_()
+        inputs = self.routed(9)
+        before = module(*inputs)
+        module.down_proj_scales += 1
+        self.assert_near(module(*inputs), 2 * before)
+
+    def test_saving_mxfp4(self):
+        model, folder = self.load(self.write(GPT_OSS, Mxfp4())), self.new_path("")
+        logits = self.logits(model)
+        model.save_pretrained(folder)
+        self.assertTrue(torch.equal(self.logits(self.load(folder)), logits))
+
+    def test_fp8_beside_expanded_layers_is_not_saved(self):
+        self.need_own_loading()
+        model = self.load(self.write(QWEN3, BLOCKS))
+        with self.assertRaisesRegex(ValueError, "not serializable"):
+            model.save_pretrained(self.new_path(""))
+
+    def test_fp8_with_ragged_blocks_is_expanded(self):
+        self.need_own_loading()
+        storage = Fp8((64, 64))
+        folder = self.write(QWEN3, storage)
+        model = self.load(folder)
+        self.assertEqual(experts_of(model)[0].down_proj.dtype, torch.float32)
+        self.assert_near(self.logits(model), self.logits(self.expand(folder, storage)))
