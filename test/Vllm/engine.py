@@ -25,7 +25,7 @@ from vllm.model_executor.layers.fused_moe.experts import cpu_moe
 from vllm.model_executor.model_loader import utils as loading
 from vllm.platforms import current_platform
 
-import moec.vllm
+import moec_vllm
 from moec_testing.checkpoints import BLOCK
 
 NAME = BLOCK + "experts"
@@ -72,7 +72,7 @@ def start(folder=FOLDER.name, rank=0, ranks=1):
     _stand_in_for_kernels()
     torch.set_num_threads(1)
     with mock.patch.dict(os.environ, MOE_VLLM="1"):
-        moec.vllm.register()
+        moec_vllm.register()
     with configs.set_current_vllm_config(configs.VllmConfig()):
         meeting = f"file://{folder}/ranks"
         distributed.init_distributed_environment(ranks, rank, meeting, rank, "gloo")

@@ -1,6 +1,8 @@
 """Which layers moec takes, and that it leaves the others whole."""
 
 import os
+import subprocess
+import sys
 import time
 import tomllib
 from importlib.metadata import EntryPoint
@@ -9,7 +11,8 @@ from unittest import mock
 
 from vllm_case import VllmTest
 
-import moec.vllm
+import moec
+import moec_vllm
 from moec_testing.checkpoints import Checkpoint
 from moec_testing.testcase import ToolTest, each
 
@@ -23,7 +26,7 @@ class Switch(ToolTest):
         hook = EntryPoint("moec", groups["vllm.general_plugins"]["moec"], "").load()
         with (
             mock.patch.dict(os.environ, MOE_VLLM=value),
-            mock.patch.object(moec.vllm, "importlib") as importer,
+            mock.patch.object(moec_vllm, "importlib") as importer,
         ):
             importer.import_module.return_value.__version__ = version
             hook()
@@ -35,6 +38,12 @@ class Switch(ToolTest):
     @each({"empty": "", "zero": "0"})
     def test_off(self, value):
         self.assertEqual(self.register(value, "0.36.0"), [])
+
+    def test_off_imports_nothing_of_moec(self):
+        script = "import sys, moec_vllm as v; v.register(); exit('moec' in sys.modules)"
+        environment = {**os.environ, "MOE_VLLM": ""}
+        done = subprocess.run([sys.executable, "-c", script], env=environment)
+        self.assertEqual(done.returncode, 0)
 
     def test_another_version(self):
         with self.assertLogs("vllm.moec") as logs:
@@ -51,7 +60,7 @@ class Trial(VllmTest):
 
     def setUp(self):
         super().setUp()
-        from moec.vllm import _layer, _packed, _trial
+        from moec_vllm import _layer, _packed, _trial
 
         self.now, self.their_cost, self.their_factor = 0, lambda tokens: 2, 1
         run = _packed.Packed.run
@@ -98,7 +107,7 @@ class Trial(VllmTest):
         self.assert_left("results differ")
 
     def test_more_memory(self):
-        from moec.vllm import _packed
+        from moec_vllm import _packed
 
         with mock.patch.object(_packed, "_ALIGNMENT", 3 << 17):
             self.assert_left("50% more memory")
@@ -126,7 +135,7 @@ class Trial(VllmTest):
         self.assert_left("offloads", config=config)
 
     def test_a_method_that_moec_does_not_know(self):
-        from moec.vllm import _formats
+        from moec_vllm import _formats
 
         with mock.patch.dict(_formats._READERS, clear=True):
             self.assert_left("does not read the weights of UnquantizedFusedMoEMethod")

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from .._experts.activation import Activation
-from .._experts.ir import UnsupportedError
+from moec._experts.activation import Activation
+from moec._experts.ir import UnsupportedError
 
 _PLAIN: dict[str, Activation] = {
     "silu": functional.silu,

@@ -1,4 +1,7 @@
-"""Runs vLLM's routed experts, if MOE_VLLM is set. vLLM finds this by itself."""
+"""Runs vLLM's routed experts, if MOE_VLLM is set.
+
+Any vLLM imports this, asked or not. So it lies outside `moec`, which hooks transformers.
+"""
 
 import importlib
 import logging

@@ -13,11 +13,12 @@ from torch.nn import functional
 from vllm import envs
 from vllm.v1.worker.workspace import current_workspace_manager
 
-from .._binding import bind_packed, pack, packed_sizes
-from .._devices import parse_device
-from .._experts.graph import ExpertsGraph, Signature
-from .._runner import Runner
-from ..torch import launch, usable
+from moec._binding import bind_packed, pack, packed_sizes
+from moec._devices import parse_device
+from moec._experts.graph import ExpertsGraph, Signature
+from moec._runner import Runner
+from moec.torch import launch, usable
+
 from ._activations import activation_of
 from ._formats import matrices_of
 
@@ -37,7 +38,8 @@ def _read(layer: Any) -> tuple[ExpertsGraph, list[torch.nn.Parameter]]:
 
 
 def _borrow_workspace(size: int) -> torch.Tensor:
-    return current_workspace_manager().get_simultaneous(((size,), torch.uint8))[0]
+    wanted = ((max(size, 1),), torch.uint8)
+    return current_workspace_manager().get_simultaneous(wanted)[0]
 
 
 class Packed:

@@ -12,8 +12,9 @@ from vllm.model_executor.layers import fused_moe
 from vllm.model_executor.model_loader.reload.lifecycle import weight_update_active
 from vllm.model_executor.model_loader.utils import get_model_cls
 
-from .._experts.ir import UnsupportedError
-from .._native import Error
+from moec._experts.ir import UnsupportedError
+from moec._native import Error
+
 from . import LOG, mode
 from ._method import take
 from ._packed import Packed

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from .._experts import matrices
-from .._experts.ir import UnsupportedError
-from .._experts.matrices import Matrices, join_nibbles, split_nibbles
+from moec._experts import matrices
+from moec._experts.ir import UnsupportedError
+from moec._experts.matrices import Matrices, join_nibbles, split_nibbles
 
 
 class _Projection:
