@@ -1,6 +1,6 @@
 """Runs vLLM's routed experts, if MOE_VLLM is set.
 
-Any vLLM imports this, asked or not. So it lies outside `moec`, which hooks transformers.
+Any vLLM imports this, so it lies outside `moec`, which hooks transformers.
 """
 
 import importlib

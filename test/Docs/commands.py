@@ -17,6 +17,7 @@ SKIPPED = {
     r"(python3? -m )?pip|micromamba|apt(-get)?|sudo": "it installs packages",
     r"curl|wget|git|hf|docker": "it needs the network",
     r"\S*/?llama-(cli|run)": "it waits for a person to type",
+    r"vllm": "the wheel of vLLM has no kernels for a CPU",
 }
 # The words that stand for a value. Every optional part of a synopsis is given.
 PLACEHOLDERS = {
