@@ -5,6 +5,7 @@ moe_add_library(MoeModel
   Block/Architectures.cpp Block/FindBlocks.cpp Block/LayerReader.cpp
   Block/ReadBlock.cpp Block/Summary.cpp
   Checkpoint/BareModel.cpp Checkpoint/Blocks.cpp Checkpoint/Bytes.cpp
+  Checkpoint/LayerTensors.cpp
   Checkpoint/ChooseScheme.cpp Checkpoint/Config.cpp Checkpoint/FolderModel.cpp
   Checkpoint/Fp4.cpp Checkpoint/Matrices.cpp Checkpoint/ModelTypes.cpp
   Checkpoint/PackedIntegers.cpp Checkpoint/Quantization.cpp

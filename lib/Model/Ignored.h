@@ -26,11 +26,12 @@ inline bool matches(Patterns patterns, const std::string &name) {
 // A layer's tensors, in a GGUF and in a checkpoint.
 constexpr const char *blockTensors[] = {
   "ffn*", "pre_ffw*", "post_ffw*", "exp*", "moe*", "mlp*", "router*", "shared_*",
-  "block_sparse_moe*", "feed_forward*"};
+  "block_sparse_moe*", "feed_forward*", "gate.*", "share_*"};
 constexpr const char *ignoredTensors[] = {
   // The norms around the block, and the mixing of the residual.
   "ffn_norm*", "post_ffw_norm.*", "mlp_norm.*", "ffn_res_query.*",
   "ffn_res_score.*", "ffn_conv_*", "ffn_post_conv.*", "mlp_hyper_connection.*",
+  "ffn_hc.*",
   // Activations are not rounded to FP8 or FP4.
   "*input_scale", "*input_global_scale", "*activation_scale",
   // The bias for image tokens.
@@ -55,7 +56,9 @@ constexpr const char *ignoredKeys[] = {
   "*feed_forward_length", "*intermediate_size", "expert_latent_length",
   "moe_latent_size", "moe_every_n_layers", "moe_layer*",
   "interleave_moe_layer_step", "mlp_only_layers", "mlp_layer_types", "mlp_bias",
-  "expert_layer_*", "n_shared_experts",
+  "expert_layer_*", "n_shared_experts", "moe_every_n_layer", "use_moe",
+  // The tensors show this too.
+  "expert_dtype",
   // They serve training, or choose kernels. The router always runs in f32.
   "*_loss*", "*jitter*", "*dropout", "output_router_logits",
   "*experts_implementation", "*router_dtype", "enable_moe_fp32_combine",

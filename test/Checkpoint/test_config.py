@@ -133,7 +133,7 @@ QUANTIZATIONS = {
         dict.fromkeys(Int4().config(), GONE) | {"quant_method": "fp8"},
         "as GPTQ or AWQ, but",
     ),
-    "undeclared mxfp4": (Mxfp4(), {"quant_method": "fp8"}, "as MXFP4, but"),
+    "undeclared mxfp4": (Mxfp4(), {"quant_method": "gptq"}, "as MXFP4, but"),
 }
 
 

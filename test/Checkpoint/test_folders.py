@@ -149,7 +149,7 @@ class Folders(ToolTest):
         self.model.tensors[BLOCK + name] = self.model.tensors[ROUTER]
         self.refuses(f"{name}', for which .* no place", self.write())
 
-    @each(["0.router.per_expert_scale", "0.shared_expert.w", "1.moe.experts.0.w1"])
+    @each(["0.router.per_expert_scale", "0.shared_expert.w", "1.smoe.experts.0.w1"])
     def test_block_tensor_under_another_module(self, name):
         self.model.config["num_hidden_layers"] = 2
         self.model.tensors[f"model.layers.{name}"] = self.model.tensors[ROUTER]

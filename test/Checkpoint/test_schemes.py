@@ -4,6 +4,7 @@ import json
 
 from moec_testing.checkpoint_formats import (
     AutoRound,
+    Fp4AsFp8,
     Fp8,
     Int4,
     Int8,
@@ -31,6 +32,7 @@ STORAGES = {
     "packed int8": Int8("pack-quantized", 128),
     "gptq of 8 bits": Int8("gptq", 32),
     "mxfp4": Mx(4),
+    "mxfp4 under the name of fp8": Fp4AsFp8(),
     "mxfp8": Mx(8),
     "compressed nvfp4": Nvfp4(is_modelopt=False),
     "mixed-precision": Mixed(
@@ -115,6 +117,9 @@ class Schemes(ToolTest):
         files = ["--input", self.save(self.normal(1, 256)), "--output=y.npy"]
         folder = model.write(self.new_path(""))
         self.assert_refuses("3.up_proj.*negative", "moe-ref", folder, *files)
+
+    def test_fused_mxfp4(self):
+        self.check(Checkpoint(Fp4AsFp8("_scale_inv"), fused=True))
 
     def test_fused_fp8_with_a_scale_for_gate_and_one_for_up(self):
         model = Checkpoint(Fp8(), fused=True, hidden=128)

@@ -61,21 +61,39 @@ MODELS = {
 SPARSE = {"mlp_layer_types": ["sparse"] * 2}
 SIXTEEN = {**QWEN3, "num_experts": 16}
 FIRST_DENSE = {**DEEPSEEK, "first_k_dense_replace": 1}
+LIMITED = {**DEEPSEEK, **SPARSE, "swiglu_limit": 0.5}
+V4 = {
+    **DEEPSEEK,
+    "mlp_layer_types": ["hash_moe", "moe"],
+    "swiglu_limit": 0.5,
+    "head_dim": 64,
+    "moe_intermediate_size": 64,
+}
 ALIKE = {
     "afmoe": {**QWEN3, "route_scale": 2.0},
+    "bailing_hybrid": {
+        **SIXTEEN,
+        **SPARSE,
+        "expert_swiglu_limit_list": [9, 0.5],
+        "share_expert_swiglu_limit_list": [0, 0.7],
+    },
     "beam": {**SIXTEEN, **SPARSE},
     "deepseek_ocr2_text": {**DEEPSEEK, **SPARSE},
     "deepseek_v2": {**DEEPSEEK, **LATENT, "routed_scaling_factor": 2.0},
     "deepseek_v32": {**FIRST_DENSE, **LATENT},
+    "deepseek_v4": V4,
     "dots1": {**DEEPSEEK, "n_shared_experts": 2},
     "ernie4_5_moe": {"moe_num_experts": 8, "moe_intermediate_size": 32},
     "exaone_moe": QWEN3,
     "flex_olmo": {"num_experts": 8},
     "flint": {**QWEN3, "mlp_only_layers": []},
     "glm4v_moe_text": DEEPSEEK,
+    "glm5_next_text": {**LIMITED, **LATENT},
     "glm_moe_dsa": {**FIRST_DENSE, **LATENT},
     "granitemoe_swa": {**LOCAL, "shared_intermediate_size": 32},
     "hy_v3": QWEN3,
+    "hy_v4": {**LIMITED, **LATENT},
+    "hy_v4_vl_text": {**LIMITED, **LATENT},
     "jamba": {"num_experts": 8, "use_mamba_kernels": False},
     "kimi_linear": {**QWEN3, **LATENT},
     "kolibri1": QWEN3,
@@ -88,6 +106,14 @@ ALIKE = {
     "minicpm5_moe": DEEPSEEK,
     "minimax": LOCAL,
     "minimax_m2": LOCAL,
+    "minimax_m3_vl_text": {**LOCAL, "shared_intermediate_size": 32},
+    "mistral_large4_text": {
+        **DEEPSEEK,
+        **LATENT,
+        **SPARSE,
+        "n_group": 4,
+        "topk_group": 2,
+    },
     "mistral4": {**DEEPSEEK, **LATENT, "n_group": 4, "topk_group": 2},
     "nemotron_h": {
         **DEEPSEEK,
@@ -95,19 +121,33 @@ ALIKE = {
         "moe_latent_size": 64,
         "moe_shared_expert_intermediate_size": 160,
     },
+    "qwen3_omni_moe_text": QWEN3,
     "qwen3_vl_moe_text": QWEN3,
     "qwen4_exp_text": QWEN3,
     "qwen4_moe_text": QWEN3,
     "solar_open": DEEPSEEK,
+    "step3p5": {
+        **DEEPSEEK,
+        **SPARSE,
+        "share_expert_dim": 64,
+        "moe_router_scaling_factor": 3.0,
+        "swiglu_limits": [0, 0.5],
+        "swiglu_limits_shared": [0.7, 0],
+    },
     "unlimited_ocr_text": {**DEEPSEEK, **SPARSE},
 }
 MODELS |= {name: (name, options) for name, options in ALIKE.items()}
 
+ONE_LAYER = {"num_hidden_layers": 1, "num_attention_heads": 2}
 MULTIMODAL = {
-    "llama4": ("llama4_text", {"num_hidden_layers": 1, "num_attention_heads": 2}),
+    "llama4": ("llama4_text", ONE_LAYER),
     "qwen3_5_moe": ("qwen3_5_moe_text", {"depth": 1, "num_heads": 2}),
     "qwen3_vl_moe": ("qwen3_vl_moe_text", {"depth": 1, "num_heads": 2}),
     "glm4v_moe": ("glm4v_moe_text", {"depth": 1, "num_heads": 2}),
+    # Only the whole models are saved under their makers' names.
+    "minimax_m3_vl": ("minimax_m3_vl_text", ONE_LAYER),
+    "mistral_large4": ("mistral_large4_text", ONE_LAYER),
+    "step3p7": ("step3p5", ONE_LAYER),
 }
 
 # Building a model changes global state in torch and transformers.
@@ -129,9 +169,12 @@ def build(model_type, options):
         model = transformers.AutoModelForCausalLM.from_config(config)
     else:
         name = type(config).__name__.replace("Config", "Model")
+        name = name.replace("OmniMoeText", "OmniMoeThinkerText")
         model = getattr(transformers, name)(config)
     # Some start as zeros, and the rest are too small to reach gpt-oss's clamps.
-    for tensor in last_layer(model).state_dict().values():
+    for tensor in filter(
+        torch.is_floating_point, last_layer(model).state_dict().values()
+    ):
         spread = 0.4 if model_type == "gpt_oss" else 0.1
         tensor.copy_((torch.randn(tensor.shape) * spread).bfloat16())
     return model.eval()
@@ -142,7 +185,7 @@ def last_layer(model):
     return next(modules[name] for name in modules if name.endswith("layers.1"))
 
 
-def forward(model, x):
+def forward(model, x, *more):
     import torch
 
     layer = last_layer(model)
@@ -151,7 +194,7 @@ def forward(model, x):
     y = np.zeros_like(x)
     for block in filter(None, (getattr(layer, name, None) for name in names)):
         with torch.no_grad():
-            output = block.float()(torch.from_numpy(x)[None])
+            output = block.float()(torch.from_numpy(x)[None], *more)
         y += (
             (output[0] if isinstance(output, tuple) else output)
             .numpy()
@@ -193,6 +236,36 @@ class Transformers(ExecutionTest):
         (native / "config.json").write_text(json.dumps(given))
         self.check_reference(native, expected)
 
+    def test_ids_by_token(self):
+        import torch
+
+        options = {**COMMON, **V4, "mlp_layer_types": ["hash_moe"] * 2}
+        folder, tokens = self.new_path(""), np.arange(24, dtype=np.int32) % 16
+        with LOCK:
+            model = build("deepseek_v4", options)
+            table = last_layer(model).mlp.gate.tid2eid
+            table.copy_(torch.rand(16, 16).argsort()[:, :3])
+            expected = forward(model, self.x, torch.from_numpy(tokens).long())
+            model.save_pretrained(folder)
+        inputs = {"x": self.x, "tokens": tokens}
+        actual = self.compile(folder, len(self.x)).run(inputs, layer=1)
+        self.assert_close(actual["y"], expected, FLOAT_TOLERANCE)
+
+    def test_the_thinker_of_an_omni_model(self):
+        import safetensors.torch
+
+        folder, text = self.new_path(""), "qwen3_omni_moe_text"
+        with LOCK:
+            model = build(text, {**COMMON, **QWEN3})
+            expected = forward(model, self.x)
+        folder.mkdir()
+        tensors = {f"thinker.model.{k}": v for k, v in model.state_dict().items()}
+        safetensors.torch.save_file(tensors, folder / "model.safetensors")
+        thinker = {"text_config": model.config.to_dict()}
+        config = {"model_type": "qwen3_omni_moe", "thinker_config": thinker}
+        (folder / "config.json").write_text(json.dumps(config))
+        self.check_reference(folder, expected)
+
     def test_every_family_is_read_or_has_a_reason(self):
         import transformers
 
@@ -203,6 +276,7 @@ class Transformers(ExecutionTest):
             if re.search(r"self\.experts = |@use_experts_impl", source.read_text())
         }
         read = {model_type.removesuffix("_text") for model_type, _ in MODELS.values()}
+        read = {name.replace("step3p5", "step3p7") for name in read}
         page = (Path(__file__).parents[2] / "docs/checkpoints.md").read_text()
         left = set(
             re.findall(r"`(\w+)`", page.split("| Not read |")[1].split("\n\n")[0])

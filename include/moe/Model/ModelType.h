@@ -40,6 +40,8 @@ struct ModelType {
     SharedBeside = 1 << 13,
     /// As wide as one expert.
     SharedSingle = 1 << 14,
+
+    SqrtSoftplus = 1 << 15,
   };
 
   std::string_view name;

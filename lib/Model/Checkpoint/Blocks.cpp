@@ -2,11 +2,10 @@
 
 #include "Blocks.h"
 
-#include "Matrices.h"
+#include "LayerTensors.h"
 #include "moe/Format/Format.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 namespace moe::checkpoint {
@@ -17,30 +16,14 @@ using enum ModelType::Feature;
 static constexpr const char *layerPrefixes[] = {"model.language_model.layers.",
                                                 "language_model.model.layers.",
                                                 "language_model.layers.",
+                                                "thinker.model.layers.",
                                                 "model.layers.",
                                                 "backbone.layers.",
                                                 "layers."};
-static constexpr const char *blockNames[] = {"mlp.", "block_sparse_moe.",
-                                             "feed_forward.", "mixer."};
-static constexpr const char *routerNames[] = {"gate.", "router.layer.",
-                                              "router.gate.", "router."};
+static constexpr const char *blockNames[] = {
+    "mlp.", "block_sparse_moe.", "feed_forward.", "mixer.", "ffn.", "moe.", ""};
 
 namespace {
-/// The matrices that are taken from a stack, and the rows taken from each.
-struct Selection {
-  int64_t matrices;
-  RowRange rows;
-  int64_t columns;
-  /// Of the matrices that read these ones' results, whose rows then follow it.
-  ColumnOrders nextOrders;
-};
-
-/// A gate that has no format is absent.
-struct Projections {
-  Matrices gate, up, down;
-  int64_t firstRowOfUp = 0;
-};
-
 class BlockPresenter {
 public:
   BlockPresenter(const Config &config, const StoredTensors &stored,
@@ -48,17 +31,19 @@ public:
                  ModelTensors &presented)
       : config(config), type(*config.type), finder(stored),
         layerPrefix(layerPrefix + std::to_string(layer) + "."),
-        ggufPrefix("blk." + std::to_string(layer) + "."), presented(presented) {
-  }
+        hasIdTable(layer < config.idTableLayers), presented(presented, layer) {}
 
   Status present();
 
 private:
   Status presentRouter();
   Status presentSelectionBias();
+  Status presentIdTable(const std::string &name);
   Status presentLatent();
   Status presentSeparate(const std::string &suffix, const MatrixSpec &inward);
   Status presentFusedExperts(const std::string &gateUp,
+                             const std::string &down);
+  Status presentMergedShared(const std::string &gateUp,
                              const std::string &down);
   Status presentShared();
 
@@ -76,126 +61,25 @@ private:
   Result<Matrices> readEachExpert(MatrixSpec leaf);
   Status addMatrix(const std::string &name, const MatrixSpec &spec);
   Status addVector(const std::string &name, const MatrixSpec &spec);
-  void addHalves(const std::string &suffix, const Matrices &source,
-                 std::vector<int64_t> shape, Selection half);
-  void addProjections(const std::string &suffix, const MatrixSpec &inward,
-                      Projections parts);
-  void addOrders(const std::string &stem, const ColumnOrders &orders,
-                 std::vector<int64_t> shape);
-  void add(const std::string &name, const Matrices &source,
-           std::vector<int64_t> shape, Selection selection);
-
   const Config &config;
   const ModelType &type;
   TensorFinder finder;
-  std::string layerPrefix, ggufPrefix, block;
-  ModelTensors &presented;
+  std::string layerPrefix, block;
+  bool hasIdTable;
+  LayerTensors presented;
 };
 } // namespace
-
-static TensorData select(const Matrices &source, Selection selection) {
-  RowRange rows = selection.rows;
-  int64_t rowBytes = source.format->rowBytes(selection.columns);
-  if (source.mapped && selection.nextOrders.empty())
-    return {source.mapped,
-            static_cast<size_t>(selection.matrices * rows.count * rowBytes)};
-  auto gather = [=](int64_t first, int64_t count, uint8_t *out) -> Status {
-    for (int64_t end = first + count; first < end;) {
-      int64_t row = first % rows.count;
-      RowRange piece{rows[row], std::min(rows.count - row, end - first),
-                     rows.step};
-      int64_t matrix = first / rows.count;
-      std::vector<int32_t> order;
-      if (!selection.nextOrders.empty()) {
-        order = selection.nextOrders[matrix].sort(rows.count);
-        piece.first = rows.first;
-        piece.picks = &order[row];
-      }
-      MOE_TRY(source.gather(matrix, piece, out));
-      first += piece.count;
-      out += piece.count * rowBytes;
-    }
-    return {};
-  };
-  return {selection.matrices * rows.count, static_cast<size_t>(rowBytes),
-          gather};
-}
-
-void BlockPresenter::addOrders(const std::string &stem,
-                               const ColumnOrders &orders,
-                               std::vector<int64_t> shape) {
-  if (orders.empty())
-    return;
-  int64_t columns = shape.back();
-  size_t rowBytes = columns * sizeof(int32_t);
-  auto gather = [=](int64_t first, int64_t count, uint8_t *out) {
-    for (int64_t i = 0; i < count; ++i)
-      std::memcpy(out + i * rowBytes, orders[first + i].sort(columns).data(),
-                  rowBytes);
-    return Status();
-  };
-  std::string name = ggufPrefix + stem + ".order";
-  shape.erase(shape.end() - 2);
-  presented[name] = {name, std::move(shape), "i32", nullptr,
-                     TensorData(std::ssize(orders), rowBytes, gather)};
-}
-
-void BlockPresenter::add(const std::string &name, const Matrices &source,
-                         std::vector<int64_t> shape, Selection selection) {
-  std::string stem = name.substr(0, name.rfind('.'));
-  addOrders(stem, source.orders, shape);
-  presented[ggufPrefix + name] = {ggufPrefix + name, std::move(shape),
-                                  std::string(source.format->name),
-                                  source.format, select(source, selection)};
-  if (source.factor)
-    add(stem + ".scale", {findFormat("f32"), source.factor},
-        {selection.matrices}, {selection.matrices, {0, 1}, 1});
-}
-
-/// `inward` has the extents of the gate. Down's order goes into the rows of
-/// gate and up, where it costs nothing. Theirs are equal if a quantiser has
-/// chosen them by the input, and one product can then do both.
-void BlockPresenter::addProjections(const std::string &suffix,
-                                    const MatrixSpec &inward,
-                                    Projections parts) {
-  auto &[gate, up, down, firstRowOfUp] = parts;
-  int64_t count = inward.stack.value_or(1);
-  std::vector<int64_t> shape = inward.stacked({inward.rows, inward.columns});
-  if (gate.orders == up.orders) {
-    addOrders("ffn_gate_up" + suffix, up.orders, shape);
-    gate.orders = up.orders = {};
-  }
-  Selection rows{
-      count, {0, inward.rows}, inward.columns, std::exchange(down.orders, {})};
-  if (gate.format)
-    add("ffn_gate" + suffix + ".weight", gate, shape, rows);
-  rows.rows.first = firstRowOfUp;
-  add("ffn_up" + suffix + ".weight", up, shape, rows);
-  add("ffn_down" + suffix + ".weight", down,
-      inward.stacked({inward.columns, inward.rows}),
-      {count, {0, inward.columns}, inward.rows});
-}
-
-void BlockPresenter::addHalves(const std::string &suffix,
-                               const Matrices &source,
-                               std::vector<int64_t> shape, Selection half) {
-  Matrices unmapped = source;
-  unmapped.mapped = nullptr;
-  half.rows.step = type.has(Interleaved) ? 2 : 1;
-  add("ffn_gate" + suffix, unmapped, shape, half);
-  half.rows.first = type.has(Interleaved) ? 1 : half.rows.count;
-  add("ffn_up" + suffix, unmapped, std::move(shape), half);
-}
 
 Status BlockPresenter::addMatrix(const std::string &name,
                                  const MatrixSpec &spec) {
   Result<Matrices> source = read(spec);
   MOE_TRY(source);
   // GGUF keeps the router and the shared expert's gate in f32.
-  add(name,
-      name.starts_with("ffn_gate_inp") ? widen(*source, spec.columns) : *source,
-      spec.stacked({spec.rows, spec.columns}),
-      {spec.stack.value_or(1), {0, spec.rows}, spec.columns});
+  presented.add(name,
+                name.starts_with("ffn_gate_inp") ? widen(*source, spec.columns)
+                                                 : *source,
+                spec.stacked({spec.rows, spec.columns}),
+                {spec.stack.value_or(1), {0, spec.rows}, spec.columns});
   return {};
 }
 
@@ -203,22 +87,30 @@ Status BlockPresenter::addVector(const std::string &name,
                                  const MatrixSpec &spec) {
   Result<Matrices> source = readVectors(finder, spec);
   MOE_TRY(source);
-  add(name, widen(*source, 1), spec.stacked({spec.rows}),
-      {spec.stack.value_or(1), {0, spec.rows}, 1});
+  presented.add(name, widen(*source, 1), spec.stacked({spec.rows}),
+                {spec.stack.value_or(1), {0, spec.rows}, 1});
   return {};
 }
 
 Status BlockPresenter::presentRouter() {
-  std::string router = block + routerNames[0];
-  for (const char *name : routerNames)
-    if (hasMatrices(finder, block + name + "weight"))
-      router = block + name;
+  std::string router = finder.complete(
+      block, {"gate.", "router.layer.", "router.gate.", "router."});
   int64_t experts = config.experts;
   MOE_TRY(addMatrix("ffn_gate_inp.weight",
                     {router + "weight", {}, experts, config.hidden}));
   if (type.has(GptOss))
     MOE_TRY(addVector("ffn_gate_inp.bias", {router + "bias", {}, experts, 1}));
+  if (hasIdTable)
+    return presentIdTable(router + "tid2eid");
   return config.hasSelectionBias ? presentSelectionBias() : Status();
+}
+
+Status BlockPresenter::presentIdTable(const std::string &name) {
+  auto table =
+      finder.take(name, {"I64", "I32"}, {config.vocabulary, config.used});
+  MOE_TRY(table);
+  presented.addIds("ffn_gate_tid2eid.weight", **table);
+  return {};
 }
 
 Status BlockPresenter::presentSelectionBias() {
@@ -226,7 +118,10 @@ Status BlockPresenter::presentSelectionBias() {
       block, {"gate.e_score_correction_bias", "e_score_correction_bias",
               "experts.e_score_correction_bias", "expert_bias",
               "gate.expert_bias", "moe_statics.e_score_correction_bias",
-              "gate.moe_statics.e_score_correction_bias"});
+              "gate.moe_statics.e_score_correction_bias", "router_bias"});
+  // In other families this name would be a bias of the logits.
+  if (type.has(SqrtSoftplus) && finder.find(block + "gate.bias"))
+    name = block + "gate.bias";
   if (std::string beside = layerPrefix + "moe.router.expert_bias";
       finder.find(beside))
     name = beside;
@@ -237,8 +132,8 @@ Status BlockPresenter::presentSelectionBias() {
   Result<Matrices> source =
       readVectors(finder, {name, stack, config.experts, 1});
   MOE_TRY(source);
-  add("exp_probs_b.bias", widen(*source, 1), {config.experts},
-      {1, {0, config.experts}, 1});
+  presented.add("exp_probs_b.bias", widen(*source, 1), {config.experts},
+                {1, {0, config.experts}, 1});
   return {};
 }
 
@@ -287,27 +182,32 @@ Result<Matrices> BlockPresenter::readEachExpert(MatrixSpec leaf) {
                   .orders = orders};
 }
 
-/// `inward` has the start of the modules' names. If it has a stack, that
-/// follows each expert's number.
+/// `inward` has the start of the modules' names. A start of "." follows each
+/// expert's number.
 Status BlockPresenter::presentSeparate(const std::string &suffix,
                                        const MatrixSpec &inward) {
-  bool numbered = inward.stack && finder.hasPrefix(block + "experts.0.w");
+  bool isEach = inward.name == ".";
+  std::string first = isEach ? block + "experts.0." : inward.name;
+  auto spell = [&](std::initializer_list<const char *> names) {
+    return finder.complete(first, names).substr(first.size());
+  };
   Projections parts;
-  for (auto [part, role, mixtralName] : {std::tuple{&parts.gate, "gate", "w1"},
-                                         {&parts.up, "up", "w3"},
-                                         {&parts.down, "down", "w2"}}) {
+  for (const auto &[part, module] :
+       {std::pair{&parts.gate, spell({"gate_proj.", "w1.", "linear_gate."})},
+        {&parts.up, spell({"up_proj.", "w3."})},
+        {&parts.down, spell({"down_proj.", "w2."})}}) {
     if (part == &parts.gate && !isGated())
       continue;
-    std::string module = numbered ? mixtralName : std::string(role) + "_proj";
-    MatrixSpec spec{
-        inward.name + module + ".weight", {}, inward.rows, inward.columns};
+    MatrixSpec spec{inward.name + module + "weight",
+                    isEach ? std::nullopt : inward.stack, inward.rows,
+                    inward.columns};
     if (part == &parts.down)
       std::swap(spec.rows, spec.columns);
-    Result<Matrices> source = inward.stack ? readEachExpert(spec) : read(spec);
+    Result<Matrices> source = isEach ? readEachExpert(spec) : read(spec);
     MOE_TRY(source);
     *part = *source;
   }
-  addProjections(suffix, inward, parts);
+  presented.addProjections(suffix, inward, parts);
   return {};
 }
 
@@ -333,11 +233,11 @@ Status BlockPresenter::presentFusedExperts(const std::string &gateUp,
   MOE_TRY(both);
   // What is laid out as a GGUF's merged tensor need not be copied.
   if (!isGated() || (both->mapped && !type.has(Interleaved)))
-    add(isGated() ? "ffn_gate_up_exps.weight" : "ffn_up_exps.weight", *both,
-        {experts, rows, hidden}, {experts, {0, rows}, hidden});
+    presented.add(isGated() ? "ffn_gate_up_exps.weight" : "ffn_up_exps.weight",
+                  *both, {experts, rows, hidden}, {experts, {0, rows}, hidden});
   else
-    addHalves("_exps.weight", *both, {experts, width, hidden},
-              {experts, {0, width}, hidden});
+    presented.addHalves("_exps.weight", *both, {experts, width, hidden},
+                        {experts, {0, width}, hidden}, type.has(Interleaved));
   MOE_TRY(addMatrix("ffn_down_exps.weight",
                     {down, experts, hidden, width, transposed}));
   if (!type.has(GptOss))
@@ -346,31 +246,37 @@ Status BlockPresenter::presentFusedExperts(const std::string &gateUp,
   Result<Matrices> biases =
       readVectors(finder, {gateUp + "_bias", experts, 2 * width, 1});
   MOE_TRY(biases);
-  addHalves("_exps.bias", widen(*biases, 1), {experts, width},
-            {experts, {0, width}, 1});
+  presented.addHalves("_exps.bias", widen(*biases, 1), {experts, width},
+                      {experts, {0, width}, 1}, type.has(Interleaved));
   return addVector("ffn_down_exps.bias", {down + "_bias", experts, hidden, 1});
+}
+
+Status BlockPresenter::presentMergedShared(const std::string &gateUp,
+                                           const std::string &down) {
+  MatrixSpec inward{{}, {}, config.sharedWidth, config.hidden};
+  Result<Matrices> both = read({gateUp, {}, 2 * inward.rows, inward.columns});
+  MOE_TRY(both);
+  both->mapped = nullptr;
+  Result<Matrices> outward = read({down, {}, inward.columns, inward.rows});
+  MOE_TRY(outward);
+  presented.addProjections("_shexp", inward,
+                           {*both, *both, *outward, inward.rows});
+  return {};
 }
 
 Status BlockPresenter::presentShared() {
   int64_t hidden = config.hidden;
-  int64_t width = config.sharedWidth;
-  if (type.has(SharedBeside)) {
-    std::string mlp = layerPrefix + "shared_mlp.";
-    Result<Matrices> both =
-        read({mlp + "input_linear.weight", {}, 2 * width, hidden});
-    MOE_TRY(both);
-    both->mapped = nullptr;
-    Result<Matrices> down =
-        read({mlp + "output_linear.weight", {}, hidden, width});
-    MOE_TRY(down);
-    addProjections("_shexp", {mlp, {}, width, hidden},
-                   {*both, *both, *down, width});
-    return {};
-  }
-
+  if (std::string mlp = layerPrefix + "shared_mlp."; type.has(SharedBeside))
+    return presentMergedShared(mlp + "input_linear.weight",
+                               mlp + "output_linear.weight");
   std::string mlp = finder.complete(
       block, {"shared_expert.", "shared_experts.", "shared_mlp."});
-  MOE_TRY(presentSeparate("_shexp", {mlp, {}, width, hidden}));
+  if (finder.hasPrefix(layerPrefix + "share_expert."))
+    mlp = layerPrefix + "share_expert.";
+  if (hasMatrices(finder, mlp + "gate_up_proj.weight"))
+    return presentMergedShared(mlp + "gate_up_proj.weight",
+                               mlp + "down_proj.weight");
+  MOE_TRY(presentSeparate("_shexp", {mlp, {}, config.sharedWidth, hidden}));
   if (config.architecture->has(Architecture::SharedGate))
     MOE_TRY(addMatrix("ffn_gate_inp_shexp.weight",
                       {block + "shared_expert_gate.weight", {}, 1, hidden}));
@@ -380,7 +286,7 @@ Status BlockPresenter::presentShared() {
 Status BlockPresenter::present() {
   for (const char *name : blockNames)
     for (const char *part : {"experts.", "gate.", "router."})
-      if (finder.hasPrefix(layerPrefix + name + part))
+      if (block.empty() && finder.hasPrefix(layerPrefix + name + part))
         block = layerPrefix + name;
   // A block under other names must not pass for a dense layer.
   static constexpr const char *expertTensors[] = {"*expert*", "*moe*",
@@ -404,13 +310,15 @@ Status BlockPresenter::present() {
   else if (type.has(GptOss) || hasMatrices(finder, fused))
     MOE_TRY(presentFusedExperts(fused, block + "experts.down_proj"));
   else
-    MOE_TRY(presentSeparate("_exps",
-                            {".", config.experts, config.width, outerWidth()}));
+    MOE_TRY(presentSeparate(
+        "_exps", {hasMatrices(finder, block + "down_proj.weight") ? block : ".",
+                  config.experts, config.width, outerWidth()}));
   if (config.sharedWidth > 0)
     MOE_TRY(presentShared());
 
   static constexpr const char *all[] = {"*"};
-  MOE_TRY(finder.checkAllTaken(block, all));
+  if (block != layerPrefix)
+    MOE_TRY(finder.checkAllTaken(block, all));
   return finder.checkAllTaken(layerPrefix, blockTensors);
 }
 

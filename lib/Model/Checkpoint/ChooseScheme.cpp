@@ -39,7 +39,9 @@ static std::optional<Storage> findStorage(const TensorFinder &finder,
   const StoredTensor *codes = packed ? packed : finder.find(spec.name);
   if (!codes)
     return std::nullopt;
-  if (codes->type == "U8")
+  bool isHalved = !codes->shape.empty() && !spec.transposed &&
+                  codes->shape.back() == spec.columns / 2;
+  if (codes->type == "U8" || (codes->type == "I8" && isHalved))
     return Storage{"FP4", {Mxfp4, Nvfp4}, readFp4};
   if (packed)
     return Storage{"packed integers",

@@ -22,9 +22,12 @@ static const ModelType *readModelType(const Section &text) {
   return nullptr;
 }
 
+static std::vector<Model::Metadata> &setting(Config &config, const char *key) {
+  return config.metadata[std::string(config.type->architecture) + "." + key];
+}
+
 static void set(Config &config, const char *key, Model::Metadata value) {
-  config.metadata[std::string(config.type->architecture) + "." + key] =
-      std::move(value);
+  setting(config, key) = {std::move(value)};
 }
 
 /// Transformers ignores the key for this family, and other engines obey it. So
@@ -39,7 +42,9 @@ static int64_t readSharedWidth(const Section &text, const Config &config) {
   const ModelType &type = *config.type;
   if (type.has(SharedSized))
     return text.count(text.pick({"shared_expert_intermediate_size",
-                                 "moe_shared_expert_intermediate_size"}),
+                                 "moe_shared_expert_intermediate_size",
+                                 "shared_intermediate_size", "share_expert_dim",
+                                 "share_expert_dims"}),
                       1, INT32_MAX, type.shared);
   if (type.has(SharedBeside))
     return text.count("shared_intermediate_size", 0, INT32_MAX, type.shared);
@@ -70,14 +75,29 @@ static void readSizes(const Section &text, Config &config) {
   if (config.architecture->has(Architecture::Latent))
     config.latentWidth = text.count("moe_latent_size", 0, INT32_MAX, 0);
 
-  config.metadata["general.architecture"] = std::string(type.architecture);
+  config.metadata["general.architecture"] = {std::string(type.architecture)};
   set(config, "block_count", config.layers);
   set(config, "embedding_length", config.hidden);
   set(config, "expert_count", config.experts);
-  set(config, "expert_used_count",
+  config.used =
       text.count(text.pick({"num_experts_per_tok", "num_experts_per_token",
-                            "experts_per_token", "moe_k"}),
-                 1, std::min(config.experts, maxUsed)));
+                            "experts_per_token", "moe_k", "moe_top_k"}),
+                 1, std::min(config.experts, maxUsed));
+  set(config, "expert_used_count", config.used);
+}
+
+/// Transformers prefers the list, of which only the first run can be stated.
+static void readIdTables(const Section &text, Config &config) {
+  config.idTableLayers = text.count("num_hash_layers", 0, maxLayers, 3);
+  const Json *kinds = text.find("mlp_layer_types");
+  if (kinds && kinds->is_array())
+    config.idTableLayers =
+        std::find_if(kinds->begin(), kinds->end(),
+                     [](const Json &kind) { return kind != "hash_moe"; }) -
+        kinds->begin();
+  if (config.idTableLayers > 0)
+    config.vocabulary = text.count("vocab_size", 1, INT32_MAX);
+  set(config, "hash_layer_count", config.idTableLayers);
 }
 
 static void readGroups(const Section &text, Config &config) {
@@ -102,21 +122,31 @@ static void readGroups(const Section &text, Config &config) {
 static void readRouter(const Section &text, Config &config) {
   const ModelType &type = *config.type;
   const Architecture &architecture = *config.architecture;
-  bool isSigmoid =
-      type.has(Sigmoid) || architecture.gating == GatingFunction::Sigmoid;
-  require(
-      text, type,
-      text.pick({"scoring_func", "score_func", "moe_router_activation_func"}),
-      isSigmoid ? "sigmoid" : "softmax");
-  if (type.has(Sigmoid))
-    set(config, "expert_gating_func", int64_t(GatingFunction::Sigmoid));
+  GatingFunction gating =
+      type.has(SqrtSoftplus) ? GatingFunction::SqrtSoftplus
+      : type.has(Sigmoid)
+          ? GatingFunction::Sigmoid
+          : architecture.gating.value_or(GatingFunction::Softmax);
+  require(text, type,
+          text.pick({"scoring_func", "score_func", "score_function",
+                     "moe_router_activation", "moe_router_activation_func"}),
+          gating == GatingFunction::SqrtSoftplus ? "sqrtsoftplus"
+          : gating == GatingFunction::Sigmoid    ? "sigmoid"
+                                                 : "softmax");
+  if (gating != architecture.gating)
+    set(config, "expert_gating_func", int64_t(gating));
+  if (architecture.has(Architecture::IdTable))
+    readIdTables(text, config);
   config.hasSelectionBias =
       type.has(SelectionBias) &&
-      text.flag(text.pick({"use_expert_bias", "use_routing_bias"}), true);
+      text.flag(
+          text.pick({"use_expert_bias", "use_routing_bias",
+                     "use_moe_router_bias", "moe_router_enable_expert_bias"}),
+          true);
   readGroups(text, config);
 
-  std::string norm =
-      text.pick({"norm_topk_prob", "moe_renormalize", "route_norm"});
+  std::string norm = text.pick({"norm_topk_prob", "moe_renormalize",
+                                "route_norm", "norm_expert_weight"});
   if (!type.has(NormKey))
     require(text, type, norm,
             type.has(Norm) || type.has(GptOss) ||
@@ -125,9 +155,9 @@ static void readRouter(const Section &text, Config &config) {
     set(config, "expert_weights_norm",
         int64_t{text.flag(norm, type.has(Norm))});
 
-  std::string scale =
-      text.pick({"routed_scaling_factor", "moe_routed_scaling_factor",
-                 "router_scaling_factor", "route_scale"});
+  std::string scale = text.pick(
+      {"routed_scaling_factor", "moe_routed_scaling_factor",
+       "router_scaling_factor", "moe_router_scaling_factor", "route_scale"});
   if (type.has(Scaled))
     set(config, "expert_weights_scale", text.positive(scale, type.scale));
   else
@@ -143,12 +173,44 @@ static void readRouter(const Section &text, Config &config) {
       text.reject(key, idle);
 }
 
-static void checkActivation(const Section &text, const Config &config) {
-  if (config.architecture->activation == Activation::ReluSquared)
+/// Zero stands for no limit. The list may go on over prediction layers.
+static void readLayerLimits(const Section &text, Config &config,
+                            const std::string &key, const char *ggufKey) {
+  if (!text.has(key))
+    return;
+  const Json &limits = *text.find(key);
+  auto isLimit = [](const Json &limit) {
+    return limit.is_number() && limit >= 0 && limit <= FLT_MAX;
+  };
+  if (!limits.is_array() || std::ssize(limits) < config.layers ||
+      !std::all_of(limits.begin(), limits.end(), isLimit))
+    return text.reject(key, "a limit, or 0, for each of ", config.layers,
+                       " layers");
+  for (int64_t layer = 0; layer < config.layers; ++layer)
+    setting(config, ggufKey).emplace_back(limits[layer].get<double>());
+}
+
+static void readActivation(const Section &text, Config &config) {
+  const Architecture &architecture = *config.architecture;
+  if (architecture.has(Architecture::ClampBeforeSilu)) {
+    set(config, "swiglu_clamp_exp", text.positive("swiglu_limit", 10));
+  } else if (architecture.has(Architecture::ClampKey)) {
+    readLayerLimits(text, config,
+                    text.pick({"swiglu_limits", "expert_swiglu_limit_list"}),
+                    "swiglu_clamp_exp");
+    readLayerLimits(
+        text, config,
+        text.pick({"swiglu_limits_shared", "share_expert_swiglu_limit_list"}),
+        "swiglu_clamp_shexp");
+  }
+  bool isOai = architecture.activation == Activation::SiluOai;
+  if (architecture.activation == Activation::ReluSquared)
     text.choice("mlp_hidden_act", {"relu2"});
+  else if (isOai)
+    text.choice("hidden_act", {"silu", "swish", "swigluoai"});
   else
     text.choice("hidden_act", {"silu", "swish"});
-  if (!config.type->has(GptOss))
+  if (!isOai)
     return;
   for (auto [key, value] :
        {std::pair("swiglu_alpha", 1.702F), std::pair("swiglu_limit", 7.0F)})
@@ -177,7 +239,9 @@ Result<Config> parseConfig(std::string_view text) {
   Result<Json> root = parsePythonJson(text);
   MOE_TRY(root);
   Status status;
-  const Json *nested = findMember(*root, "text_config");
+  // Of an omni model, only the part that reads and writes text.
+  const Json *thinker = findMember(*root, "thinker_config");
+  const Json *nested = findMember(thinker ? *thinker : *root, "text_config");
   Section outer{*root, status};
   Section inner{nested && nested->is_object() ? *nested : *root, status};
 
@@ -191,7 +255,7 @@ Result<Config> parseConfig(std::string_view text) {
   config.architecture = findArchitecture(config.type->architecture);
   readSizes(inner, config);
   readRouter(inner, config);
-  checkActivation(inner, config);
+  readActivation(inner, config);
   inner.refuseUnread(blockKeys, ignoredKeys);
   for (const Section &section : {inner, outer})
     if (section.has("quantization_config"))

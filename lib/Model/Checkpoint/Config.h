@@ -19,13 +19,17 @@ struct Config {
   int64_t layers = 0;
   int64_t hidden = 0;
   int64_t experts = 0;
+  int64_t used = 0;
   int64_t width = 0;
   int64_t sharedWidth = 0; ///< Zero for no shared expert.
   int64_t latentWidth = 0; ///< Zero if the experts work at `hidden`.
+  /// So many of the first layers look their ids up by token.
+  int64_t idTableLayers = 0;
+  int64_t vocabulary = 0; ///< Zero if no layer does.
   bool hasSelectionBias = false;
   Quantization quantization;
-  /// The settings, under GGUF's keys.
-  std::map<std::string, Model::Metadata, std::less<>> metadata;
+  /// The settings, under GGUF's keys: one value, or one for each layer.
+  std::map<std::string, std::vector<Model::Metadata>, std::less<>> metadata;
 };
 
 /// An error's message continues a sentence that starts with the file's name.

@@ -32,11 +32,13 @@ public:
   }
 
   std::optional<Metadata> findMetadata(std::string_view key,
-                                       int64_t) const override {
+                                       int64_t layer) const override {
     auto found = config.metadata.find(key);
     if (found == config.metadata.end())
       return std::nullopt;
-    return found->second;
+    const std::vector<Metadata> &values = found->second;
+    return layer > 0 && layer < std::ssize(values) ? values[layer]
+                                                   : values.front();
   }
 
 private:

@@ -74,10 +74,11 @@ Result<Matrices> readFp4(TensorFinder &finder, const MatrixSpec &spec,
   // gpt-oss's blocks are `[out, in]`, even where the float tensor is
   // transposed.
   bool hasBlocks = finder.find(spec.name + "_blocks");
-  if (spec.stack && !hasBlocks)
-    return makeError("holds '", spec.name,
-                     "' as fused FP4, which is not supported; use a checkpoint "
-                     "with a tensor per expert");
+  if (spec.stack && !hasBlocks && (isNv || spec.transposed))
+    return makeError("holds '", spec.name, "' as fused ",
+                     isNv ? "NVFP4" : "and transposed MXFP4",
+                     ", which is not supported; use a checkpoint with a tensor "
+                     "per expert");
   if (spec.columns % format->blockSize != 0 || scheme.groupColumns != groupSize)
     return makeError("quantises '", spec.name, "' in rows of ", spec.columns,
                      " and groups of ", scheme.groupColumns, "; ", format->name,
@@ -86,12 +87,14 @@ Result<Matrices> readFp4(TensorFinder &finder, const MatrixSpec &spec,
   int64_t groups = spec.columns / groupSize;
   std::string packed = spec.name + "_packed";
   auto codes =
-      hasBlocks ? finder.take(spec.name + "_blocks", {"U8"},
-                              spec.stacked({spec.rows, groups, groupSize / 2}))
-                : finder.take(finder.find(packed) ? packed : spec.name, {"U8"},
-                              {spec.rows, spec.columns / 2});
+      hasBlocks
+          ? finder.take(spec.name + "_blocks", {"U8"},
+                        spec.stacked({spec.rows, groups, groupSize / 2}))
+          : finder.take(finder.find(packed) ? packed : spec.name, {"U8", "I8"},
+                        spec.stacked({spec.rows, spec.columns / 2}));
   MOE_TRY(codes);
-  std::string name = spec.name + (hasBlocks ? "_scales" : "_scale");
+  std::string name =
+      hasBlocks ? spec.name + "_scales" : nameScales(finder, spec);
   std::vector<int64_t> shape = spec.stacked({spec.rows, groups});
   auto scales = isNv ? finder.take(name, {"F8_E4M3"}, shape)
                      : finder.take(name, {"U8", "F8_E8M0"}, shape);

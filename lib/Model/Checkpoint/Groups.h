@@ -19,8 +19,10 @@ inline bool isSingle(const StoredTensor *tensor) {
 /// Despite its name, the "inverse" scale multiplies the codes too.
 inline std::string nameScales(const TensorFinder &finder,
                               const MatrixSpec &spec) {
-  std::string name = spec.name + "_scale";
-  return finder.find(name) ? name : name + "_inv";
+  for (const std::string &name : {spec.name + "_scale", spec.sibling("scale")})
+    if (finder.find(name))
+      return name;
+  return spec.name + "_scale_inv";
 }
 
 /// The largest block of a format that fills the rows and lies in one group.

@@ -216,8 +216,9 @@ static Quantization readMethod(const Section &section) {
                                       "fp8", "gptq", "modelopt", "mxfp4"});
   if (method == "mxfp4")
     return {{Mxfp4, 1, 32}};
+  // DeepSeek-V4 has experts in FP4 under this name.
   if (method == "fp8")
-    return {readFp8(section, "weight_block_size")};
+    return {readFp8(section, "weight_block_size"), {Mxfp4, 1, 32}};
   return method == "auto-round" ? readAutoRound(section)
          : method == "awq"      ? readAwq(section)
          : method == "gptq"     ? readGptq(section)

@@ -110,6 +110,26 @@ class Mxfp4:
 
 
 @dataclass(frozen=True)
+class Fp4AsFp8:
+    """The MXFP4 of DeepSeek-V4, whose config speaks only of FP8."""
+
+    scales: str = ".scale"
+    """Or "_scale_inv", as transformers saves them."""
+
+    def config(self) -> dict[str, Any]:
+        return Fp8().config() | {"scale_fmt": "ue8m0"}
+
+    def make(self, name: str, shape: Shape, rng: np.random.Generator) -> Made:
+        tensors, values = Mxfp4().make(name, shape, rng)
+        codes, scales = tensors.values()
+        stem = name.removesuffix(".weight") if self.scales == ".scale" else name
+        return {
+            name: Stored("I8", codes.array.reshape(*shape[:-1], -1).view(np.int8)),
+            stem + self.scales: Stored("F8_E8M0", scales.array),
+        }, values
+
+
+@dataclass(frozen=True)
 class Int4:
     layout: str = "gptq"
     """Or "gptq_v2", or "awq"."""
