@@ -32,11 +32,50 @@ static bool isBytewise(const BlockExpr &expr) {
                             expr.kind());
 }
 
+/// Whether it is a table of bytes whose entry is the XOR of those at the
+/// position's two nibbles, as a parity is. AVX2 then needs no gather.
+static bool goesByNibbles(const InstructionSet &isa, const BlockExpr &expr) {
+  if (isa.dot != InstructionSet::Dot::Pairs || expr.kind() != Kind::Table)
+    return false;
+  return llvm::all_of(llvm::enumerate(expr.table()), [&](const auto &entry) {
+    size_t at = entry.index();
+    return at < 256 && entry.value() < 256 &&
+           entry.value() == (expr.table()[at & 15] ^ expr.table()[at & 240]);
+  });
+}
+
+/// A lane's other bytes are zero, and find the entry zero.
+static Val lookUpByNibbles(const InstructionSet &isa,
+                           ArrayRef<uint16_t> entries, Val positions) {
+  auto lookUpNibble = [&](int shift) {
+    SmallVector<int64_t> bytes;
+    for (int lane = 0; lane < 4 * isa.lanes; ++lane) {
+      size_t at = lane % 16 << shift;
+      bytes.push_back(at < entries.size() ? static_cast<int8_t>(entries[at])
+                                          : 0);
+    }
+    Val table = constantVector(i8(), bytes);
+    Vals registers = splitLanes((positions >> shift) & 15, isa.lanes);
+    for (Val &part : registers) {
+      Val found =
+          kern::LookUpBytesOp::create(builder(), table.value(),
+                                      bitcast(part, table.type()).value())
+              .getResult();
+      part = bitcast(found, part.type());
+    }
+    return joinLanes(registers);
+  };
+  return lookUpNibble(0) ^ lookUpNibble(4);
+}
+
 /// Whether it is `(byte >> shift) & 1`, with shifts that differ.
-static bool picksBitsOfBytes(const BlockExpr &expr, int first) {
+static bool picksBitsOfBytes(const InstructionSet &isa, const BlockExpr &expr,
+                             int first) {
   return expr.kind() == Kind::And && expr.operand(1).kind() == Kind::Constant &&
          expr.operand(1).constant() == 1 &&
-         expr.operand(0).kind() == Kind::Shr && isBytewise(expr.operand(0)) &&
+         expr.operand(0).kind() == Kind::Shr &&
+         (isBytewise(expr.operand(0)) ||
+          goesByNibbles(isa, expr.operand(0).operand(0))) &&
          !holdsForQuad(expr.operand(0).operand(1), first);
 }
 
@@ -44,6 +83,9 @@ Val TransposedBlock::evaluate(const BlockExpr &expr, int element) {
   if (!expr.readsBlock())
     return constant(vectorOf(isa.stripWidth, i32()),
                     expr.evaluate(element, nullptr));
+  if (goesByNibbles(isa, expr))
+    return lookUpByNibbles(isa, {expr.table().data(), expr.table().size()},
+                           evaluate(expr.operand(0), element));
   if (expr.kind() == Kind::Table)
     return convertUnsigned(lookUp({expr.table().data(), expr.table().size()},
                                   expr.operand(0), element),
@@ -80,7 +122,7 @@ Val TransposedBlock::evaluateQuad(const BlockExpr &expr, int first) {
     return *quad;
   // No processor shifts each byte by a count of its own, but all can test a
   // bit.
-  if (picksBitsOfBytes(expr, first)) {
+  if (picksBitsOfBytes(isa, expr, first)) {
     const BlockExpr &shifted = expr.operand(0);
     Val bits = evaluateQuad(shifted.operand(0), first) &
                evaluateQuad(1 << shifted.operand(1), first);
@@ -135,7 +177,7 @@ std::optional<Val> TransposedBlock::lookUpQuad(const BlockExpr &expr,
   unsigned mask = expr.operand(1).constant();
   int bits = llvm::bit_width(mask);
   int period = table.tablePeriod();
-  if (period % 4 != 0 || period * bits > 16)
+  if (period % 4 != 0 || period * bits > 16 || goesByNibbles(isa, table))
     return std::nullopt;
 
   int start = first - first % period;
