@@ -8,49 +8,19 @@ from typing import Any
 
 import torch
 from vllm.config import get_current_vllm_config
-from vllm.model_executor.layers import fused_moe
-from vllm.model_executor.model_loader.reload.lifecycle import weight_update_active
-from vllm.model_executor.model_loader.utils import get_model_cls
+from vllm.distributed import get_tp_group
+from vllm.model_executor.layers.fused_moe import RoutedExperts
 
 from moec._experts.ir import UnsupportedError
-from moec._native import Error
 
 from . import LOG, mode
 from ._method import take
+from ._obstacles import require_no_obstacle
 from ._packed import Packed
 from ._trial import Verdict, judge, tensors_of
 
 _VERDICTS: dict[tuple[object, ...], Verdict] = {}
 """Equal layers share a trial."""
-
-
-def _require_plain(layer: Any, config: Any) -> None:
-    moe, offload = layer.moe_config, config.offload_config
-    parallel = moe.moe_parallel_config
-    model = get_model_cls(config.model_config) if config.model_config else object
-    reasons = {
-        "it has LoRA adapters": moe.is_lora_enabled,
-        "vLLM balances its experts over the ranks": parallel.enable_eplb,
-        "its tokens are spread over the ranks": parallel.is_sequence_parallel
-        or max(parallel.dp_size, parallel.pcp_size) > 1,
-        "vLLM offloads weights": offload.uva.cpu_offload_gb
-        or offload.prefetch.offload_group_size,
-        "its weights are stored as vLLM's kernels read them": any(
-            word in str(config.load_config.load_format)
-            for word in ("ipc", "sharded", "tensorizer")
-        ),
-        "its model has kernels of its own, which may read the weights": (
-            model.__module__.startswith("vllm.models.")
-            or type(moe) is not fused_moe.FusedMoEConfig
-            or moe._defer_moe_finalize
-        ),
-        "additional_config is no dict": not isinstance(config.additional_config, dict),
-        "it holds a shared expert": layer.expert_map_manager.num_fused_shared_experts,
-        "this rank has none of its experts": not layer.local_num_experts,
-    }
-    for reason, holds in reasons.items():
-        if holds:
-            raise UnsupportedError(reason)
 
 
 def _kind(layer: Any) -> tuple[object, ...]:
@@ -60,13 +30,12 @@ def _kind(layer: Any) -> tuple[object, ...]:
 
 def _pack_if_better(layer: Any, config: Any) -> tuple[Packed | None, Verdict]:
     kind = _kind(layer)
-    verdict = (
-        _VERDICTS.get(kind) if mode() == "1" else Verdict(True, "MOE_VLLM is always")
-    )
+    is_forced = mode() == "always"
+    verdict = Verdict(True, "MOE_VLLM is always") if is_forced else _VERDICTS.get(kind)
     if verdict and not verdict.takes:
         return None, verdict
     try:
-        _require_plain(layer, config)
+        require_no_obstacle(layer, config)
         packed = Packed(layer)
         if not verdict:
             verdict = _VERDICTS[kind] = judge(layer, packed, config)
@@ -79,10 +48,22 @@ def _pack_if_better(layer: Any, config: Any) -> tuple[Packed | None, Verdict]:
         return None, _VERDICTS[kind]
 
 
+def _holds_on_all_ranks(holds: bool) -> bool:
+    """Ranks tune vLLM's kernels together, and would wait for one that runs moec's."""
+    group, vote = get_tp_group(), torch.tensor([int(holds)], device="cpu")
+    if group.world_size > 1:
+        least = torch.distributed.ReduceOp.MIN
+        torch.distributed.all_reduce(vote, least, group.cpu_group)
+    return bool(vote)
+
+
 def _decide(config: Any, layer: Any) -> None:
     method = layer.quant_method
     del method.process_weights_after_loading
     packed, verdict = _pack_if_better(layer, config)
+    if not _holds_on_all_ranks(verdict.takes) and verdict.takes:
+        packed, verdict = None, Verdict(False, "another rank leaves it")
+        _VERDICTS[_kind(layer)] = verdict
     action = "takes %s" if packed else "leaves %s to vLLM"
     LOG.info(f"moec {action}: %s", layer.layer_name, verdict.reason)
     if packed is None:
@@ -93,29 +74,15 @@ def _decide(config: Any, layer: Any) -> None:
     config.additional_config.setdefault("moec", []).append(layer.layer_name)
 
 
-@fused_moe.RoutedExperts.register_oot
-class RoutedExperts(fused_moe.RoutedExperts):  # type: ignore[misc]
-    """A quantisation config finds its layers by this class's name."""
+_build = RoutedExperts.__init__
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        decide = functools.partial(_decide, get_current_vllm_config())
-        self.quant_method.process_weights_after_loading = decide
 
-    def update_expert_map_info(self) -> None:
-        """vLLM pads with the id -1, which finds the entry that is added here."""
-        super().update_expert_map_info()
-        known = self._expert_map
-        ids = None if known is None else torch.cat([known, known.new_full([1], -1)])
-        self.register_buffer("local_ids", ids, persistent=False)
+@functools.wraps(_build)
+def _build_and_watch(self: Any, *args: Any, **kwargs: Any) -> None:
+    _build(self, *args, **kwargs)
+    decide = functools.partial(_decide, get_current_vllm_config())
+    self.quant_method.process_weights_after_loading = decide
 
-    @functools.wraps(fused_moe.RoutedExperts.weight_loader)
-    def weight_loader(self, param: Any, *args: Any, **kwargs: Any) -> Any:
-        packed = getattr(self.quant_method, "moec", None)
-        is_packed = packed and param.ndim == 1 and packed.holds(param)
-        if is_packed and not weight_update_active():
-            raise Error(
-                f"the weights of {self.layer_name} are packed; update them through "
-                "vLLM's reload_weights or its weight transfer, not load_weights alone"
-            )
-        return super().weight_loader(param, *args, **kwargs)
+
+# register_oot would miss the subclasses, such as gpt-oss's.
+RoutedExperts.__init__ = _build_and_watch

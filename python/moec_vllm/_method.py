@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 from vllm.forward_context import get_forward_context
+from vllm.model_executor.model_loader.reload.lifecycle import weight_update_active
+
+from moec import Error
 
 from ._packed import Packed
 
@@ -56,8 +59,23 @@ def _derive(own: Any) -> type:
     return Taken
 
 
+def _guard(load: Any, packed: Packed) -> Any:
+    @functools.wraps(load)
+    def guarded(param: Any, *args: Any, **kwargs: Any) -> Any:
+        if param.ndim == 1 and packed.holds(param) and not weight_update_active():
+            raise Error(
+                "moec has packed these weights; update them through vLLM's "
+                "reload_weights or its weight transfer, not load_weights alone"
+            )
+        return load(param, *args, **kwargs)
+
+    return guarded
+
+
 def take(layer: Any, packed: Packed) -> None:
     packed.move_in()
+    for parameter in packed.sources:
+        parameter.weight_loader = _guard(parameter.weight_loader, packed)
     method = layer.quant_method
     method.__class__ = _derive(method.__class__)
     method.moec = packed

@@ -46,14 +46,14 @@ class Packed:
     """Leaves the layer as it is until `move_in`."""
 
     def __init__(self, layer: Any) -> None:
-        graph, self._sources = _read(layer)
+        graph, self.sources = _read(layer)
         self._ir = graph.ir
         artifact = graph.compile(*["--batch-invariant"] * envs.VLLM_BATCH_INVARIANT)
-        self.device = device = self._sources[0].device
+        self.device = device = self.sources[0].device
         self._index = index = artifact.layers[0]
         context = artifact._context(parse_device(device), torch.get_num_threads())
         *starts, end = _offsets(size for _, size in packed_sizes(context, index))
-        loaded = [each.nbytes for each in self._sources]
+        loaded = [each.nbytes for each in self.sources]
         self._homes = _offsets(loaded)
         self._homes[-1] = size = max(end, self._homes[-1])
         self.added_bytes = size - sum(loaded)
@@ -63,6 +63,10 @@ class Packed:
             bound = bind_packed(context, index, self._addresses)
         self._runner = Runner(context, index, (bound, [self._memory]))
         self._fill(graph)
+        # vLLM pads with the id -1, which finds the entry that is added here.
+        self._local_ids = ids = layer._expert_map
+        if ids is not None:
+            self._local_ids = torch.cat([ids, ids.new_full([1], -1)]).to(device)
 
     def _fill(self, graph: ExpertsGraph) -> None:
         weights = {
@@ -83,11 +87,11 @@ class Packed:
         """Frees the loaded weights. The parameters become flat, so that nothing takes
         them for matrices, and keep the type by which vLLM will view them again."""
         homes = itertools.pairwise(self._homes)
-        for parameter, (start, end) in zip(self._sources, homes, strict=True):
+        for parameter, (start, end) in zip(self.sources, homes, strict=True):
             parameter.data = self._memory[start:end].view(parameter.dtype)
 
     def reload(self, layer: Any) -> None:
-        graph, self._sources = _read(layer)
+        graph, self.sources = _read(layer)
         if graph.ir != self._ir:
             raise ValueError(f"the new weights of {layer.layer_name} have other types")
         self._fill(graph)
@@ -98,8 +102,8 @@ class Packed:
     ) -> torch.Tensor:
         """`x` and the result are as wide as for the layer's own method."""
         moe, runner = layer.moe_config, self._runner
-        if layer.local_ids is not None:
-            ids = layer.local_ids[ids]
+        if self._local_ids is not None:
+            ids = self._local_ids[ids]
         if x.shape[1] < moe.hidden_dim:
             x = functional.pad(x, (0, moe.hidden_dim - x.shape[1]))
         x, ids, weights = usable(x), usable(ids.int()), usable(weights.float())

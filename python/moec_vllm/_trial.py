@@ -1,7 +1,9 @@
 """Runs a layer both ways, to learn whether moec should take it."""
 
+import contextlib
 import copy
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from types import MethodType
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.parameter import is_lazy
 from vllm.forward_context import set_forward_context
+from vllm.utils.flashinfer import autotune
 
 from ._packed import Packed
 
@@ -93,11 +96,13 @@ def _seconds(step: _Step, x: torch.Tensor, logits: torch.Tensor) -> float:
 def _agree(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
     """For most tokens: a kernel that routes for itself may break ties otherwise."""
     errors = (ours.float() - theirs.float()).norm(dim=1)
-    is_near = errors <= _MOST_ERROR * theirs.float().norm(dim=1)
-    return bool(is_near.float().mean() >= 0.75)
+    sizes = theirs.float().norm(dim=1)
+    # A token with no expert on this rank shows nothing.
+    telling = ((errors != 0) | (sizes != 0)).sum()
+    return bool(4 * (~(errors <= _MOST_ERROR * sizes)).sum() <= telling)
 
 
-def _compare(layer: Any, packed: Packed, router: Any) -> Verdict:
+def _compare(layer: Any, packed: Packed, router: Any, tunes: bool) -> Verdict:
     moe, twin = layer.moe_config, _twin(layer)
     generator = torch.Generator(packed.device).manual_seed(0)
 
@@ -116,7 +121,9 @@ def _compare(layer: Any, packed: Packed, router: Any) -> Verdict:
         # Each round has other experts, as a cache would flatter the same ones.
         logits = random(1 + _ROUNDS, tokens, moe.num_logical_experts)
         first, *rounds = logits.to(moe.router_logits_dtype or moe.in_dtype)
-        if not _agree(ours(x, first), theirs(x.clone(), first)):
+        with autotune(tune_mode=True) if tunes else contextlib.nullcontext():
+            wanted = theirs(x.clone(), first)
+        if not _agree(ours(x, first), wanted):
             return Verdict(False, f"its results differ from vLLM's at {tokens} tokens")
         speedups[tokens] = statistics.median(
             _seconds(theirs, x, each) / _seconds(ours, x, each) for each in rounds
@@ -134,5 +141,13 @@ def _compare(layer: Any, packed: Packed, router: Any) -> Verdict:
 
 def judge(layer: Any, packed: Packed, config: Any) -> Verdict:
     router = config.compilation_config.static_forward_context[layer.layer_name].router
-    with torch.no_grad(), set_forward_context(None, config):
-        return _compare(layer, packed, router)
+    tunes = (
+        packed.device.type == "cuda" and config.kernel_config.enable_flashinfer_autotune
+    )
+    try:
+        with torch.no_grad(), set_forward_context(None, config):
+            return _compare(layer, packed, router, tunes)
+    finally:
+        # The ranks will tune together, which hangs if one has results already.
+        if tuner := sys.modules.get("flashinfer.autotuner"):
+            tuner.AutoTuner.get().clear_cache()

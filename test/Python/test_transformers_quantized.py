@@ -1,6 +1,7 @@
 """Checkpoints whose experts stay quantised, beside transformers' expansion of them."""
 
 import json
+import re
 
 import numpy as np
 from tiny_models import (
@@ -12,11 +13,16 @@ from tiny_models import (
     transformers,
 )
 
+import moec
 from moec_testing.checkpoint_formats import Fp8, Mxfp4
 from moec_testing.safetensors_writer import store_floats, write_folder
 from moec_testing.testcase import each
 
 BLOCKS = Fp8((32, 32))
+LFM2 = (
+    "lfm2_moe",
+    {"num_experts": 8, "num_dense_layers": 0, "layer_types": ["full_attention"] * 2},
+)
 KINDS = {"fp8": (QWEN3, BLOCKS), "mxfp4": (GPT_OSS, Mxfp4())}
 
 
@@ -31,8 +37,9 @@ class Quantized(TransformersTest):
         for name, tensor in safetensors.torch.load_file(
             floats / "model.safetensors"
         ).items():
-            if isinstance(storage, Fp8) and name.endswith("_proj.weight"):
-                tensors |= storage.make(name, tensor.shape, rng)[0]
+            if isinstance(storage, Fp8) and re.search(r"(_proj|\.w\d)\.weight$", name):
+                made = storage.make(name, tensor.shape, rng)[0]
+                tensors |= {re.sub("_scale$", "_scale_inv", k): made[k] for k in made}
             elif name.endswith("_proj"):
                 tensors |= storage.make(name, tensor.mT.shape, rng)[0]
             else:
@@ -121,10 +128,31 @@ class Quantized(TransformersTest):
         with self.assertRaisesRegex(ValueError, "not serializable"):
             model.save_pretrained(self.new_path(""))
 
-    def test_fp8_with_ragged_blocks_is_expanded(self):
+    @each(KINDS)
+    def test_discarding(self, kind):
+        model = self.load(self.write(*kind))
+        logits = self.logits(model)
+        moec.transformers.discard_originals(model)
+        self.assertTrue(torch.equal(self.logits(model), logits))
+
+    def test_fp8_is_not_cast(self):
         self.need_own_loading()
-        storage = Fp8((64, 64))
-        folder = self.write(QWEN3, storage)
+        model = self.load(self.write(QWEN3, BLOCKS))
+        logits = self.logits(model)
+        with self.refuses("kept in FP8; load the model with that dtype"):
+            model.to(torch.bfloat16)
+        self.assertTrue(torch.equal(self.logits(model.to("cpu")), logits))
+
+    @each(
+        {
+            "ragged blocks": (QWEN3, Fp8((64, 64))),
+            "no blocks": (QWEN3, Fp8(None)),
+            "a model that they do not fit": (LFM2, BLOCKS),
+        }
+    )
+    def test_fp8_experts_that_are_expanded(self, kind):
+        self.need_own_loading()
+        folder, storage = self.write(*kind), kind[1]
         model = self.load(folder)
         self.assertEqual(experts_of(model)[0].down_proj.dtype, torch.float32)
         self.assert_near(self.logits(model), self.logits(self.expand(folder, storage)))

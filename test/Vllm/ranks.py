@@ -32,6 +32,13 @@ def check_padding(block):
     assert not block.layer.forward_modular(x, torch.ones(ids.shape), ids).any()
 
 
+def check_one_verdict(rank):
+    config = engine.configs.VllmConfig()
+    config.offload_config.uva.cpu_offload_gb = rank
+    engine.Block(MODELS["bf16"], config=config).load(MODELS["bf16"])
+    assert "moec" not in config.additional_config
+
+
 def main(folder, rank):
     engine.start(folder, rank, 2)
     for name, model in MODELS.items():
@@ -47,6 +54,7 @@ def main(folder, rank):
                 y = block(*inputs).float().numpy()
                 if rank == 0:
                     np.save(folder / f"{name} {way} {batch}.npy", y)
+    check_one_verdict(rank)
 
 
 if __name__ == "__main__":

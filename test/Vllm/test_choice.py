@@ -134,6 +134,26 @@ class Trial(VllmTest):
         config.offload_config.uva.cpu_offload_gb = 1
         self.assert_left("offloads", config=config)
 
+    def test_weights_for_another_process(self):
+        config = self.engine.configs.VllmConfig()
+        config.load_config.load_format = "model_share"
+        self.assert_left("stored or shared", config=config)
+
+    def test_a_layer_that_moec_does_not_know(self):
+        from vllm.model_executor.layers.fused_moe import RoutedExperts
+
+        kind = type("Special", (RoutedExperts,), {})
+        self.assert_left("kernels of its own", routed_experts_cls=kind)
+
+    def test_tokens_of_other_ranks_hide_no_difference(self):
+        from moec_vllm._trial import _agree
+
+        theirs = self.engine.torch.zeros(16, 4)
+        self.assertTrue(_agree(theirs, theirs))
+        theirs[0] = 1
+        self.assertTrue(_agree(theirs, theirs))
+        self.assertFalse(_agree(-theirs, theirs))
+
     def test_a_method_that_moec_does_not_know(self):
         from moec_vllm import _formats
 

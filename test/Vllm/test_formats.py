@@ -58,7 +58,10 @@ class Formats(VllmTest):
 
     def load_gpt_oss(self, model, **options):
         """As vLLM's model does it, which writes the parameters itself."""
+        from vllm.model_executor.models.gpt_oss import GptOssRoutedExperts
+
         options |= {"activation": "swigluoai", "has_bias": True}
+        options["routed_experts_cls"] = GptOssRoutedExperts
         block = self.engine.Block(model, **options)
         for name, tensor in self.engine.tensors_of(model).items():
             projection, _, end = name.partition("_proj")
@@ -67,7 +70,8 @@ class Formats(VllmTest):
             prefix = "w2" if projection == "down" else "w13"
             whole = getattr(block.layer, f"{prefix}_{leaf}").data
             whole[tuple(map(slice, tensor.shape))] = tensor
-        return block.finish()
+        self.assertTrue(block.finish().config.additional_config["moec"])
+        return block
 
     def test_gpt_oss(self):
         model = Checkpoint(model_type="gpt_oss")

@@ -68,7 +68,7 @@ class Serving(VllmTest):
     def test_weights_that_vllm_would_not_process(self):
         model = Checkpoint()
         block, _ = self.load(model)
-        with self.assertRaisesRegex(moec.Error, "packed; update them through"):
+        with self.assertRaisesRegex(moec.Error, "packed these weights; update them"):
             block.load_weights(self.engine.tensors_of(Checkpoint(seed=2)))
         self.check(block, model)
 

@@ -13,7 +13,7 @@ from transformers.quantizers.quantizer_mxfp4 import Mxfp4HfQuantizer
 from transformers.quantizers.quantizers_utils import should_convert_module
 
 from ._fallback import NAME, ONLY_FOR_MOEC
-from ._module import is_experts
+from ._module import activation_of, is_experts
 from ._storage import projection_names
 
 
@@ -46,34 +46,50 @@ class _Mxfp4(Mxfp4HfQuantizer):  # type: ignore[misc]
         return conversions
 
 
+def _as_fp8(module: Any, config: Any, settings: Any) -> Any:
+    """transformers' FP8 experts, if they are the same as `module`. They have one gate
+    for all models, and misplace the scales of a ragged block."""
+    from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+
+    rows = (settings.weight_block_size or [0])[0]
+    if not rows or any(size % rows for size in module.down_proj.shape[1:]):
+        return None
+    holder = torch.nn.ModuleDict({"only": torch.nn.ModuleDict({"experts": module})})
+    holder.config = config
+    try:
+        replace_with_fp8_linear(holder, [], settings, pre_quantized=True)
+    except (AssertionError, AttributeError):
+        return None
+    made, names = holder.only.experts, projection_names(module)
+    if [name for name, _ in module.named_parameters()] != names or any(
+        getattr(made, name).shape[:2] != getattr(module, name).shape[:2]
+        for name in names
+    ):
+        return None
+    width = module._parameters[names[0]].shape[1]
+    probe = torch.linspace(-50, 50, 8 * width, device="cpu").view(width, 8).T
+    results = [activation_of(each)(probe.sin() * probe) for each in (made, module)]
+    return made if not module.is_transposed and torch.allclose(*results) else None
+
+
 class _Fp8(FineGrainedFP8HfQuantizer):  # type: ignore[misc]
     """Expands all but the experts, on a device where transformers has no FP8."""
 
-    def _process_model_before_weight_loading(self, model: Any, **options: Any) -> None:
-        from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+    keeps_experts = False
 
+    def _process_model_before_weight_loading(self, model: Any, **options: Any) -> None:
         super()._process_model_before_weight_loading(model, **options)
         settings = copy.copy(self.quantization_config)
         settings.dequantize = False
-        rows = (settings.weight_block_size or [1])[0]
-        # transformers' FP8 experts misplace the scales of a ragged gate.
-        wanted = [
-            path
-            for path, module in model.named_modules()
-            if is_experts(module) and not module.is_transposed and not module.has_bias
-            if not any(size % rows for size in module.down_proj.shape[1:])
-        ]
-        for path in wanted:
-            if should_convert_module(path, self.modules_to_not_convert):
-                holder = torch.nn.ModuleDict({"only": torch.nn.Module()})
-                holder.only.experts = model.get_submodule(path)
-                holder.config = model.config
-                replace_with_fp8_linear(holder, [], settings, pre_quantized=True)
-                setattr(holder.only.experts, ONLY_FOR_MOEC, True)
-                model.set_submodule(path, holder.only.experts)
+        for path, module in list(model.named_modules()):
+            if (
+                is_experts(module)
+                and should_convert_module(path, self.modules_to_not_convert)
+                and (made := _as_fp8(module, model.config, settings)) is not None
+            ):
+                setattr(made, ONLY_FOR_MOEC, True)
+                model.set_submodule(path, made)
                 self.keeps_experts = True
-
-    keeps_experts = False
 
     def remove_quantization_config(self, model: Any) -> None:
         """Without its quantiser, the model would be saved as one of floats."""

@@ -7,6 +7,7 @@ experts it never hands over, and has no hook on that choice.
 import functools
 from typing import Any
 
+import torch
 from transformers.integrations.moe import ExpertsInterface
 from transformers.modeling_utils import PreTrainedModel
 
@@ -37,6 +38,11 @@ def _unpack_idle(model: Any) -> None:
                 state_of(module).unpack(module)
 
 
+def _has_kept_experts(model: Any) -> bool:
+    return any(hasattr(each, ONLY_FOR_MOEC) for each in model.modules())
+
+
+_apply = PreTrainedModel._apply
 _train = PreTrainedModel.train
 _post_init = PreTrainedModel.post_init
 _from_pretrained = PreTrainedModel.from_pretrained.__func__
@@ -64,7 +70,7 @@ def _load(cls: Any, *args: Any, **kwargs: Any) -> Any:
 def _choose(self: Any, experts_implementation: Any) -> None:
     choice = experts_implementation
     is_chosen = NAME in (choice.values() if isinstance(choice, dict) else [choice])
-    if not is_chosen and any(hasattr(each, ONLY_FOR_MOEC) for each in self.modules()):
+    if not is_chosen and _has_kept_experts(self):
         raise Error(
             "these experts were kept quantised for moec; load the model again with "
             "the other implementation"
@@ -82,6 +88,17 @@ def _set_mode(self: Any, *args: Any, **kwargs: Any) -> Any:
     return model
 
 
+@functools.wraps(_apply)
+def _convert(self: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """A cast would widen FP8's codes, and round their scales."""
+    codes = torch.empty(0, dtype=torch.float8_e4m3fn, device="cpu")
+    has_codes = any(each.dtype == codes.dtype for each in self.parameters())
+    if has_codes and _has_kept_experts(self) and function(codes).dtype != codes.dtype:
+        raise Error("these experts were kept in FP8; load the model with that dtype")
+    return _apply(self, function, *args, **kwargs)
+
+
+PreTrainedModel._apply = _convert
 PreTrainedModel.train = _set_mode
 PreTrainedModel.post_init = _finish_building
 PreTrainedModel.from_pretrained = classmethod(_load)

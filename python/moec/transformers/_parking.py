@@ -103,7 +103,8 @@ def park(
     ticket = _Ticket(parameter.device, discards, weakref.WeakMethod(on_return))
     with _unobserved(parameter):
         if discards:
-            filler = parameter.new_full((), math.nan, device="cpu")
+            junk = math.nan if parameter.is_floating_point() else 0
+            filler = parameter.new_full((), junk, device="cpu")
             parameter.data = filler.expand(parameter.shape)
         elif not parameter.is_cpu or not _aliases.watch(parameter):
             parameter.data = parameter.detach().to("cpu", copy=True)
