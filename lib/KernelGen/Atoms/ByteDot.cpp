@@ -37,8 +37,9 @@ ByteDot::ByteDot(const InstructionSet &isa, const Format &format)
     sumsInHalves = longest >= 16;
     if (sumsInHalves && longest < group)
       group = 16;
+    movesSigns = !sumsInHalves && 2 * INT8_MAX * (highest - lowest) > INT16_MAX;
   }
-  if (sumsInHalves || isa.dot == Dot::UnsignedQuads)
+  if (!movesSigns && isa.dot != Dot::SignedQuads)
     bias = std::max(0, -lowest);
 }
 
@@ -95,7 +96,8 @@ Val ByteDot::accumulate(Val sum, Val weights, Val activations) const {
   // its terms are live at once.
   if (sumsInHalves)
     return pin(sum + dotPairs(weights, activations));
-  // Biased levels this large would saturate, so their signs change sides.
+  if (!movesSigns)
+    return pin(sum + addHalves(dotPairs(weights, activations)));
   auto timesSign = [&](Val bytes) {
     return bytewise<kern::ApplySignsOp>(bytes, weights);
   };

@@ -27,7 +27,8 @@ RoundedRows::RoundedRows(ArrayRef<ByteDot> readers)
 
 bool RoundedRows::Sums::serves(const ByteDot &other, bool wantsSeeds) const {
   return areSeeds == wantsSeeds && reader.group == other.group &&
-         (!areSeeds || reader.bias == other.bias);
+         (!areSeeds || (reader.bias == other.bias &&
+                        reader.sumsInHalves == other.sumsInHalves));
 }
 
 const RoundedRows::Sums *RoundedRows::find(const ByteDot &reader,

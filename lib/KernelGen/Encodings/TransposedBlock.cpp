@@ -28,8 +28,8 @@ static bool holdsForQuad(const BlockExpr &expr, int first) {
 static bool isBytewise(const BlockExpr &expr) {
   if (expr.kind() == Kind::Shr)
     return expr.operand(0).kind() == Kind::Byte;
-  return llvm::is_contained({Kind::Add, Kind::And, Kind::Or, Kind::Shl},
-                            expr.kind());
+  return llvm::is_contained(
+      {Kind::Add, Kind::Mul, Kind::And, Kind::Or, Kind::Shl}, expr.kind());
 }
 
 /// Whether it is a table of bytes whose entry is the XOR of those at the
@@ -77,6 +77,19 @@ static bool picksBitsOfBytes(const InstructionSet &isa, const BlockExpr &expr,
          (isBytewise(expr.operand(0)) ||
           goesByNibbles(isa, expr.operand(0).operand(0))) &&
          !holdsForQuad(expr.operand(0).operand(1), first);
+}
+
+static bool isWithConstant(const BlockExpr &expr, Kind kind, int constant) {
+  return expr.kind() == kind && expr.operand(1).kind() == Kind::Constant &&
+         expr.operand(1).constant() == constant;
+}
+
+/// Whether it is `(fraction & 255) * 3 >> 8`, a fraction's first digit in
+/// base 3.
+static bool isTernaryDigit(const BlockExpr &expr) {
+  return isWithConstant(expr, Kind::Shr, 8) &&
+         isWithConstant(expr.operand(0), Kind::Mul, 3) &&
+         isWithConstant(expr.operand(0).operand(0), Kind::And, 255);
 }
 
 Val TransposedBlock::evaluate(const BlockExpr &expr, int element) {
@@ -127,6 +140,13 @@ Val TransposedBlock::evaluateQuad(const BlockExpr &expr, int first) {
     Val bits = evaluateQuad(shifted.operand(0), first) &
                evaluateQuad(1 << shifted.operand(1), first);
     return convertUnsigned(bits != 0, i8());
+  }
+  if (isTernaryDigit(expr)) {
+    // Bytes are compared with their signs.
+    Val centred =
+        evaluateQuad(expr.operand(0).operand(0).operand(0), first) + -128;
+    return convertUnsigned(centred > 256 / 3 - 128, i8()) +
+           convertUnsigned(centred > 512 / 3 - 128, i8());
   }
   if (isBytewise(expr))
     return emitOperator(expr, [&](const BlockExpr &operand) {

@@ -39,12 +39,14 @@ public:
   int group;
   /// Added to each level, where the instruction wants it unsigned.
   int bias = 0;
+  /// Sums are pairs of i16, which may wrap until the group is complete.
+  bool sumsInHalves = false;
 
 private:
   Val accumulate(Val sum, Val weights, Val activations) const;
 
-  /// Sums are pairs of i16, which may wrap until the group is complete.
-  bool sumsInHalves = false;
+  /// Biased levels would saturate a pair, so their signs change sides.
+  bool movesSigns = false;
 };
 
 } // namespace moe::gen
