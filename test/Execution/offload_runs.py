@@ -6,6 +6,7 @@ The executor must be found when a process starts, so the tests start this."""
 
 import dataclasses
 import json
+import os
 import sys
 
 import numpy as np
@@ -28,6 +29,9 @@ def main(resident, offloaded, model, experts, caches, token_counts, gpu_only):
         artifact = moec.load(path)
         return [artifact.bind(model, index, **options) for index in artifact.layers]
 
+    # The first split of the misses follows the number of cores.
+    if "MOE_EXECUTOR_SLOW_LINK" in os.environ:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     references = bind(resident)
     options = {"gpu_only": gpu_only, "threads": 2}
     contexts = [bind(offloaded, expert_cache=size, **options) for size in caches]

@@ -96,13 +96,14 @@ class Offload(ExecutionTest):
         # A real link takes no time for tiny experts.
         size = {} if settings.uses_executor() else {"hidden": 2048, "width": 1024}
         model = replace(SMALL, layers=2, formats={"blk.1.ffn_down": "f16"}, **size)
+        # The first batch is split before any time is measured, and is long enough
+        # that the link gets a part.
         none, some, whole = self.compare_runs(
-            model, [0, "40%", "100%"], [1, 2, 9, 1, 20, 1], shares=True, external=True
+            model, [0, "40%", "100%"], [96, 1, 2, 9, 1], shares=True, external=True
         )
         self.assertGreater(none["computed_on_cpu"], 0)
         self.assertGreater(some["computed_on_cpu"], 0)
         self.assertEqual(none["hits"], 0)
-        # However fast the CPU is, the cache still fills.
         self.assertGreater(whole["hits"], 0)
 
     @each(["qwen35moe", "gpt-oss", "llama4", "nemotron_h_moe", "gemma4"])
