@@ -24,7 +24,9 @@ def make_inputs(layer, tokens, experts, rng):
     return [draw(port) for port in layer.inputs]
 
 
-def main(resident, offloaded, model, experts, caches, token_counts, gpu_only):
+def main(
+    resident, offloaded, model, experts, caches, token_counts, gpu_only, row_bound
+):
     def bind(path, **options):
         artifact = moec.load(path)
         return [artifact.bind(model, index, **options) for index in artifact.layers]
@@ -47,8 +49,7 @@ def main(resident, offloaded, model, experts, caches, token_counts, gpu_only):
                 if not gpu_only:
                     error, norm = np.linalg.norm([actual - expected, expected], axis=-1)
                     same = np.linalg.norm(error) <= 3e-2 * np.linalg.norm(norm)
-                    # One row's rounding may exceed the whole's. A lost row is far off.
-                    same &= (error <= 0.1 * norm).all()
+                    same &= (error <= row_bound * norm).all()
                 assert same, f"other bits at {tokens} tokens with a cache of {size}"
     counts = [dataclasses.asdict(layers[0].expert_cache()) for layers in contexts]
     print(json.dumps(counts))

@@ -46,7 +46,14 @@ class Offload(ExecutionTest):
             self.assert_same_bits(actual, resident.run(inputs)["y"])
 
     def compare_runs(
-        self, model, caches, token_counts, *flags, shares=False, **options
+        self,
+        model,
+        caches,
+        token_counts,
+        *flags,
+        shares=False,
+        row_bound=3e-2,
+        **options,
     ):
         """Gives each cache's counts."""
         self.need_gpu()
@@ -59,6 +66,7 @@ class Offload(ExecutionTest):
             "caches": caches,
             "token_counts": token_counts,
             "gpu_only": not shares,
+            "row_bound": row_bound,
         }
         if shares:
             self.environment["MOE_EXECUTOR_SLOW_LINK"] = "1"
@@ -123,9 +131,9 @@ class Offload(ExecutionTest):
     def test_the_cpu_gets_no_more_rows_than_its_ports_hold(self):
         self.need_sharing()
         model = MoeModel(hidden=32, width=32, experts=16, used=2)
-        (cache,) = self.compare_runs(
-            model, [0], [2100], "--experts=1:16", shares=True, external=True
-        )
+        # Rounding takes the worst of these narrow rows to 4e-2. A lost one is far off.
+        options = {"shares": True, "external": True, "row_bound": 0.1}
+        (cache,) = self.compare_runs(model, [0], [2100], "--experts=1:16", **options)
         # An expert has about 233 rows, and the slow link would leave most to the CPU.
         if settings.uses_executor():
             self.assertEqual(cache["computed_on_cpu"], 4)
