@@ -27,11 +27,11 @@ KINDS = {"fp8": (QWEN3, BLOCKS), "mxfp4": (GPT_OSS, Mxfp4())}
 
 
 class Quantized(TransformersTest):
-    def write(self, family, storage, **sizes):
+    def write(self, family, storage):
         """Quantises the experts and, in FP8, the attention too."""
         import safetensors.torch
 
-        model, floats = self.build(family[0], family[1] | sizes), self.new_path("")
+        model, floats = self.build(*family), self.new_path("")
         model.save_pretrained(floats)
         rng, tensors = np.random.default_rng(0), {}
         for name, tensor in safetensors.torch.load_file(

@@ -59,20 +59,28 @@ static Val asBytes(Val quads) {
   return bitcast(quads, vectorOf(4 * quads.lanes(), i8()));
 }
 
-Val ByteDot::toOperand(Val codes) const {
-  if (format->codebook.empty())
-    return bitcast(asBytes(codes) + (bias - format->zeroPoint), codes.type());
-
+Val lookUpBytes(const InstructionSet &isa, function_ref<int8_t(size_t)> entry,
+                Val positions) {
   // x86 looks up within each 16 bytes of a register.
-  SmallVector<int64_t> levels;
-  for (size_t i = 0; i < 4 * static_cast<size_t>(isa->lanes); ++i)
-    levels.push_back(format->codebook[i % 16 % format->codebook.size()] + bias);
-  Val table = constantVector(i8(), levels);
-  Vals registers = splitLanes(codes, isa->lanes);
+  SmallVector<int64_t> entries;
+  for (size_t i = 0; i < 4 * static_cast<size_t>(isa.lanes); ++i)
+    entries.push_back(entry(i % 16));
+  Val table = constantVector(i8(), entries);
+  Vals registers = splitLanes(positions, isa.lanes);
   for (Val &quads : registers)
     quads = bitcast(bytewise<kern::LookUpBytesOp>(table, asBytes(quads)),
                     quads.type());
   return joinLanes(registers);
+}
+
+Val ByteDot::toOperand(Val codes) const {
+  if (format->codebook.empty())
+    return bitcast(asBytes(codes) + (bias - format->zeroPoint), codes.type());
+  auto level = [&](size_t code) {
+    return static_cast<int8_t>(
+        format->codebook[code % format->codebook.size()] + bias);
+  };
+  return lookUpBytes(*isa, level, codes);
 }
 
 Val ByteDot::makeSeed(Val sumsByPosition) const {

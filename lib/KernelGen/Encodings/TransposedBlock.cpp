@@ -48,40 +48,28 @@ static bool goesByNibbles(const InstructionSet &isa, const BlockExpr &expr) {
 static Val lookUpByNibbles(const InstructionSet &isa,
                            ArrayRef<uint16_t> entries, Val positions) {
   auto lookUpNibble = [&](int shift) {
-    SmallVector<int64_t> bytes;
-    for (int lane = 0; lane < 4 * isa.lanes; ++lane) {
-      size_t at = lane % 16 << shift;
-      bytes.push_back(at < entries.size() ? static_cast<int8_t>(entries[at])
-                                          : 0);
-    }
-    Val table = constantVector(i8(), bytes);
-    Vals registers = splitLanes((positions >> shift) & 15, isa.lanes);
-    for (Val &part : registers) {
-      Val found =
-          kern::LookUpBytesOp::create(builder(), table.value(),
-                                      bitcast(part, table.type()).value())
-              .getResult();
-      part = bitcast(found, part.type());
-    }
-    return joinLanes(registers);
+    auto entry = [&](size_t nibble) {
+      size_t at = nibble << shift;
+      return static_cast<int8_t>(at < entries.size() ? entries[at] : 0);
+    };
+    return lookUpBytes(isa, entry, (positions >> shift) & 15);
   };
   return lookUpNibble(0) ^ lookUpNibble(4);
-}
-
-/// Whether it is `(byte >> shift) & 1`, with shifts that differ.
-static bool picksBitsOfBytes(const InstructionSet &isa, const BlockExpr &expr,
-                             int first) {
-  return expr.kind() == Kind::And && expr.operand(1).kind() == Kind::Constant &&
-         expr.operand(1).constant() == 1 &&
-         expr.operand(0).kind() == Kind::Shr &&
-         (isBytewise(expr.operand(0)) ||
-          goesByNibbles(isa, expr.operand(0).operand(0))) &&
-         !holdsForQuad(expr.operand(0).operand(1), first);
 }
 
 static bool isWithConstant(const BlockExpr &expr, Kind kind, int constant) {
   return expr.kind() == kind && expr.operand(1).kind() == Kind::Constant &&
          expr.operand(1).constant() == constant;
+}
+
+/// Whether it is `(byte >> shift) & 1`, with shifts that differ.
+static bool picksBitsOfBytes(const InstructionSet &isa, const BlockExpr &expr,
+                             int first) {
+  return isWithConstant(expr, Kind::And, 1) &&
+         expr.operand(0).kind() == Kind::Shr &&
+         (isBytewise(expr.operand(0)) ||
+          goesByNibbles(isa, expr.operand(0).operand(0))) &&
+         !holdsForQuad(expr.operand(0).operand(1), first);
 }
 
 /// Whether it is `(fraction & 255) * 3 >> 8`, a fraction's first digit in

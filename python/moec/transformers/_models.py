@@ -91,9 +91,12 @@ def _set_mode(self: Any, *args: Any, **kwargs: Any) -> Any:
 @functools.wraps(_apply)
 def _convert(self: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
     """A cast would widen FP8's codes, and round their scales."""
-    codes = torch.empty(0, dtype=torch.float8_e4m3fn, device="cpu")
-    has_codes = any(each.dtype == codes.dtype for each in self.parameters())
-    if has_codes and _has_kept_experts(self) and function(codes).dtype != codes.dtype:
+    fp8 = torch.float8_e4m3fn
+    if (
+        _has_kept_experts(self)
+        and any(each.dtype == fp8 for each in self.parameters())
+        and function(torch.empty(0, dtype=fp8, device="cpu")).dtype != fp8
+    ):
         raise Error("these experts were kept in FP8; load the model with that dtype")
     return _apply(self, function, *args, **kwargs)
 

@@ -10,6 +10,10 @@
 
 namespace moe::gen {
 
+/// Replaces each byte of `positions`, a vector of i32, by one of 16 entries.
+Val lookUpBytes(const InstructionSet &isa,
+                llvm::function_ref<int8_t(size_t)> entry, Val positions);
+
 /// How an instruction set multiplies the levels of one format.
 class ByteDot {
 public:
