@@ -155,7 +155,7 @@ typedef struct moe_context_options {
   /* The longest run, which decides the least room. 0: `max_tokens`. */
   uint32_t expert_cache_tokens;
   /* Unless null, the `expert_cache_bytes` on the GPU that the cache lies in,
-   * aligned to 128. It must have room for that run. */
+   * aligned to 128. Spare slots for that run are allocated beside it. */
   void *expert_cache_memory;
   /* Unless null, a context on the same GPU whose cache and threads serve this
    * one too, with the settings that they have. */

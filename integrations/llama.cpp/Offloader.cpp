@@ -59,8 +59,12 @@ bool Offloader::hasRoomFor(const Tensor *product) {
   uint64_t bytes =
       std::min(matrices->extents[2], tokens * product->extents[1]) *
       matrices->strides[2] * matricesWithGrowth;
-  return loan ? bytes <= api.backend_buffer_get_size(loan)
-              : canSpare(gpu, bytes);
+  return canAfford(bytes);
+}
+
+bool Offloader::canAfford(uint64_t bytes) const {
+  uint64_t lent = loan ? api.backend_buffer_get_size(loan) : 0;
+  return bytes <= lent || canSpare(gpu, bytes - lent);
 }
 
 void Offloader::endLoan() {
@@ -125,6 +129,8 @@ Status Offloader::resize(const moe_context_options &wanted) {
   moe_expert_cache_info info{sizeof info};
   MOE_TRY(toStatus(moe_context_expert_cache(context, &info)));
   longestRun = info.longest_run;
+  ownsSlots =
+      !current.expert_cache_memory || info.bytes > current.expert_cache_bytes;
   return status;
 }
 
@@ -136,8 +142,7 @@ Status Offloader::shrink() {
 void Offloader::makeRoom(uint64_t bytes) {
   std::lock_guard lock(getBuffersMutex());
   // ggml draws on the margin as it runs, so a little less is no reason.
-  if (!current.expert_cache_memory &&
-      measureFreeBytes(gpu) < bytes + gpuMargin / 2)
+  if (ownsSlots && measureFreeBytes(gpu) < bytes + gpuMargin / 2)
     (void)shrink();
 }
 
@@ -187,21 +192,20 @@ Offloader::bind(const Block &block, moe_context *context,
 Result<moe_context_options> Offloader::chooseSize(uint64_t allBytes) const {
   moe_context_options options = least;
   options.expert_cache_layers = layers.size();
+  uint64_t free = measureFreeBytes(gpu);
+  options.expert_cache_bytes = free - std::min(free, gpuMargin);
+  // Long batches get spare slots, if there is room for a layer and its growth.
+  if (canAfford(2 * allBytes / layers.size()))
+    options.expert_cache_tokens = artifactTokens;
   if (loan) {
     options.expert_cache_memory = api.backend_buffer_get_base(loan);
     options.expert_cache_bytes = api.backend_buffer_get_size(loan);
     return options;
   }
-  uint64_t free = measureFreeBytes(gpu);
-  options.expert_cache_bytes = free - std::min(free, gpuMargin);
   if (const char *given = getSetting("MOE_EXPERT_CACHE")) {
     Result<int64_t> bytes = parseByteSize(given);
     if (!bytes)
       return makeError("MOE_EXPERT_CACHE: ", bytes.error().message);
-    // Long batches get spare slots, if there is room for a layer and its
-    // growth.
-    if (2 * allBytes / layers.size() <= options.expert_cache_bytes)
-      options.expert_cache_tokens = artifactTokens;
     options.expert_cache_bytes =
         std::min<uint64_t>(*bytes, options.expert_cache_bytes);
   }

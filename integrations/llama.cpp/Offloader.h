@@ -62,6 +62,8 @@ public:
 private:
   Status resize(const moe_context_options &wanted);
   Status shrink();
+  /// In the memory of llama.cpp's cache, and in what is free.
+  bool canAfford(uint64_t bytes) const;
   Result<moe_context_options> chooseSize(uint64_t allBytes) const;
   void endLoan();
 
@@ -75,6 +77,7 @@ private:
   std::atomic<bool> isSized = false;
   std::atomic<bool> wasFinal = false;
   uint32_t longestRun = 1;
+  bool ownsSlots = true;
   std::string lastLogged;
 
   /// The memory of llama.cpp's cache.

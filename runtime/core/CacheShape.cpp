@@ -29,6 +29,8 @@ Status runtime::checkCacheOptions(const moe_context_options &options,
                      percent, "%");
   if (percent && options.expert_cache_bytes)
     return makeError("give the expert cache in bytes or in percent, not both");
+  if (percent && options.expert_cache_memory)
+    return makeError("give the size of the expert cache's memory in bytes");
   if (reinterpret_cast<uintptr_t>(options.expert_cache_memory) % 128)
     return makeError("the expert cache's memory is not aligned to 128 bytes");
   if ((percent || options.expert_cache_bytes) &&

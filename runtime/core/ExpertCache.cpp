@@ -4,6 +4,7 @@
 #include "moe/Support/Checked.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 using namespace moe;
@@ -64,11 +65,11 @@ Status ExpertCache::reshape() {
   directory = {};
   slots = {};
   forecast = {};
-  uint64_t bytes =
-      (Checked(wanted.allSlots) * wanted.slotBytes).get().value_or(INT64_MAX);
-  auto allocated = callersSlots && bytes > options.expert_cache_bytes
-                       ? makeError("it takes ", bytes, " bytes")
-                       : device->allocate(callersSlots ? 0 : bytes);
+  uint64_t lentSlots = callersSlots ? wanted.keptSlots : 0;
+  auto allocated =
+      device->allocate((Checked(wanted.allSlots - lentSlots) * wanted.slotBytes)
+                           .get()
+                           .value_or(INT64_MAX));
   if (!allocated)
     return makeError(
         "the expert cache does not fit: ", allocated.error().message,
@@ -80,10 +81,14 @@ Status ExpertCache::reshape() {
   allocated = device->allocate(wanted.forecastBytes);
   MOE_TRY(allocated);
   forecast = std::move(*allocated);
-  allocated = allocateState(
-      *device,
-      DirectoryHeader{int64_t(wanted.slotBytes), int32_t(wanted.keptSlots)},
-      sizeof(DirectoryHeader) + wanted.keptSlots * wanted.entryBytes);
+  DirectoryHeader header{.slotBytes = int64_t(wanted.slotBytes),
+                         .keptSlots = int32_t(wanted.keptSlots)};
+  header.spareOffset = callersSlots ? std::bit_cast<int64_t>(slots.get()) -
+                                          std::bit_cast<int64_t>(callersSlots)
+                                    : header.keptSlots * header.slotBytes;
+  allocated = allocateState(*device, header,
+                            sizeof(DirectoryHeader) +
+                                wanted.keptSlots * wanted.entryBytes);
   MOE_TRY(allocated);
   directory = std::move(*allocated);
   shape = wanted;

@@ -100,6 +100,12 @@ class Offload(GpuTest):
         kept = int(re.search(r"keeps (\d+) experts", run.log)[1])
         self.assertTrue(8 <= kept < 16, run.log)
 
+    def test_a_cache_of_less_than_a_layer_gets_spare_slots_for_prompts(self):
+        run = self.compare(tiny("llama"), STEPS, [CPU_MOE, "moe-cache=400+0.5"])
+        self.assert_taken(run)
+        self.assertLess(int(re.search(r"keeps (\d+) experts", run.log)[1]), 8)
+        self.assertNotIn("no room", run.log)
+
     def test_llamas_own_cache_stays_if_a_layer_is_refused(self):
         model = self.write(tiny("llama"))
         steps = [CPU_MOE, "moe-cache=700+0.5", *STEPS]

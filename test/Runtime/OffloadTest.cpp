@@ -119,16 +119,18 @@ TEST_P(Offloaded, RefusesARunThatTheCacheHasNoRoomFor) {
 
 TEST_P(Offloaded, KeepsTheCacheInTheCallersMemory) {
   uint64_t bytes = describe(context).bytes;
-  std::vector<uint8_t> zeros(bytes);
-  uint8_t *memory = upload(zeros);
-  EXPECT_REFUSED(
-      resize({.expert_cache_bytes = bytes / 2, .expert_cache_memory = memory}),
-      MOE_DEVICE_ERROR, "does not fit");
-  EXPECT_REFUSED(run(3, upload(x), unwritten(3)), MOE_BAD_ARGUMENT, "room for");
-  ASSERT_OK(
-      resize({.expert_cache_bytes = bytes, .expert_cache_memory = memory}));
-  EXPECT_EQ(eager(x), expected);
-  EXPECT_FALSE(download(memory, bytes) == zeros);
+  for (uint64_t lent : {bytes, bytes / 2}) {
+    std::vector<uint8_t> zeros(lent);
+    uint8_t *memory = upload(zeros);
+    ASSERT_OK(
+        resize({.expert_cache_bytes = lent, .expert_cache_memory = memory}));
+    EXPECT_EQ(eager(x), expected);
+    EXPECT_EQ(describe(context).bytes, bytes);
+    EXPECT_FALSE(download(memory, lent) == zeros);
+    EXPECT_REFUSED(
+        resize({.expert_cache_percent = 50, .expert_cache_memory = memory}),
+        MOE_BAD_ARGUMENT, "in bytes");
+  }
 }
 
 TEST_P(Offloaded, SharesTheCacheOfAContextThatIsGone) {

@@ -13,7 +13,9 @@ namespace moe {
 struct DirectoryHeader {
   /// The distance between slots.
   int64_t slotBytes = 0;
-  /// The slots that keep their experts after a run. Any others follow them.
+  /// From the first slot to the first spare one, which may lie in other memory.
+  int64_t spareOffset = 0;
+  /// The slots that keep their experts after a run.
   int32_t keptSlots = 0;
   /// Counts the runs of all layers, and wraps.
   int32_t clock = 0;

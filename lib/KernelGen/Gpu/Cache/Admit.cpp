@@ -59,8 +59,6 @@ Launch admitExperts(const ExpertCache &cache, Buffer ids, Buffer places,
     std::optional<Split> split;
     if (host)
       split.emplace(launch, placement, *host);
-    Val slotBytes =
-        load(i64(), placement.inHeader(offsetof(DirectoryHeader, slotBytes)));
     Val uses = sharedMemory(4);
     store(0, uses);
 
@@ -74,7 +72,8 @@ Launch admitExperts(const ExpertCache &cache, Buffer ids, Buffer places,
     barrier();
     shareRange(cache.experts(), [&](Val expert) {
       Val slot = max(loadAt(i32(), placement.slots, expert), 0);
-      storeAt(wide(slot) * slotBytes, launch.write(places), expert);
+      storeAt(offsetOfSlot(placement.directory, slot), launch.write(places),
+              expert);
     });
     ifThen(threadId() == 0, [&] {
       placement.count(offsetof(DirectoryHeader, uses), load(i32(), uses));

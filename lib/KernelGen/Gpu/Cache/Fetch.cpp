@@ -128,9 +128,7 @@ private:
     Val firstRow = choose([&](auto &cached) {
       return wide(expert) * cached.expertRows + cached.firstRow;
     });
-    Val slotBytes =
-        load(i64(), directory.base + offsetof(DirectoryHeader, slotBytes));
-    Val start = wide(slot) * slotBytes +
+    Val start = offsetOfSlot(directory, slot) +
                 choose([](auto &cached) { return wide(cached.offsetInSlot); });
     auto offsetOf = [&](Val row) {
       return (firstRow + min(matrix.sourceRow(rowTile, row), matrix.rows - 1)) *

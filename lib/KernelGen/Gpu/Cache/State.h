@@ -33,6 +33,18 @@ struct Records {
 enum DirectoryField : uint8_t { Tag, Due, DirectoryFields };
 using Directory = Records<sizeof(DirectoryHeader), DirectoryFields>;
 
+/// From the first slot. Spare ones are numbered after those that are kept.
+inline Val offsetOfSlot(const Directory &directory, Val slot) {
+  auto field = [&](mlir::Type type, size_t offset) {
+    return load(type, directory.base + offset);
+  };
+  Val kept = field(i32(), offsetof(DirectoryHeader, keptSlots));
+  Val bytes = field(i64(), offsetof(DirectoryHeader, slotBytes));
+  Val spares = field(i64(), offsetof(DirectoryHeader, spareOffset));
+  return select(slot < kept, wide(slot) * bytes,
+                spares + wide(slot - kept) * bytes);
+}
+
 /// A record for each expert, with its `Popularity`. It is in no slot but
 /// `LastSlot`, and in that only if the tag agrees.
 enum HistoryField : uint8_t { LastSlot, Recent, Lasting, HistoryFields };
