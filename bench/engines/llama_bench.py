@@ -33,6 +33,12 @@ def parse_arguments() -> argparse.Namespace:
         "--model", type=Path, help="default: random Q4_K_M, as wide as Qwen3-30B-A3B"
     )
     parser.add_argument("--layers", type=int, default=8, help="of the random model")
+    parser.add_argument(
+        "--experts",
+        nargs=2,
+        metavar=("GATE_UP", "DOWN"),
+        help="other types for the random model's experts",
+    )
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--plugin", default=str(ROOT / "build/lib/libggml-moec.so"))
     return parser.parse_intermixed_args()
@@ -76,7 +82,12 @@ def main() -> None:
         model = arguments.model
         if model is None:
             blocks = replace(REAL_SHAPES["qwen3-30b-a3b"], layers=arguments.layers)
-            model = write_gguf(Path(folder) / "model.gguf", *qwen3.q4_k_m(blocks))
+            metadata, tensors = qwen3.q4_k_m(blocks)
+            if arguments.experts:
+                gate_up, down = arguments.experts
+                downs = {f"blk.{i}.ffn_down": down for i in range(blocks.layers)}
+                tensors |= replace(blocks, weights=gate_up, formats=downs).tensors()
+            model = write_gguf(Path(folder) / "model.gguf", metadata, tensors)
         compare(arguments, model)
 
 

@@ -126,6 +126,12 @@ def measure(
         raise BenchError("moec failed, or a result is outside the error bound")
 
 
+def choose_backend(target: str | None) -> str:
+    if target and target.startswith("vulkan"):
+        return "vulkan"
+    return "cuda" if target != "cpu" and has_gpu() else "cpu"
+
+
 def names(text: str) -> list[str]:
     return text.split(",")
 
@@ -187,15 +193,15 @@ def main() -> None:
         with ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
             folder = args.compile_to or args.artifacts or scratch
-            on_gpu = args.target != "cpu" and has_gpu()
+            backend = choose_backend(args.target)
             os.environ["MOE_TOOLS"] = str(args.tools)  # For the package's libmoert.
-            setup = Setup(args.tools, folder, scratch, args.ggml, args.vllm, on_gpu)
+            setup = Setup(args.tools, folder, scratch, args.ggml, args.vllm, backend)
             if args.compile_to:
                 folder.mkdir(parents=True, exist_ok=True)
                 compiled = compile_artifacts(jobs, setup, args.flags, cleanup)
                 for artifact in compiled.values():
                     artifact.result()
-            elif args.target not in (None, "cpu") and not on_gpu:
+            elif args.target not in (None, "cpu") and not setup.on_gpu:
                 raise BenchError(f"there is no GPU to run {args.target} on")
             else:
                 measure(jobs, setup, report, args)

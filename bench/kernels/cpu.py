@@ -96,7 +96,7 @@ class Comparison:
             for repacks in {False, repack}
             if ik and ik.has_type(experts)
         ]
-        self.moec = Moec(setup.artifact(experts.name), None, cleanup)
+        self.moec = Moec(setup.artifact(experts.name), setup, cleanup)
         tensors = {f"blk.0.ffn_{part}_exps.weight": w for part, w in weights.items()}
         tensors["blk.0.ffn_gate_inp.weight"] = self.router.view(np.uint8)
         for _ in range(experts.copies):
@@ -203,7 +203,7 @@ def run(arguments: argparse.Namespace, scratch: Path) -> bool:
     folder = arguments.artifacts or scratch
     folder.mkdir(parents=True, exist_ok=True)
     tools = settings.tool("moe-compile").parent
-    setup = Setup(tools, folder, scratch, arguments.ggml, None, on_gpu=False)
+    setup = Setup(tools, folder, scratch, arguments.ggml, None, "cpu")
     parsed = (Experts.parse(arguments.shape, name) for name in arguments.types)
     layers = [ColdExperts(**vars(experts)) for experts in parsed]
     flags = [f"--target={arguments.target}", *["--offload"] * arguments.offload]

@@ -100,7 +100,7 @@ class LayerJob:
         """The device and the layers, which the peers in PyTorch share."""
         from bench.peers.torch_device import TorchDevice
 
-        device = TorchDevice(setup.on_gpu, cleanup)
+        device = TorchDevice(setup.on_cuda, cleanup)
         return device, device.upload_layers(self.experts, weights, cleanup)
 
     def _load(
@@ -114,7 +114,7 @@ class LayerJob:
         experts = self.experts
         if side == "moec":
             artifact = setup.artifact(self.source.name)
-            moec = Moec(artifact, setup.gpu(), cleanup)
+            moec = Moec(artifact, setup, cleanup)
             for _ in range(experts.copies):
                 moec.bind(weights)
             return moec.measure
@@ -125,8 +125,8 @@ class LayerJob:
             from bench.peers.vllm_side import VllmExperts
 
             return VllmExperts(setup, experts, *upload()).measure
-        if not setup.on_gpu and not PEERS[side].is_baseline:
-            raise BenchError("it needs a GPU")
+        if not setup.on_cuda and not PEERS[side].is_baseline:
+            raise BenchError("it needs CUDA")
         from bench.peers.torch_method import MethodExperts, find_method
 
         device, layers = upload()

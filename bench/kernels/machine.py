@@ -22,19 +22,28 @@ class Setup:
     scratch: Path
     ggml_folder: Path | None
     vllm_folder: Path | None
-    on_gpu: bool
+    backend: str
+    """As ggml names it: cpu, cuda or vulkan."""
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.backend != "cpu"
+
+    @property
+    def on_cuda(self) -> bool:
+        return self.backend == "cuda"
 
     def artifact(self, name: str) -> Path:
         return self.artifacts / f"{name}.moe"
 
     def gpu(self) -> Gpu | None:
-        return _open_gpu() if self.on_gpu else None
+        return _open_gpu() if self.on_cuda else None
 
     def ggml(self) -> Ggml:
         return _open_ggml(self.ggml_folder)
 
     def ggml_backends(self) -> list[int]:
-        kinds = ("cuda", "cpu") if self.on_gpu else ("cpu",)
+        kinds = dict.fromkeys((self.backend, "cpu"))
         return [_open_backend(self.ggml_folder, kind)[0] for kind in kinds]
 
 
@@ -55,7 +64,7 @@ def _open_backend(folder: Path | None, kind: str) -> tuple[int, Library]:
 
 @dataclass(frozen=True)
 class Machine:
-    """Only a GPU's ceilings are measured."""
+    """Only CUDA's ceilings are measured."""
 
     name: str
     versions: list[str]
@@ -111,6 +120,11 @@ def _find_cublas(setup: Setup) -> Library | None:
 
 
 def probe(setup: Setup) -> Machine:
+    if setup.backend == "vulkan":
+        ggml = setup.ggml()
+        device = ggml.backend_get_device(setup.ggml_backends()[0])
+        name = ggml.backend_dev_description(device).decode()
+        return Machine(f"{name} through Vulkan", _versions(setup))
     if not (gpu := setup.gpu()):
         return Machine("CPU", _versions(setup))
     cublas = _find_cublas(setup)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import moec
-from bench.kernels.gpu import Gpu
+from bench.kernels.machine import Setup
 from bench.kernels.native import BenchError
 from bench.kernels.timing import Measurement, median_seconds
 from bench.kernels.workload import Call, Weights
-from moec._devices import HOST
+from moec._devices import HOST, device_of_target
 from moec._native import Handle
 
 Arrays = Sequence[NDArray[Any]]
@@ -42,19 +43,20 @@ class Moec:
     """One artifact. What it holds is released with `cleanup`."""
 
     @_as_bench_errors()
-    def __init__(self, path: Path, gpu: Gpu | None, cleanup: ExitStack) -> None:
-        self._gpu = gpu
+    def __init__(self, path: Path, setup: Setup, cleanup: ExitStack) -> None:
+        self._gpu = setup.gpu()
+        self._backend = setup.backend
         self._artifact = moec.load(path)
         self._layers: list[moec.Layer] = []
         cleanup.callback(vars(self).clear)
         target = self._artifact.targets[0]
-        if target.startswith("cpu") == bool(gpu):
+        if str(device_of_target(target, 0)).partition(":")[0] != setup.backend:
             raise BenchError(f"{path} is for {target}; give that --target")
 
     @_as_bench_errors()
     def bind(self, weights: Weights) -> None:
         """Adds a copy of the layer. Calls take the copies in turn."""
-        if not self._gpu:
+        if self._backend == "cpu":
             weights = {name: data.copy() for name, data in weights.items()}
         self._layers.append(self._artifact.bind(weights))
 
@@ -86,7 +88,9 @@ class Moec:
                 replay = self._gpu.capture(enqueue, cleanup)
                 seconds = median_seconds(replay, self._gpu.wait)
             else:
-                seconds = median_seconds(enqueue, lambda: None)
+                # A copy waits for the launches before it, even one of no bytes.
+                nothing = (buffers[0][1][0], np.empty(0))
+                seconds = median_seconds(enqueue, partial(context.download, *nothing))
         for output, memory in zip(outputs, buffers[-1][1], strict=True):
             context.download(memory, output)
         return seconds / len(runs)

@@ -73,7 +73,7 @@ def _time_graph(
     weights: Weights,
 ) -> float:
     with ExitStack() as cleanup:
-        moec = Moec(setup.artifact(source.name), setup.gpu(), cleanup)
+        moec = Moec(setup.artifact(source.name), setup, cleanup)
         moec.bind(weights)
         return 1e6 * moec.run(inputs_of_calls, outputs)
 

@@ -101,7 +101,7 @@ def run_jobs(
     jobs = sorted(jobs, key=lambda job: job.uses_torch)
     with ExitStack() as cleanup:
         with Steps(setup, Path(os.devnull)).turn(), new_processes(1) as process:
-            kernels = _compile_peers(jobs, setup, cleanup) if setup.on_gpu else {}
+            kernels = _compile_peers(jobs, setup, cleanup) if setup.on_cuda else {}
             machine: Machine = process.submit(probe, setup).result()
         report.machine = str(machine)
         on_progress([])

@@ -89,14 +89,16 @@ class Ggml:
         return [Library(path) for path in variants.values()]
 
     def open_backend(self, kind: str) -> tuple[int, Library]:
-        """The first device of "cpu" or "cuda", and the library that drives it."""
+        """The first device of that back end, and the library that drives it."""
 
         def score(library: Library) -> int:
             name = "ggml_backend_score"
             return library.function(name, ctypes.c_int)() if library.has(name) else 1
 
         library = max(self._load(kind), key=score)
-        registry = library.function(f"ggml_backend_{kind}_reg")()
+        registry = library.function(
+            f"ggml_backend_{kind.replace('vulkan', 'vk')}_reg"
+        )()
         if not self.backend_reg_dev_count(registry):
             raise BenchError(f"ggml finds no {kind} device")
         backend = self.backend_dev_init(self.backend_reg_dev_get(registry, 0), None)

@@ -100,7 +100,7 @@ def rehearse(
     make = find_method(peer)
     with ExitStack() as cleanup:
         with steps.turn():
-            device = TorchDevice(setup.on_gpu, cleanup)
+            device = TorchDevice(setup.on_cuda, cleanup)
             method = make(setup, experts, max(counts))
             side = MethodExperts(method, device, [device.zero_layer(experts)], cleanup)
             device.wait()

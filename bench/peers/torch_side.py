@@ -48,7 +48,7 @@ def time_grouped_mm(
     """`x` is [experts, rows, K], and `weights` are bf16 [experts, N, K]. If
     `transposed`, they lie on the device as [experts, K, N]."""
     with ExitStack() as cleanup:
-        device = TorchDevice(setup.on_gpu, cleanup)
+        device = TorchDevice(setup.on_cuda, cleanup)
         rows = device.upload(x).flatten(0, 1).to(torch.bfloat16)
         matrices = device.upload(weights).view(torch.bfloat16)
         if transposed:

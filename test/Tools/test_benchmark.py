@@ -126,7 +126,7 @@ def unruly_job(steps):
 
 class Workers(ToolTest):
     def test_a_crash_costs_one_step(self):
-        worker = Worker(Setup(*[self.folder] * 3, None, None, on_gpu=False), 0)
+        worker = Worker(Setup(*[self.folder] * 3, None, None, "cpu"), 0)
         self.addCleanup(worker.close)
         exits, raises, works = worker.run(unruly_job, uses_torch=False)
         self.assertIn("aborted", exits)
