@@ -1,6 +1,7 @@
 #include "vulkan/Buffer.h"
 
 #include "core/Device.h"
+#include "moe/Support/MappedFile.h"
 
 #include <bit>
 #include <optional>
@@ -92,9 +93,10 @@ static Status checkSize(const Gpu &gpu, uint64_t bytes) {
   uint64_t most = Buffer::largest(gpu);
   if (bytes <= most)
     return {};
-  return makeError("cannot allocate ", bytes,
-                   " bytes for the GPU: a buffer of ",
-                   gpu.adapter.v10.deviceName, " holds at most ", most);
+  return makeError(
+      "cannot allocate ", bytes, " bytes for the GPU: a buffer of ",
+      gpu.adapter.v10.deviceName, " holds at most ", most,
+      "; if that is the workspace, compile with --workspace-limit");
 }
 
 Buffer::Made Buffer::allocate(std::shared_ptr<Gpu> gpu, uint64_t bytes,
@@ -124,6 +126,9 @@ Buffer::Made Buffer::import(std::shared_ptr<Gpu> gpu, const void *host,
   if (!page)
     return makeError("cannot pin memory: that takes a device of moec's own "
                      "with " VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
+  // Once NVIDIA's driver has refused such pages, all its allocations fail.
+  if (findFileMapping(host))
+    return makeError("cannot pin a mapped file through Vulkan");
   MOE_TRY(checkSize(*gpu, bytes));
   std::unique_ptr<Buffer> made(new Buffer(std::move(gpu)));
   made->onHost = static_cast<std::byte *>(const_cast<void *>(host));

@@ -9,7 +9,7 @@
 //   MEMORY=BYTES    all allocations together
 //   SHAPE=MMNNKK    the one cooperative product, as 161616
 //   LOST_AFTER=N    submissions
-//   REFUSES_PAGES=1 importing host memory fails
+//   REFUSES_PAGES=1 importing host memory fails, and then all allocations do
 //   STATISTICS=1    prints what the driver says of each kernel
 
 #include "vulkan/Api.h"
@@ -89,13 +89,14 @@ VkResult listProducts(VkPhysicalDevice, uint32_t *count,
 }
 
 std::map<VkDeviceMemory, uint64_t> allocations;
+bool isSpoiled = false;
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo *info,
                   const VkAllocationCallbacks *, VkDeviceMemory *memory) {
   uint64_t total = info->allocationSize;
   for (auto [other, bytes] : allocations)
     total += bytes;
-  if (setting("MEMORY") && total > setting("MEMORY"))
+  if (isSpoiled || (setting("MEMORY") && total > setting("MEMORY")))
     return VK_ERROR_OUT_OF_DEVICE_MEMORY;
   VkResult result = REAL(vkAllocateMemory)(device, info, nullptr, memory);
   allocations[*memory] = info->allocationSize;
@@ -108,7 +109,10 @@ void release(VkDevice device, VkDeviceMemory memory,
   REAL(vkFreeMemory)(device, memory, nullptr);
 }
 
-VkResult refusePages() { return VK_ERROR_INVALID_EXTERNAL_HANDLE; }
+VkResult refusePages() {
+  isSpoiled = true;
+  return VK_ERROR_INVALID_EXTERNAL_HANDLE;
+}
 
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
                 VkFence fence) {

@@ -128,7 +128,7 @@ class Driver(ToolTest):
         text = re.sub(r"(#moe.tiles<[^>]*)", r"\1, scattered = true", text)
         self.compile(source=self.save_ir(text)).check(self.inputs, tokens=[1])
 
-    def test_pages_that_cannot_be_pinned_are_copied(self):
+    def test_a_mapped_file_is_copied_and_not_offered_to_the_driver(self):
         lavapipe.disguise(self, refuses_pages=1)
         self.compile("vulkan", "--offload").check(self.inputs)
 
