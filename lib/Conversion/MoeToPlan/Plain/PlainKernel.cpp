@@ -66,7 +66,7 @@ Val TensorRef::repeated(Index index, ArrayRef<int64_t> to) const {
   for (auto [position, size, full] :
        llvm::zip(index.take_back(rank()), placed.type.getShape(),
                  to.take_back(rank())))
-    own.push_back(size == full ? position : position % size);
+    own.push_back(size == full ? position : convert(position, i32()) % size);
   return (*this)(own);
 }
 
@@ -103,7 +103,7 @@ const TensorRef &PlainKernel::scratch(StringRef purpose, Type element,
 static Vals unflatten(Val item, ArrayRef<int64_t> shape) {
   Vals index(shape.size());
   for (size_t dim = shape.size(); dim-- > 0;) {
-    index[dim] = dim == 0 ? item : item % shape[dim];
+    index[dim] = wide(dim == 0 ? item : item % shape[dim]);
     if (dim > 0)
       item = item / shape[dim];
   }
@@ -123,8 +123,8 @@ void PlainKernel::launch(ArrayRef<int64_t> domain, int64_t cost,
             : std::max<int64_t>(1, cpuBlockCost / cost /
                                        (takesRows ? domain.back() : 1));
 
-  int64_t mostBlocks = llvm::divideCeilSigned(
-      count * (perToken ? builder.getMaxTokens() : 1), perBlock);
+  int64_t most = count * (perToken ? builder.getMaxTokens() : 1);
+  int64_t mostBlocks = llvm::divideCeilSigned(most, perBlock);
   plan::Grid grid = plan::Grid::constant(std::min(mostBlocks, maxBlocks));
   if (perToken && count <= INT32_MAX && mostBlocks <= INT32_MAX / gpuThreads)
     grid = {.perToken = count, .divisor = perBlock};
@@ -136,7 +136,9 @@ void PlainKernel::launch(ArrayRef<int64_t> domain, int64_t cost,
       operand->tokens = tokens;
     }
     auto runItem = [&](Val item) {
-      Vals index = unflatten(item, items);
+      // 64-bit division is slow, and NVIDIA's Vulkan driver gets `% 2` wrong.
+      Vals index =
+          unflatten(most <= INT32_MAX ? convert(item, i32()) : item, items);
       if (!takesRows)
         return body(index);
       forRange(wide(domain.back()),
