@@ -21,6 +21,7 @@ moe_add_mlir_library(MoeKernelGen
   Encodings/RoundedRows.cpp
   Encodings/RowScale.cpp
   Encodings/Rows.cpp
+  Encodings/ScalarFragment.cpp
   Encodings/StripLayout.cpp
   Encodings/Strips.cpp
   Encodings/TileLayout.cpp

@@ -51,12 +51,15 @@ public:
                const Schedule &given)
       : target(target), tuning(given), preferred(getPreferences(target)),
         narrowTokens(preferred.narrowTileHeight) {
-    int64_t matvecTokens = mostMatvecTokens;
+    // Vulkan's launches cost more, and its GEMM has six.
+    int64_t reach = target.isVulkan() ? 2 : 1;
+    int64_t matvecTokens = reach * mostMatvecTokens;
     for (auto sort : function.getOps<SortOp>()) {
       auto experts = static_cast<int64_t>(sort.getExperts());
       // The matvec reads an expert once for each pair, and needs no sort. That
       // wins until pairs often share an expert.
-      matvecTokens = std::min(matvecTokens, experts / 2 / sort.getNumSlots());
+      matvecTokens =
+          std::min(matvecTokens, reach * experts / 2 / sort.getNumSlots());
       narrowTokens =
           preferred.narrowRowsPerExpert * experts / sort.getNumSlots();
       if (preferred.crowdedRowsPerExpert)

@@ -59,7 +59,7 @@ static int64_t chooseBatch(const gen::PackedMatrices &matrices, int64_t slices,
   }
   int64_t wordsInFlight = threads > 512 ? 40 : 64;
   // Scaled rows have more factors, and f32 takes twice the registers.
-  if (matrix.tile.scalesRows() || matrix.tile.atom.decodesInF32)
+  if (matrix.tile.scalesRows() || matrix.tile.atom.isScalar)
     wordsInFlight = 32;
   int64_t tiles = llvm::divideCeilSigned(matrix.depthSteps(), slices);
   int64_t batch = std::clamp<int64_t>(wordsInFlight / words, 1, tiles);
@@ -81,7 +81,9 @@ MatvecAttr chooseMatvec(GroupedMatmulOp op, const Target &target,
 
   gen::PackedMatrices matrices = gen::packedMatrices(target, op);
   // Where instructions are the limit, each warp's start and end count.
-  bool isBusy = matrices.front().tile.format->grid && batches.typicalTokens > 1;
+  const gen::TileLayout &tile = matrices.front().tile;
+  bool isBusy =
+      tile.atom.isScalar || (tile.format->grid && batches.typicalTokens > 1);
   int64_t slices =
       chooseSlices(matrices.front(), batches.typicalTokens * slots,
                    gen::mostMatvecSlices(target, matrices.front(), summed),

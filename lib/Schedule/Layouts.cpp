@@ -89,8 +89,11 @@ static SmallVector<Attribute> listGpuLayouts(GroupedMatmulOp op,
   for (int64_t depth : depths)
     for (ColumnOrder order : orders)
       for (bool isScattered : listScatterings(op, formats, target))
-        layouts.push_back(TilesAttr::get(op.getContext(), operand, depth, order,
-                                         isScattered));
+        for (bool isInPlace : {true, false})
+          if (!isInPlace || (!isScattered && !isOffloaded(op) &&
+                             gen::mayStayInPlace(target, op)))
+            layouts.push_back(TilesAttr::get(op.getContext(), operand, depth,
+                                             order, isScattered, isInPlace));
   return layouts;
 }
 

@@ -22,10 +22,31 @@ Status Pipelines::createLayout() {
       "load the artifact's GPU code");
 }
 
-Status Pipelines::add(const Words &module, const char *name, uint32_t threads,
+/// Codes and scales are often subnormal f16. A driver that cannot promise to
+/// keep those must not be asked to.
+static Words withoutDenormPreserve(std::span<const uint32_t> module) {
+  constexpr size_t headerWords = 5;
+  constexpr uint32_t opCapability = 2 << 16 | 17;
+  constexpr uint32_t opExecutionMode = 4 << 16 | 16;
+  constexpr uint32_t capability = 4464;
+  constexpr uint32_t mode = 4459;
+  Words kept;
+  for (size_t count = headerWords; count && count <= module.size();
+       count = module.empty() ? 0 : module[0] >> 16) {
+    if (!(module[0] == opCapability && module[1] == capability) &&
+        !(module[0] == opExecutionMode && module[2] == mode))
+      kept.insert(kept.end(), module.begin(), module.begin() + count);
+    module = module.subspan(count);
+  }
+  return kept;
+}
+
+Status Pipelines::add(Words module, const char *name, uint32_t threads,
                       const Target &target) {
   if (!layout)
     MOE_TRY(createLayout());
+  if (!gpu.adapter.v12.shaderDenormPreserveFloat16)
+    module = withoutDenormPreserve(module);
   VkShaderModuleCreateInfo code{.sType =
                                     VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                 .codeSize = module.size() * sizeof(uint32_t),

@@ -13,7 +13,7 @@ public:
   Pipelines(const Pipelines &) = delete;
   ~Pipelines();
 
-  Status add(const Words &module, const char *name, uint32_t threads,
+  Status add(Words module, const char *name, uint32_t threads,
              const Target &target);
   /// After all earlier dispatches and transfers.
   void record(VkCommandBuffer commands, uint32_t kernel,

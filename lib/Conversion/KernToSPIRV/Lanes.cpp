@@ -101,12 +101,31 @@ Lanes narrow(ArrayRef<Lane> lanes, Type half) {
     Val second = lanes[std::min(i + 1, lanes.size() - 1)].value;
     Value both = spirv::CompositeConstructOp::create(
         builder(), vectorOf(2, f32()), valuesOf({lanes[i].value, second}));
-    halves.append(split(
-        spirv::GLPackHalf2x16Op::create(builder(), i32(), both).getResult(),
-        half));
+    Val bits =
+        spirv::GLPackHalf2x16Op::create(builder(), i32(), both).getResult();
+    halves.append({{bits}, {bits, second.value() != lanes[i].value.value()}});
   }
   halves.truncate(lanes.size());
   return halves;
+}
+
+/// Intel gives each half a register, so it should see which are the same.
+Val asPair(Lane low, Lane high) {
+  Type pair = vectorOf(2, f16());
+  SmallVector<Value, 2> halves;
+  for (Lane lane : {low, high})
+    halves.push_back(spirv::CompositeExtractOp::create(
+        builder(),
+        spirv::BitcastOp::create(builder(), pair, lane.value.value()),
+        int32_t{lane.isHigh}));
+  return spirv::CompositeConstructOp::create(builder(), pair, halves)
+      .getResult();
+}
+
+Lanes splitPair(Val pair) {
+  return split(
+      spirv::BitcastOp::create(builder(), i32(), pair.value()).getResult(),
+      f16());
 }
 
 } // namespace moe::vulkan

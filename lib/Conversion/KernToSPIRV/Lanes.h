@@ -28,6 +28,10 @@ Lanes regroup(llvm::ArrayRef<Lane> lanes, mlir::Type from, mlir::Type to);
 Lanes widen(llvm::ArrayRef<Lane> lanes, mlir::Type half);
 Lanes narrow(llvm::ArrayRef<Lane> lanes, mlir::Type half);
 
+/// For arithmetic, which only some devices have: two f16 as one vector.
+gen::Val asPair(Lane low, Lane high);
+Lanes splitPair(gen::Val pair);
+
 } // namespace moe::vulkan
 
 #endif // MOE_LIB_CONVERSION_KERNTOSPIRV_LANES_H

@@ -3,6 +3,7 @@
 #include "Shader.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -109,6 +110,8 @@ private:
     if (!result)
       result = lowerMemoryOp(op, operands, shader);
     if (!result)
+      result = copyForPair(op, operands);
+    if (!result)
       result = copyForEachLane(op, operands);
     if (!result)
       return op->emitOpError()
@@ -125,6 +128,18 @@ private:
     for (unsigned i = 0; i < op->getNumRegions(); ++i)
       state.addRegion();
     return builder().create(state);
+  }
+
+  /// A device with cooperative matrices has arithmetic in f16.
+  std::optional<Lanes> copyForPair(Operation *op, Operands operands) const {
+    if (shader.target.matrix != Target::Matrix::Cooperative ||
+        !isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op) ||
+        op->getResult(0).getType() != vectorOf(2, f16()))
+      return std::nullopt;
+    auto pairs = llvm::map_to_vector(operands, [](const Lanes &lanes) {
+      return asPair(lanes[0], lanes[1]).value();
+    });
+    return splitPair(createLike(op, pairs, op->getResultTypes())->getResult(0));
   }
 
   std::optional<Lanes> copyForEachLane(Operation *op, Operands operands) const {

@@ -35,6 +35,7 @@ spirv::VerCapExtAttr listCapabilities(MLIRContext *context,
                                                  StorageBuffer16BitAccess,
                                                  PhysicalStorageBufferAddresses,
                                                  VulkanMemoryModel,
+                                                 DenormPreserve,
                                                  SignedZeroInfNanPreserve,
                                                  GroupNonUniform,
                                                  GroupNonUniformShuffle};
@@ -83,6 +84,8 @@ Shader::Shader(func::FuncOp kernel, const Target &target, Tables &tables)
                                  {facts.threads, 1, 1});
   spirv::ExecutionModeOp::create(
       builder(), function, spirv::ExecutionMode::SignedZeroInfNanPreserve, 32);
+  spirv::ExecutionModeOp::create(builder(), function,
+                                 spirv::ExecutionMode::DenormPreserve, 16);
   builder().setInsertionPointToStart(exists.thenBlock());
 }
 

@@ -32,7 +32,7 @@ MatrixAtom MatrixAtom::of(const Target &target, Type element) {
   case Target::Matrix::Fma:
     return {Kind::Dot,      4,       quad,
             inQuad,         quad,    inQuad,
-            true,           element, /*decodesInF32=*/true,
+            true,           element, /*isScalar=*/true,
             target.warpSize};
   case Target::Matrix::WmmaReplicated:
     return {Kind::Replicated, 16,        inSixteen, sixteen,
@@ -52,7 +52,7 @@ MatrixAtom MatrixAtom::forOneColumn() const {
   if (kind == Kind::Replicated && element.isF16())
     return {Kind::Dot, depth.count, row, depth, row, depth, true, element};
   MatrixAtom same = *this;
-  if (decodesInF32)
+  if (isScalar)
     same.element = f32();
   return same;
 }
@@ -84,8 +84,6 @@ Vals MatrixAtom::operand(ArrayRef<Val> pairs) const {
 Vals MatrixAtom::multiply(ArrayRef<Val> a, ArrayRef<Val> b,
                           ArrayRef<Val> sums) const {
   auto instruction = [&](ArrayRef<Val> x, ArrayRef<Val> y, ArrayRef<Val> z) {
-    if (element.isF32())
-      return Vals{fma(x[0], y[0], z[0])};
     SmallVector<Value> addends = valuesOf(z);
     return valsOf(kern::MmaOp::create(builder(), ValueRange(addends).getTypes(),
                                       valuesOf(x), valuesOf(y), addends,

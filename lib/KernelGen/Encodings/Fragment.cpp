@@ -20,8 +20,6 @@ static constexpr int codeExponent = -133;
 static constexpr int e4m3Exponent = -120;
 /// Those of an E2M1 are its doubled value times 2^-127.
 static constexpr int e2m1Exponent = -127;
-/// The bits of an E4M3 in an f16 are the number times 2^-8.
-static constexpr int e4m3ExponentInF16 = -8;
 /// The f16 from which on numbers are one apart, and its bits.
 static constexpr double f16Integers = 1024;
 static constexpr uint32_t f16IntegerBits = 0x6400;
@@ -48,26 +46,6 @@ Val TileFragments::shrunk(int strand, Val value) const {
 Val TileFragments::floatAt(int strand, int column) const {
   auto [word, bit] = layout->place(layout->planes.front(), strand, column);
   return decodeField(layout->format->element.encoding, words[word] >> bit);
-}
-
-/// In f32, times the row's shrink.
-Val TileFragments::weightAt(int strand, int column) {
-  const Format &format = *layout->format;
-  if (!format.isQuantized())
-    return shrunk(strand, floatAt(strand, column));
-  Affine &known = affines[{strand, column / layout->groupColumns()}];
-  if (!static_cast<bool>(known.scale)) {
-    auto [scale, offset] = scaling(strand, column);
-    known = {shrunk(strand, scale), offset ? shrunk(strand, offset) : offset};
-  }
-  Val byte = levelBytes(strand, column / 4 * 4) >>
-             8 * TileLayout::nibbleOf(column % 4);
-  Val level =
-      decodeField(format.element.encoding == Encoding::E4M3 ? Encoding::E4M3
-                                                            : Encoding::Int8,
-                  byte);
-  return known.offset ? fma(level, known.scale, known.offset)
-                      : level * known.scale;
 }
 
 Val TileFragments::floatPair(int strand, int column) {
@@ -103,7 +81,7 @@ Val TileFragments::lookUpInMemory(Val nibbles) const {
 }
 
 Val TileFragments::lookUp(Val nibbles, int shift) const {
-  if (layout->atom.decodesInF32)
+  if (layout->atom.isScalar)
     return lookUpInMemory(nibbles >> shift);
   const Format &format = *layout->format;
   bool takesMagnitudes =
@@ -158,7 +136,8 @@ Val TileFragments::e2m1Pair(int strand, int column) const {
   std::map<int, uint32_t> masks;
   auto pieces = layout->pieces(strand, column);
   for (auto [width, codeShift, place] : pieces) {
-    int bit = codeShift == 3 ? 15 : 6 + codeShift;
+    int lowest = layout->atom.element.isBF16() ? 6 : 9;
+    int bit = codeShift == 3 ? 15 : lowest + codeShift;
     masks[bit - place.bit] |= ((1U << width) - 1) << bit;
   }
   Val pair = 0;
@@ -182,7 +161,7 @@ TileFragments::CodePair TileFragments::codePair(int strand, int column) {
   }
   Val bytes = codeBytes(strand, column / 4 * 4);
   if (layout->format->element.encoding == Encoding::E4M3) {
-    if (layout->atom.element.isF16()) {
+    if (!layout->atom.element.isBF16()) {
       Val top = column % 4 == 0 ? bytes << 8 : bytes;
       return {(top & 0x80008000U) | ((top >> 1) & 0x3f803f80), 0};
     }
@@ -190,8 +169,8 @@ TileFragments::CodePair TileFragments::codePair(int strand, int column) {
     Val extended = permuteBytes(bytes, 0, column % 4 == 0 ? 0xa280 : 0xb391);
     return {(extended << 4) & 0x87f087f0U, 0};
   }
-  if (column % 4 == 0)
-    return {bytes & 0x00ff00ff, 0};
+  if (column % 4 == 0 || layout->atom.isScalar)
+    return {(bytes >> 4 * (column % 4)) & 0x00ff00ff, 0};
   return {permuteBytes(bytes, 0, 0x4341), 0};
 }
 
@@ -265,6 +244,8 @@ TileFragments::Affine TileFragments::f16Affine(int strand, int column) const {
   scale = shrunk(strand, scale);
   if (layout->format->element.encoding == Encoding::E4M3)
     return {pairOf(scale * std::ldexp(1.0, -e4m3ExponentInF16), f16())};
+  if (layout->holdsE2M1())
+    return {pairOf(scale, f16())};
   return {pairOf(scale, f16()),
           offset ? pairOf(shrunk(strand, offset), f16()) : offset,
           pairOf(zero, f16())};
@@ -283,10 +264,14 @@ Val TileFragments::quantizedPair(int strand, int column) {
       zero ? bitcast(bits | (f16IntegerBits * 0x00010001U), scale.type()) -
                  (zero * std::ldexp(1.0, shift) + f16Integers)
            : bitcast(bits, scale.type());
+  // The scale has no range left for this.
+  if (layout->holdsE2M1() && layout->atom.element.isF16())
+    codes = codes * std::ldexp(1.0, -e2m1ExponentInF16);
   return bitcast(offset ? fma(codes, scale, offset) : codes * scale, i32());
 }
 
-Vals TileFragments::decode(int step, const MatrixAtom &atom) {
+Vals TileFragments::decode(int step) {
+  const MatrixAtom &atom = layout->atom;
   // A look-up takes as long as two steps.
   for (int column = 4 * step;
        layout->format->grid &&
@@ -294,14 +279,14 @@ Vals TileFragments::decode(int step, const MatrixAtom &atom) {
        column += 4)
     for (int strand = 0; strand < layout->atom.strands(); ++strand)
       gridPoint(strand, column);
-  bool decodesPairs = layout->format->isQuantized() && !atom.decodesInF32;
   Vals registers;
   for (int column = 4 * step; column < 4 * step + 4;
        column += 4 / atom.registersPerStrand())
     for (int strand = 0; strand < atom.strands(); ++strand)
       registers.push_back(atom.element.isF32() ? weightAt(strand, column)
-                          : decodesPairs       ? quantizedPair(strand, column)
-                                               : floatPair(strand, column));
+                          : layout->format->isQuantized()
+                              ? quantizedPair(strand, column)
+                              : floatPair(strand, column));
   return registers;
 }
 
@@ -311,9 +296,19 @@ Val TileFragments::levelBytes(int strand, int column) {
     return known;
   int zero = layout->format->zero ? 0 : zeroPoint();
   Val bytes;
-  if (layout->holdsE2M1()) {
-    // From 128 on, the low byte of a bf16 counts in ones.
+  if (layout->holdsE2M1())
     zero = 64;
+  if (layout->holdsE2M1() && !layout->atom.element.isBF16()) {
+    // From 2^23 on, the low bytes of an f32 count in ones.
+    auto count = [&](int first) {
+      auto [low, unit] = codeAt(strand, first);
+      Val high = codeAt(strand, first + 2).code;
+      Val start = fma(low, unit, (1 << 23) + zero * 0x0101);
+      return bitcast(fma(high, unit * 256, start), i32());
+    };
+    bytes = (count(column) & 0xffff) | count(column + 1) << 16;
+  } else if (layout->holdsE2M1()) {
+    // From 128 on, the low byte of a bf16 counts in ones.
     auto count = [&](int first) {
       Val pair = bitcast(e2m1Pair(strand, first), vectorOf(2, bf16()));
       return bitcast(fma(pair, std::ldexp(1.0, -e2m1Exponent), 128.0 + zero),

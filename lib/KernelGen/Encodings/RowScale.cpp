@@ -26,6 +26,11 @@ Val rootFor(Val magnitude) {
   return bitcast((exponent + exponentBias) << mantissaBits, f32());
 }
 
+Val fitsUsualRoot(Val magnitude) {
+  Val root = rootFor(magnitude);
+  return (magnitude == 0) | ((root <= usualRoot) & (root >= usualRoot / 512));
+}
+
 Val shrinkFor(Val root) {
   constexpr uint32_t one = uint32_t{exponentBias} << mantissaBits;
   return bitcast(3 * one - 2 * bitcast(root, i32()), f32());

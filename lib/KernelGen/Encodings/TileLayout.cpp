@@ -116,7 +116,7 @@ bool TileLayout::normalizesScales() const {
 bool TileLayout::holdsE2M1() const {
   constexpr std::array<int8_t, 16> doubled = {0, 1,  2,  3,  4,  6,  8,  12,
                                               0, -1, -2, -3, -4, -6, -8, -12};
-  return atom.element.isBF16() && llvm::equal(format->codebook, doubled);
+  return llvm::equal(format->codebook, doubled);
 }
 
 llvm::SmallVector<TileLayout::Piece, 3> TileLayout::pieces(int strand,
@@ -127,9 +127,16 @@ llvm::SmallVector<TileLayout::Piece, 3> TileLayout::pieces(int strand,
     });
   int word = place(planes.front(), strand, column).word;
   int base = column % 2 * 16;
+  int pair = column % 8 / 2;
+  // An f16 has its sign in bit 15, and the magnitude belongs in bits 9 to 11.
+  if (!atom.element.isBF16()) {
+    constexpr std::array<int, 4> signs = {15, 12, 14, 13};
+    return {{3, 0, {word, base + 9 - 3 * pair}},
+            {1, 3, {word, base + signs[pair]}}};
+  }
   // A bf16 has its sign in bit 15, and the magnitude belongs in bits 6 to 8.
   // Three codes fit in that pattern, and the fourth fills the gaps.
-  if (int pair = column % 8 / 2; pair < 3)
+  if (pair < 3)
     return {{3, 0, {word, base + 6 - 3 * pair}},
             {1, 3, {word, base + 15 - 3 * pair}}};
   return {{1, 0, {word, base + 13}},

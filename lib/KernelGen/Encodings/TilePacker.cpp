@@ -46,13 +46,18 @@ static Val shiftScale(Encoding encoding, Val bits, Val shift) {
 /// Adds one of a lane's strands to its `words`. Padding is all zero bits,
 /// which every format decodes to zero. `scaleShift` may be null.
 static void packStrand(const PackedMatrix &matrix, int strand, Val rowData,
-                       Val rowExists, Val firstColumn, Val scaleShift,
+                       Val rowExists, Val firstStep, Val scaleShift,
                        Vals &words) {
   const TileLayout &tile = matrix.tile;
   const Format &format = *tile.format;
+  Val firstColumn = matrix.firstColumn(
+      firstStep, tile.atom.ownQuarter(strand / tile.atom.rowsPerLane()));
   auto read = [&](const Field &field, int offset) {
     // A strand's columns lie in one block, unless blocks are single floats.
-    Val column = format.isQuantized() ? firstColumn : firstColumn + offset;
+    Val column =
+        format.isQuantized()
+            ? firstColumn
+            : firstColumn + matrix.firstColumn(offset / 4, 0) + offset % 4;
     Val index = format.isQuantized() ? column % format.blockSize + offset : 0;
     Val exists = rowExists & (column < matrix.columns);
     Val block = select(exists, column, 0) / format.blockSize;
@@ -101,10 +106,16 @@ Vals TilePacker::packStep(Val step, ArrayRef<Val> shifts) const {
     int index = strand % atom.rowsPerLane();
     Val row = matrix.sourceRow(rowTile, atom.ownRow(index));
     Val rowData = dataOf(atom.ownRow(index));
-    Val firstColumn = firstColumnOfStep(
-        step * tile.steps(), atom.ownQuarter(strand / atom.rowsPerLane()));
-    packStrand(matrix, strand, rowData, row < matrix.rows, firstColumn,
-               shifts.empty() ? Val() : shifts[index], words);
+    auto pack = [&](Val, Vals last) {
+      packStrand(matrix, strand, rowData, row < matrix.rows,
+                 step * tile.steps(), shifts.empty() ? Val() : shifts[index],
+                 last);
+      return last;
+    };
+    // Without a branch, Vulkan's drivers start all strands' loads, and spill.
+    words = atom.isScalar
+                ? forRange(0, select(row < matrix.rows, 1, 0), 1, words, pack)
+                : pack(0, words);
   }
   return tile.storeWords(words,
                          matrix.advance(matrix.locate(expert, rowTile), step),
@@ -123,7 +134,7 @@ Vals TilePacker::packSteps(Val first, int stride) const {
                             row);
     });
   }
-  Vals bounds(tile.scalesRows() ? atom.rowsPerLane() : 0, 0);
+  Vals bounds(matrix.storesRoots() ? atom.rowsPerLane() : 0, 0);
   return forRange(first, matrix.depthSteps(), stride, bounds,
                   [&](Val step, Vals last) {
                     TileFragments fragments(tile, packStep(step, shifts), {});
@@ -151,7 +162,7 @@ void TilePacker::storeRoots(ArrayRef<Val> bounds) const {
 Packing packWeights(Location location, const PackedMatrix &matrix,
                     int64_t experts, int64_t expertRows, int64_t firstRow) {
   Warp warp = matrix.tile.atom.warp();
-  bool needsWholeRows = TilePacker::needsWholeRows(matrix.tile);
+  bool needsWholeRows = TilePacker::needsWholeRows(matrix);
   int64_t blocksPerPanel = needsWholeRows ? 1 : matrix.depthSteps();
   int64_t blocksPerExpert = matrix.panels() * blocksPerPanel;
   auto body = [&](ArrayRef<Val> operands, Val) {

@@ -89,7 +89,7 @@ static Val roundResults(ArrayRef<Val> values, Type element) {
 }
 
 void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
-                     int fullRows) const {
+                     int fullRows, const std::array<Vals, 2> &roots) const {
   const PackedMatrix &matrix = matmul.matrices.front();
   const MatrixAtom &atom = matrix.tile.atom;
   int ownRows = atom.sumRowsPerLane();
@@ -106,6 +106,10 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
                        matmul.loadWeightRoots(launch, job.expert,
                                               min(position + i, stride - 1)),
                        matmul.loadRowFactors(launch, job.expert, column)});
+    for (int side : {0, 1})
+      if (!roots[side].empty() &&
+          (matrix.tilesPerWarp == 1 || side == i / ownRows))
+        columns.back().weightRoots.push_back(roots[side][i % ownRows]);
   }
   Val ownToken = atom.sumColumn.get() * ownTokens;
   // Pinned, or LLVM keeps a register for each token throughout the kernel.

@@ -46,9 +46,10 @@ struct GemmRows {
   Val pairOf(Val row) const;
   Val inputRowOf(Val row) const;
   /// Runs the epilogue and stores bf16 or f32. `rowTile` is the warp's first,
-  /// and the job has more than `fullRows` rows.
+  /// and the job has more than `fullRows` rows. `roots` are those of the lane's
+  /// rows of each tile, if they are scaled and not stored.
   void store(const GemmJob &job, Val rowTile, const TileSums &sums,
-             int fullRows) const;
+             int fullRows, const std::array<Vals, 2> &roots = {}) const;
 };
 
 } // namespace moe::gen

@@ -66,7 +66,7 @@ Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
   Vals roots;
   for (auto [matrix, weight, start] :
        llvm::zip(matrices, weights, locate(launch, expert)))
-    if (matrix.tile.scalesRows())
+    if (matrix.storesRoots())
       roots.push_back(
           matrix.loadRowFactor(launch.read(weight) + start, position));
   return roots;

@@ -39,7 +39,8 @@ def Moe_TilesAttr : Moe_Attr<"Tiles", "tiles"> {
     the given type. With `results = permuted` the rows are ordered so that a GEMM
     writes `permuted` rows, for a `#moe.warpgroup_gemm` to read. With
     `scattered = true` each expert may lie anywhere, and a table has its place:
-    Vulkan limits the size of a buffer.
+    Vulkan limits the size of a buffer. With `in_place = true` floats stay as the
+    file holds them, and lanes gather their tiles from the rows.
 
     ```mlir
     #moe.tiles<bf16, depth = 128, results = permuted>
@@ -48,8 +49,10 @@ def Moe_TilesAttr : Moe_Attr<"Tiles", "tiles"> {
   let parameters = (ins "::mlir::Type":$operand, "int64_t":$depth,
                         DefaultValuedParameter<"ColumnOrder",
                                                "ColumnOrder::Natural">:$results,
-                        DefaultValuedParameter<"bool", "false">:$scattered);
-  let assemblyFormat = "`<` $operand `,` struct($depth, $results, $scattered) `>`";
+                        DefaultValuedParameter<"bool", "false">:$scattered,
+                        DefaultValuedParameter<"bool", "false">:$in_place);
+  let assemblyFormat =
+      "`<` $operand `,` struct($depth, $results, $scattered, $in_place) `>`";
 }
 
 def Moe_StripsAttr : Moe_Attr<"Strips", "strips"> {

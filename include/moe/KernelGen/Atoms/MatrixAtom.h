@@ -52,9 +52,9 @@ struct MatrixAtom {
   /// Its rows of the result are `sumRow.count` apart, rather than neighbours.
   bool interleavesSums;
   mlir::Type element;
-  /// Lanes have no arithmetic on pairs of `element`, and no permutation of
-  /// bytes.
-  bool decodesInF32 = false;
+  /// Lanes have no instruction that multiplies pairs into f32, and none that
+  /// permutes bytes.
+  bool isScalar = false;
   /// A shuffle stays within so many neighbours. Zero stands for all.
   int shuffledLanes = 0;
 
@@ -83,6 +83,12 @@ struct MatrixAtom {
   int sumsPerLane() const {
     return sumRowsPerLane() *
            (kind == Kind::Dot ? columns : sumColumnsPerLane());
+  }
+
+  /// Where a dot has a strand's sum for a column, among those of all runs.
+  int indexOfSum(int strand, int column) const {
+    return column / columns * sumsPerLane() + strand * columns +
+           column % columns;
   }
 
   /// The columns of B of which a lane loads its quarters.

@@ -27,9 +27,15 @@ public:
 
   const TileLayout &getLayout() const { return *layout; }
   /// The registers of the `step`th instruction, for `MatrixAtom::operand`.
-  Vals decode(int step) { return decode(step, layout->atom); }
-  /// For the layout's atom, or for that one `forOneColumn`.
-  Vals decode(int step, const MatrixAtom &atom);
+  Vals decode(int step);
+  /// Adds the products of a strand and its columns' `values`, all in f32. The
+  /// factors are applied once for each group, and shrinks not at all.
+  Val addProducts(int strand, llvm::ArrayRef<Val> values, Val sum);
+
+  /// From now on, decoding a float raises its strand's `largestMagnitude` here.
+  void measureInto(llvm::MutableArrayRef<Val> magnitudes) {
+    largest = magnitudes;
+  }
 
   /// For products of integers: the levels of four columns as signed bytes, in
   /// the order of `TileLayout::nibbleOf`, and what makes weights of them. For
@@ -51,6 +57,10 @@ public:
 
 private:
   static constexpr int codebookBias = 128;
+  /// The bits of such a code in an f16 are its level times this power of two.
+  static constexpr int e4m3ExponentInF16 = -8;
+  static constexpr int e2m1ExponentInF16 = -15;
+  static constexpr int codeExponentInF16 = -24;
 
   /// A weight is `(code - zero) * scale + offset`.
   struct Affine {
@@ -64,6 +74,13 @@ private:
     int shift;
   };
 
+  /// An f32 that is the code once it is multiplied by `unit`.
+  struct SmallCode {
+    Val code;
+    double unit;
+  };
+
+  SmallCode codeAt(int strand, int column);
   Val shrunk(int strand, Val value) const;
   Val floatAt(int strand, int column) const;
   Val weightAt(int strand, int column);
@@ -88,6 +105,7 @@ private:
 
   const TileLayout *layout;
   Vals words, shrinks;
+  llvm::MutableArrayRef<Val> largest;
   std::map<std::pair<int, int>, Affine> affines;
   std::map<std::pair<int, int>, Val> points, levels;
   Val table;

@@ -27,6 +27,17 @@ struct PackedMatrix {
   int tilesPerWarp;
   ColumnOrder resultOrder;
   bool isScattered;
+  /// Floats that might stay in place are multiplied alike if they are packed,
+  /// which gives the same bits: in pieces of eight columns, with no stored
+  /// roots.
+  bool isAsInPlace;
+  /// Set if nothing is packed: the matrix is some rows of each of these
+  /// experts of the tensor.
+  struct Source {
+    int64_t expertRows;
+    int64_t firstRow;
+  };
+  std::optional<Source> inPlace;
 
   int64_t panels() const { return paddedWidth(rows) / panelRows; }
   int64_t tilesPerColumn() const { return panels() * tilesPerPanel; }
@@ -40,24 +51,31 @@ struct PackedMatrix {
            depthSteps() / 2 * panelSpanBytes();
   }
   int64_t tilesBytes() const { return panels() * panelBytes(); }
+  bool storesRoots() const { return tile.scalesRows() && !isAsInPlace; }
   int64_t expertBytes() const {
-    bool hasRowFactors = tile.scalesRows() || tile.normalizesScales();
+    bool hasRowFactors = storesRoots() || tile.normalizesScales();
     return tilesBytes() + (hasRowFactors ? paddedWidth(rows) : 0);
   }
 
   int64_t sourceRowBytes() const { return tile.format->rowBytes(columns); }
 
-  /// An expert's byte offset, if all are packed one after the other.
-  Val startOf(Val expert) const { return wide(expert) * expertBytes(); }
+  /// The first of a quarter's four columns in a row's `step`th step.
+  Val firstColumn(Val step, Val quarter) const;
+
+  /// An expert's byte offset, if all lie one after the other.
+  Val startOf(Val expert) const;
   /// A tile's first depth step, in the expert at `expert`. `rowTile` counts all
   /// panels.
   TileAddress locate(Val expert, Val rowTile) const;
   TileAddress advance(const TileAddress &first, Val steps) const;
+  /// The lane's words of the tile so many `steps` after `first`.
+  Vals loadWords(const TileAddress &first, Val steps) const;
   /// The position in the output of the result of a tile's row.
   Val resultPosition(Val rowTile, Val row) const;
   Val loadRowFactor(Val expert, Val index) const;
   void storeRowFactor(Val factor, Val expert, Val index) const;
-  /// The reciprocal scales of the lane's rows of a tile; none if unscaled.
+  /// The reciprocal scales of the lane's rows of a tile; none unless they are
+  /// stored.
   Vals loadShrinks(Val expert, Val rowTile) const;
   /// The matrix row that a tile's row holds; `rows` or more for padding.
   Val sourceRow(Val rowTile, Val row) const {
@@ -66,6 +84,7 @@ struct PackedMatrix {
 };
 
 using PackedMatrices = llvm::SmallVector<PackedMatrix, 2>;
+bool mayStayInPlace(const Target &target, GroupedMatmulOp op);
 /// The op's weights, in their `moe.layouts`.
 PackedMatrices packedMatrices(const Target &target, GroupedMatmulOp op);
 

@@ -16,6 +16,9 @@ namespace moe::gen {
 Val largestMagnitude(Val values);
 /// The root of the scale for a row with that `largestMagnitude`.
 Val rootFor(Val magnitude);
+/// This one serves rows whose largest magnitude is zero, or from 2^-13 to 2^7.
+constexpr double usualRoot = 1.0 / 16;
+Val fitsUsualRoot(Val magnitude);
 /// The reciprocal of the scale.
 Val shrinkFor(Val root);
 /// `roots` is the product of the two operands'.

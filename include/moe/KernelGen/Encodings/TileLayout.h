@@ -18,9 +18,11 @@ namespace moe::gen {
 Val firstColumnOfStep(Val step, Val quarter);
 
 /// A span holds the fields that two tiles of the same rows share.
+/// Floats that stay in place have only the starts of the lane's rows.
 struct TileAddress {
   Val own;
   Val span;
+  Vals rows = {};
 };
 
 /// A tile holds 16 rows by `depth` columns as what each lane will load: its
@@ -82,8 +84,8 @@ public:
   /// Whether packing moves a power of two out of each row's scales, since these
   /// have more range than decoding to bf16 leaves them.
   bool normalizesScales() const;
-  /// Whether codes are 4-bit floats for a bf16 atom. Their bits are then placed
-  /// so that shifts and masks make them bf16, with no look-up.
+  /// Whether codes are 4-bit floats. Their bits are then placed so that shifts
+  /// and masks make them bf16 for such an atom, or else f16, with no look-up.
   bool holdsE2M1() const;
   llvm::SmallVector<Piece, 3> pieces(int strand, int column) const;
   Place place(const Plane &plane, int strand, int column) const;

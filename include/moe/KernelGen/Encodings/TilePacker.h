@@ -17,8 +17,8 @@ struct TilePacker {
   llvm::function_ref<Val(Val row)> dataOf;
 
   /// Whether a tile depends on all of its rows, or they on it.
-  static bool needsWholeRows(const TileLayout &tile) {
-    return tile.scalesRows() || tile.normalizesScales();
+  static bool needsWholeRows(const PackedMatrix &matrix) {
+    return matrix.storesRoots() || matrix.tile.normalizesScales();
   }
 
   /// One tile, and its words. `shifts` is empty unless scales are normalised.

@@ -54,7 +54,7 @@ struct Matmul {
   /// `known` stands for a slot's entry of the buffer `knownBuffer`.
   Vals loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer = {},
                       Val known = {}) const;
-  /// If rows are scaled, the root of each matrix's scale at a result's
+  /// If they are stored, the root of each matrix's scale at a result's
   /// position.
   Vals loadWeightRoots(Launch &launch, Val expert, Val position) const;
   /// For each matrix, the factor of a column's sums if it `normalizesScales`,

@@ -30,6 +30,10 @@ gen::Matmul GpuLowering::describe(GroupedMatmulOp op, gen::Rows input,
   for (auto [weight, firstRow, layout, matrix] :
        llvm::zip(op.getWeights(), op.getRowOffsets(), getLayouts(op),
                  matmul.matrices)) {
+    if (matrix.inPlace) {
+      matmul.weights.push_back(plan.getDense(weight));
+      continue;
+    }
     std::string key =
         llvm::formatv("{0} of rows {1}+{2} in runs of {3}", layout, firstRow,
                       matrix.rows, matrix.tilesPerWarp);

@@ -7,6 +7,11 @@ using namespace hopper;
 /// Besides sums, a consumer holds two tiles, decoded steps and addresses.
 static bool fitsRegisters(const StageLayout &stage) {
   int reserve = stage.residentBlocks > 1 ? 48 : 40;
+  // Points of four are looked up furthest ahead.
+  if (const Format &format = *stage.matrix(0).tile.format;
+      stage.residentBlocks == 1 && format.grid &&
+      format.grid->point.period == 4)
+    reserve += 18;
   return stage.height + stage.matrix(0).tile.words +
              stage.matrix(1).tile.words + reserve <=
          stage.consumerRegisters();

@@ -45,7 +45,8 @@ public:
       : launch(launch), matmul(matmul), operands(operands), shape(shape),
         matrix(matmul.matrices.front()),
         partials(sharedMemory(shape.slots * shape.slices * tileRows * 4 *
-                              std::ssize(matmul.matrices))) {
+                              std::ssize(matmul.matrices))),
+        exchange(WarpMatvec::reserveExchange(matrix, shape.threads)) {
     if (scalesRows())
       inputRoots = sharedMemory(shape.slots * shape.slices * 4);
     // Pairs vary fastest, so those that share an expert find it in the cache.
@@ -117,7 +118,8 @@ private:
         {expert, rowTile, slice * shape.tilesPerSlice, shape.tilesPerSlice,
          shape.batch,
          shape.slices * shape.tilesPerSlice * matrix.tile.depth ==
-             matrix.columns});
+             matrix.columns},
+        exchange);
     if (rowFactors.empty())
       rowFactors = loadRowFactors();
     awaitOnce();
@@ -167,6 +169,25 @@ private:
     Vals addends = loadEach(operands.addends, resultIndex);
     barrier();
 
+    auto finishRow = [&] {
+      Val value = matmul.finish(sumSlices(slot, row, weightRoots), rowFactors,
+                                columnExtras, pairExtras);
+      for (Val factor : factors)
+        value = value * factor;
+      return select(valid, value, 0);
+    };
+    Val value =
+        sumSlots(valueIf(threadId() < tileRows * shape.slots, finishRow, 0));
+    for (Val addend : addends)
+      value = value + addend;
+    ifThen((threadId() < tileRows) & (column < matrix.rows), [&] {
+      storeAt(convert(value, matmul.result.element()),
+              launch.write(matmul.result.buffer), resultIndex);
+    });
+  }
+
+  /// For each matrix.
+  Vals sumSlices(Val slot, Val row, ArrayRef<Val> weightRoots) const {
     Vals sums;
     for (size_t m = 0; m < matmul.matrices.size(); ++m) {
       Val sum;
@@ -180,16 +201,7 @@ private:
       }
       sums.push_back(sum);
     }
-    Val value = matmul.finish(sums, rowFactors, columnExtras, pairExtras);
-    for (Val factor : factors)
-      value = value * factor;
-    value = sumSlots(select(valid, value, 0));
-    for (Val addend : addends)
-      value = value + addend;
-    ifThen((threadId() < tileRows) & (column < matrix.rows), [&] {
-      storeAt(convert(value, matmul.result.element()),
-              launch.write(matmul.result.buffer), resultIndex);
-    });
+    return sums;
   }
 
   Vals loadEach(ArrayRef<Buffer> buffers, Val index) const {
@@ -220,7 +232,7 @@ private:
   const MatvecOperands &operands;
   const MatvecShape &shape;
   const PackedMatrix &matrix;
-  Val partials, inputRoots, firstPair, rowTile;
+  Val partials, exchange, inputRoots, firstPair, rowTile;
   Val routedIds, routedWeights;
   Vals rowFactors;
   bool hasAwaited = false;

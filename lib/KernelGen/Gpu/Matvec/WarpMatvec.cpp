@@ -2,7 +2,7 @@
 // of B holds the token's values for step s alone. Each lane thus loads just
 // four values for a quarter of a tile, and the columns' sums add up to the
 // product. Dot instructions need only one column, and fetch it from those
-// lanes. With f32, each lane loads all that it multiplies.
+// lanes. With f32, it passes through shared memory.
 
 #include "WarpMatvec.h"
 
@@ -14,9 +14,21 @@ using namespace mlir;
 
 namespace moe::gen {
 
-WarpMatvec::WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice)
+static constexpr int runBytes = 16;
+/// Of a quarter of f32, and a run that shifts the next to other banks.
+static constexpr int pitch = columnRun + runBytes;
+
+Val WarpMatvec::reserveExchange(const PackedMatrix &matrix, int threads) {
+  const MatrixAtom &atom = matrix.tile.atom;
+  return atom.isScalar ? sharedMemory(int64_t{threads} / atom.warp().size *
+                                      quarters * pitch)
+                       : Val();
+}
+
+WarpMatvec::WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice,
+                       Val exchange)
     : launch(launch), matmul(matmul), matrix(matmul.matrices.front()),
-      atom(matrix.tile.atom.forOneColumn()), slice(slice),
+      atom(matrix.tile.atom.forOneColumn()), slice(slice), exchange(exchange),
       starts(matmul.locate(launch, slice.expert)) {
   for (auto [each, weight, start] :
        llvm::zip(matmul.matrices, matmul.weights, starts))
@@ -54,30 +66,24 @@ WarpMatvec::Batch WarpMatvec::loadBatch(Val firstStep) const {
     Val step = min(firstStep + i, matrix.depthSteps() - 1);
     for (auto [each, weight, start, shrink] :
          llvm::zip(matmul.matrices, matmul.weights, starts, shrinks)) {
-      TileAddress tile = each.advance(
-          each.locate(launch.read(weight) + start, slice.rowTile), step);
-      batch.emplace_back(each.tile, each.tile.loadWords(tile), shrink);
+      TileAddress first =
+          each.locate(launch.read(weight) + start, slice.rowTile);
+      batch.emplace_back(each.tile, each.loadWords(first, step), shrink);
     }
   }
   return batch;
 }
 
-/// Of four values: one for each of the lane's quarters, or for each step.
-int WarpMatvec::runsPerTile() const {
-  return atom.element.isF32() ? matrix.tile.steps() : atom.quartersPerLane();
-}
-
-/// The runs of each tile of a batch.
+/// For each tile of a batch, a run of four values for each of the lane's
+/// quarters.
 Vals WarpMatvec::loadInput(Val input, Val firstStep) const {
   int steps = matrix.tile.steps();
   Vals values;
   for (int i = 0; i < slice.batch; ++i) {
     Val first = (firstStep + i) * steps;
-    for (int run = 0; run < runsPerTile(); ++run) {
-      Val column = atom.element.isF32()
-                       ? firstColumnOfStep(first, atom.ownQuarter(0)) + 4 * run
-                       : firstColumnOfStep(first + atom.row.get() % steps,
-                                           atom.ownQuarter(run));
+    for (int run = 0; run < atom.quartersPerLane(); ++run) {
+      Val column = matrix.firstColumn(first + atom.row.get() % steps,
+                                      atom.ownQuarter(run));
       Type element = matmul.input.element();
       values.push_back(
           slice.isInside
@@ -91,8 +97,6 @@ Vals WarpMatvec::loadInput(Val input, Val firstStep) const {
 
 /// B of every step, from the lane's runs of one tile.
 Vals WarpMatvec::ownOperand(ArrayRef<Val> runs) const {
-  if (atom.element.isF32())
-    return Vals(runs);
   Vals pairs(2 * runs.size());
   for (auto [i, run] : llvm::enumerate(runs)) {
     Val words = bitcast(convert(run, atom.element), vectorOf(2, i32()));
@@ -103,8 +107,6 @@ Vals WarpMatvec::ownOperand(ArrayRef<Val> runs) const {
 }
 
 Vals WarpMatvec::operandOfStep(ArrayRef<Val> own, int step) const {
-  if (atom.element.isF32())
-    return splitLanes(convert(own[step], f32()), 1);
   return llvm::map_to_vector<4>(own, [&](Val word) {
     return atom.kind == MatrixAtom::Kind::Dot
                ? shuffle(word, step * atom.row.stride +
@@ -113,28 +115,60 @@ Vals WarpMatvec::operandOfStep(ArrayRef<Val> own, int step) const {
   });
 }
 
+void WarpMatvec::multiplyByAtom(MutableArrayRef<TileFragments> tiles,
+                                ArrayRef<Val> runs,
+                                MutableArrayRef<Val> sums) const {
+  Vals own = ownOperand(runs);
+  for (int step = 0; step < matrix.tile.steps(); ++step) {
+    Vals b = operandOfStep(own, step);
+    for (auto [m, tile] : llvm::enumerate(tiles)) {
+      auto ofTile = sums.slice(m * sumsPerTile(), sumsPerTile());
+      llvm::copy(atom.multiply(atom.operand(tile.decode(step)), b, ofTile),
+                 ofTile.begin());
+    }
+    keepOrder();
+  }
+}
+
+/// Loading a quarter from global memory instead takes twice as long, since the
+/// four lie in the same banks of the cache.
+Vals WarpMatvec::gatherQuarter(Val run) const {
+  int steps = matrix.tile.steps();
+  bool isOneSubgroup = matmul.target.warpSize == atom.warp().size;
+  auto meet = isOneSubgroup ? warpBarrier : barrier;
+  Val quarter =
+      exchange + (atom.warp().id() * quarters + atom.depth.get()) * pitch;
+  meet();
+  storeAligned(convert(run, f32()),
+               quarter + atom.row.get() % steps * runBytes);
+  meet();
+  return splitLanes(loadAligned(vectorOf(4 * steps, f32()), quarter), 1);
+}
+
+void WarpMatvec::multiplyInF32(MutableArrayRef<TileFragments> tiles, Val run,
+                               MutableArrayRef<Val> sums) const {
+  Vals values = gatherQuarter(run);
+  Val *sum = sums.begin();
+  for (TileFragments &tile : tiles)
+    for (int strand = 0; strand < atom.strands(); ++strand, ++sum)
+      *sum = tile.addProducts(strand, values, *sum);
+}
+
 Vals WarpMatvec::multiplyBatch(Batch batch, Val input, Val firstStep,
                                Vals state) const {
   Vals values = loadInput(input, firstStep);
   keepOrder();
   if (scalesRows(matrix))
     shrinkInput(values, state);
-  size_t runs = runsPerTile();
-  TileFragments *tile = batch.begin();
-  for (size_t first = 0; first < values.size(); first += runs) {
-    Vals own = ownOperand(ArrayRef(values).slice(first, runs));
-    for (int step = 0; step < matrix.tile.steps(); ++step) {
-      Vals b = operandOfStep(own, step);
-      for (size_t m = 0; m < matmul.matrices.size(); ++m) {
-        auto sums =
-            MutableArrayRef(state).slice(m * sumsPerTile(), sumsPerTile());
-        llvm::copy(
-            atom.multiply(atom.operand(tile[m].decode(step, atom)), b, sums),
-            sums.begin());
-      }
-      keepOrder();
-    }
-    tile += matmul.matrices.size();
+  size_t runs = atom.quartersPerLane();
+  size_t matrices = matmul.matrices.size();
+  for (int i = 0; i < slice.batch; ++i) {
+    auto tiles = MutableArrayRef(batch).slice(i * matrices, matrices);
+    auto own = ArrayRef(values).slice(i * runs, runs);
+    if (atom.element.isF32())
+      multiplyInF32(tiles, own.front(), state);
+    else
+      multiplyByAtom(tiles, own, state);
   }
   return state;
 }

@@ -25,8 +25,12 @@ public:
     return matrix.tile.atom.forOneColumn().element.isF16();
   }
 
+  /// The shared memory that a block's warps need, or null.
+  static Val reserveExchange(const PackedMatrix &matrix, int threads);
+
   /// Starts to load the first weights.
-  WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice);
+  WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice,
+             Val exchange);
 
   /// `input` is the token's row. For each matrix and row of the tile, one lane
   /// calls `keep` with the sum. Returns the root of the input's scale, if any.
@@ -40,9 +44,15 @@ private:
   size_t sumsPerTile() const;
   Batch loadBatch(Val firstStep) const;
   Vals loadInput(Val input, Val firstStep) const;
-  int runsPerTile() const;
+  Vals gatherQuarter(Val run) const;
   Vals ownOperand(llvm::ArrayRef<Val> runs) const;
   Vals operandOfStep(llvm::ArrayRef<Val> own, int step) const;
+  /// These add the products of a tile of each matrix.
+  void multiplyByAtom(llvm::MutableArrayRef<TileFragments> tiles,
+                      llvm::ArrayRef<Val> runs,
+                      llvm::MutableArrayRef<Val> sums) const;
+  void multiplyInF32(llvm::MutableArrayRef<TileFragments> tiles, Val run,
+                     llvm::MutableArrayRef<Val> sums) const;
   Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals state) const;
 
   Launch &launch;
@@ -50,6 +60,7 @@ private:
   const PackedMatrix &matrix;
   MatrixAtom atom;
   Slice slice;
+  Val exchange;
   /// See `Matmul::locate`.
   Vals starts;
   /// See `PackedMatrix::loadShrinks`; for each matrix.

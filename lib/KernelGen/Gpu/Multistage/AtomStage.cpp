@@ -1,7 +1,5 @@
 #include "Stage.h"
 
-#include "moe/KernelGen/Builder/Vectors.h"
-
 using namespace mlir;
 
 namespace moe::gen {
@@ -25,12 +23,28 @@ static SmallVector<Vals, 2> readTokens(const Stage &stage, int piece,
   return pairs;
 }
 
-/// Tokens that are multiplied in f32 are stored as f16.
-static Vals operandOf(const MatrixAtom &atom, ArrayRef<Val> pairs) {
-  if (!atom.element.isF32())
-    return atom.operand(pairs);
-  Type halves = vectorOf(2 * static_cast<int>(pairs.size()), f16());
-  return splitLanes(convert(bitcast(makeVector(pairs), halves), f32()), 1);
+/// One step and one token at a time, which is all that Intel has registers for.
+/// The tokens are stored as f16.
+void multiplyInF32(Stage &stage, MutableArrayRef<Val> sums) {
+  const MatrixAtom &atom = stage.atom();
+  int perTile = static_cast<int>(sums.size() / 2);
+  constexpr int perPiece = RingShape::stepsPerPiece;
+  for (int step = 0; step < stage.tiles[0].getLayout().steps(); ++step) {
+    std::array<Vals, 2> weights = {stage.tiles[0].decode(step),
+                                   stage.tiles[1].decode(step)};
+    for (int token = 0; token < perTile / atom.strands(); ++token) {
+      Val piece = stage.ring.locate(stage.step, token, 0, atom.ownQuarter(0),
+                                    step / perPiece);
+      Val values = convert(
+          loadAligned(vectorOf(4, f16()), piece + step % perPiece * 8), f32());
+      for (int side : {0, 1})
+        for (auto [i, weight] : llvm::enumerate(weights[side])) {
+          Val &sum =
+              sums[side * perTile + atom.indexOfSum(i % atom.strands(), token)];
+          sum = fma(weight, values[i / atom.strands()], sum);
+        }
+    }
+  }
 }
 
 void multiplyByAtom(Stage &stage, MutableArrayRef<Val> sums) {
@@ -50,7 +64,7 @@ void multiplyByAtom(Stage &stage, MutableArrayRef<Val> sums) {
     keepOrder();
     int run = index % runs;
     for (int i = 0; i < std::ssize(a); i += 2) {
-      Vals b = operandOf(atom, pairs[i / 2]);
+      Vals b = atom.operand(pairs[i / 2]);
       for (int side : {0, 1}) {
         if (run == 0)
           a[i + side] = atom.operand(stage.tiles[side].decode(

@@ -70,10 +70,13 @@ Vals CooperativeStage::addTerms(const Stage &stage, int piece, Val term,
 }
 
 void CooperativeStage::multiply(Stage &stage, MutableArrayRef<Val> sums) const {
+  // Where the driver can unroll this, it keeps each matrix's addresses.
+  Val end =
+      pieceDepth + (stage.ring.getShape().isCramped ? stage.step >> 31 : 0);
   for (int piece = 0; piece < stage.ring.getShape().piecesPerQuarter();
        ++piece) {
     publish(stage, piece);
-    llvm::copy(forRange(0, pieceDepth, shape.depth, sums,
+    llvm::copy(forRange(0, end, shape.depth, sums,
                         [&](Val term, const Vals &last) {
                           return addTerms(stage, piece, term, last);
                         }),

@@ -77,9 +77,7 @@ void multiplyByIntegerDots(Stage &stage, MutableArrayRef<Val> sums) {
     TokenBlock block(stage, token);
     for (int side : {0, 1})
       for (int strand = 0; strand < atom.strands(); ++strand) {
-        Val &sum =
-            sums[side * perTile + token / atom.columns * atom.sumsPerLane() +
-                 strand * atom.columns + token % atom.columns];
+        Val &sum = sums[side * perTile + atom.indexOfSum(strand, token)];
         sum = addBlock(stage.tiles[side], strand,
                        scalings[side * atom.strands() + strand], block, sum);
       }

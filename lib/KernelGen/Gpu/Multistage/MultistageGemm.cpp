@@ -4,8 +4,7 @@
 
 #include "moe/KernelGen/Gpu/MultistageGemm.h"
 
-#include "CooperativeStage.h"
-#include "IntegerStage.h"
+#include "GemmShape.h"
 
 #include "moe/KernelGen/Builder/Warp.h"
 #include "moe/KernelGen/Encodings/Fragment.h"
@@ -14,120 +13,10 @@
 using namespace mlir;
 
 namespace moe::gen {
+
+using namespace multistage;
+
 namespace {
-
-/// A second copy of larger tiles, such as those of f32, would leave no room.
-constexpr int mostWordsAhead = 48;
-/// CDNA has more, but only for sums.
-constexpr int mostRegisters = 256;
-/// For factors and addresses. Found by trial, as AMD's back end needs more.
-constexpr int nvidiaReserve = 56;
-constexpr int amdReserve = 72;
-/// What NVIDIA's driver takes from a multiprocessor for each block.
-constexpr int sharedOverhead = 1024;
-
-int rowsReadTogether(const MatrixAtom &atom) {
-  return atom.kind == MatrixAtom::Kind::Dot
-             ? 1
-             : RingShape::piecesInBanks / atom.row.stride;
-}
-
-struct GemmShape {
-  const Target &target;
-  ArrayRef<PackedMatrix> matrices;
-  RingShape ring;
-
-  GemmShape(const Target &target, ArrayRef<PackedMatrix> matrices,
-            MultistageGemmAttr schedule)
-      : target(target), matrices(matrices),
-        ring{.copiesAsync = target.has(Target::AsyncCopy),
-             .threads =
-                 target.has(Target::AsyncCopy) || cooperates() ? 128 : 256,
-             .depth = matrices.front().tile.depth,
-             .height = static_cast<int>(schedule.getTileHeight()),
-             .rowsReadTogether = rowsReadTogether(atom()),
-             .stages = static_cast<int>(schedule.getStages()),
-             .isRounded = schedule.getIntegers(),
-             .isPadded = target.isVulkan() && !schedule.getIntegers()} {}
-
-  bool cooperates() const {
-    return target.matrix == Target::Matrix::Cooperative;
-  }
-  bool exchangesBytes() const {
-    return ring.isRounded && atom().kind != MatrixAtom::Kind::Dot;
-  }
-  int ringBytes() const { return ring.stages * ring.stageBytes(); }
-  int sharedBytes() const {
-    if (cooperates())
-      return ringBytes() + ring.threads * CooperativeStage::pitch;
-    return ringBytes() +
-           (exchangesBytes() ? warps() * IntegerStage::exchangeBytes : 0);
-  }
-  int residentBlocks() const {
-    const Target::Multiprocessor &unit = target.multiprocessor;
-    return std::min({std::max(1, unit.registers / ring.threads / registers()),
-                     unit.threads / ring.threads,
-                     unit.sharedBytes / (sharedBytes() + sharedOverhead)});
-  }
-  const MatrixAtom &atom() const { return matrices.front().tile.atom; }
-  /// The matrix of a warp's first or second tile.
-  const PackedMatrix &matrix(int side) const {
-    return side ? matrices.back() : matrices.front();
-  }
-  int sumsPerTile(int width) const {
-    return width / atom().columns * atom().sumsPerLane();
-  }
-  int words() const { return matrix(0).tile.words + matrix(1).tile.words; }
-  bool loadsAhead() const {
-    return words() <= mostWordsAhead && target.registersPerThread > 128;
-  }
-  int lookUpRegisters(int side) const {
-    const TileLayout &tile = matrix(side).tile;
-    if (tile.format->grid)
-      return 16;
-    return tile.format->codebook.empty() || tile.holdsE2M1() ? 0 : 10;
-  }
-  /// Found by trial. The product of offsets makes ptxas copy sums.
-  int offsetRegisters(int side) const {
-    const Format &format = *matrix(side).tile.format;
-    if (!format.zero && format.offset.empty())
-      return 0;
-    if (ring.isRounded)
-      return 16;
-    return target.family == Target::Family::NVVM ? 0 : 4;
-  }
-  int registers() const {
-    // Four words are a piece: of both tiles, and of three runs of tokens.
-    int copies = atom().kind == MatrixAtom::Kind::Replicated ? 2 : 1;
-    int operands = 4 * (2 * copies * atom().strands() +
-                        3 * atom().quartersPerLane() * atom().columnsPerLane());
-    int sums = 2 * sumsPerTile(ring.height);
-    // No two lanes then hold parts of one sum.
-    if (cooperates()) {
-      sums /= quarters;
-      operands /= 2;
-    }
-    return sums + (loadsAhead() ? 2 : 1) * words() + operands +
-           lookUpRegisters(0) + lookUpRegisters(1) + offsetRegisters(0) +
-           offsetRegisters(1) +
-           ring.passes(ring.height) * (ring.copiesAsync ? 2 : 5) +
-           (target.family == Target::Family::NVVM ? nvidiaReserve : amdReserve);
-  }
-  int warps() const { return ring.threads / target.tileLanes(); }
-  int64_t groups() const {
-    return llvm::divideCeilSigned(matrix(0).tilesPerColumn(),
-                                  warps() * matrix(0).tilesPerWarp);
-  }
-  /// Each has a copy of the main loop, so that few rows cost few operations.
-  SmallVector<int> widths() const {
-    SmallVector<int> all;
-    for (int width = std::max(atom().columns, target.cooperative.columns);
-         width < ring.height; width += std::min(width, tileHeightStep))
-      all.push_back(width);
-    all.push_back(ring.height);
-    return all;
-  }
-};
 
 class GemmKernel {
 public:
@@ -150,9 +39,10 @@ public:
     }
   }
 
-  void emit() const {
+  void emit() {
     atNarrowestWidth(job.rows, shape.widths(), [&](int width, int fullRows) {
-      rows.store(job, rowTile, multiply(width), fullRows);
+      TileSums sums = multiply(width);
+      rows.store(job, rowTile, sums, fullRows, roots);
     });
   }
 
@@ -162,7 +52,7 @@ private:
     Vals words;
     for (int side : {0, 1}) {
       const PackedMatrix &matrix = shape.matrix(side);
-      words.append(matrix.tile.loadWords(matrix.advance(tiles[side], step)));
+      words.append(matrix.loadWords(tiles[side], step));
     }
     return words;
   }
@@ -179,12 +69,15 @@ private:
 
   Val exchange() const { return memory + shape.ringBytes(); }
 
-  TileSums multiply(int width) const {
+  TileSums multiply(int width) {
     if (shape.cooperates()) {
       CooperativeStage product(shape.target, atom, exchange(), width);
+      auto multiplyStage =
+          std::bind_front(&CooperativeStage::multiply, &product);
       return product.collect(
-          accumulate(width, product.start(),
-                     std::bind_front(&CooperativeStage::multiply, &product)));
+          shape.findsRoots()
+              ? accumulateUnscaled(width, product.start(), multiplyStage)
+              : accumulate(width, product.start(), multiplyStage));
     }
     size_t count = shape.sumsPerTile(width);
     Vals sums = accumulate(width, Vals(2 * count, constant(f32(), 0)),
@@ -198,6 +91,8 @@ private:
                                    .multiply();
                              else if (shape.ring.isRounded)
                                multiplyByIntegerDots(stage, own);
+                             else if (atom.element.isF32())
+                               multiplyInF32(stage, own);
                              else
                                multiplyByAtom(stage, own);
                            });
@@ -205,15 +100,61 @@ private:
             atom.collect(ArrayRef(sums).drop_front(count))};
   }
 
-  Vals accumulate(
-      int width, Vals state,
-      function_ref<void(Stage &, MutableArrayRef<Val>)> multiplyStage) const {
+  using StageProduct = function_ref<void(Stage &, MutableArrayRef<Val>)>;
+
+  /// Nothing has measured the rows. So they get the scale that suits trained
+  /// weights, and the block starts again if one of them proves not to fit it.
+  Vals accumulateUnscaled(int width, const Vals &zeros,
+                          StageProduct multiplyStage) {
+    size_t count = zeros.size();
+    int strands = atom.strands();
+    Val misfit = memory + (shape.sharedBytes() - voteBytes);
+    ifThen(threadId() == 0, [&] { store(0, misfit); });
+    auto takeRoots = [&](ArrayRef<Val> state) {
+      for (int side : {0, 1}) {
+        roots[side] = Vals(state.slice(count + side * strands, strands));
+        shrinks[side] = llvm::map_to_vector(roots[side], shrinkFor);
+      }
+    };
+    auto attempt = [&](Val, const Vals &last) {
+      takeRoots(last);
+      Vals state = zeros;
+      state.append(2 * strands, constant(i32(), 0));
+      state =
+          accumulate(width, state, [&](Stage &stage, MutableArrayRef<Val> own) {
+            for (int side : {0, 1})
+              stage.tiles[side].measureInto(
+                  own.slice(count + side * strands, strands));
+            multiplyStage(stage, own.take_front(count));
+          });
+      MutableArrayRef<Val> found = MutableArrayRef(state).drop_front(count);
+      for (Val &largest : found) {
+        largest = atom.depth.reduce(largest, max);
+        ifThen(!fitsUsualRoot(largest), [&] { store(1, misfit); });
+      }
+      barrier();
+      for (Val &largest : found)
+        largest = select(load(i32(), misfit) != 0, rootFor(largest), usualRoot);
+      return state;
+    };
+    Vals state = zeros;
+    state.append(2 * strands, constant(f32(), usualRoot));
+    state = forRange(0, 2, 1, state, [&](Val again, const Vals &last) {
+      Val isNeeded = valueIf(again > 0, [&] { return load(i32(), misfit); }, 1);
+      return forRange(0, isNeeded, 1, last, attempt);
+    });
+    takeRoots(state);
+    state.truncate(count);
+    return state;
+  }
+
+  Vals accumulate(int width, Vals state, StageProduct multiplyStage) const {
     const PackedMatrix &matrix = shape.matrix(0);
     Vals firstWords = shape.loadsAhead() ? loadWords(0) : Vals();
     // Rows past the job's repeat its last one.
     TokenRing ring(
-        shape.ring, memory, rows.launch.read(rows.matmul.input.buffer),
-        matrix.columns, width, [&](Val row) {
+        shape.ring, memory, rows.launch.read(rows.matmul.input.buffer), matrix,
+        width, [&](Val row) {
           return rows.inputRowOf(job.firstRow + min(row, job.rows - 1));
         });
     // The loop carries the sums, and then any words that were loaded ahead.
@@ -247,7 +188,7 @@ private:
   GemmJob job;
   Val memory, rowTile;
   std::array<TileAddress, 2> tiles;
-  std::array<Vals, 2> shrinks;
+  std::array<Vals, 2> shrinks, roots;
 };
 
 } // namespace

@@ -8,9 +8,10 @@ using namespace mlir;
 namespace moe::gen {
 
 TokenRing::TokenRing(const RingShape &shape, Val memory, Val input,
-                     int64_t columns, int rows,
+                     const PackedMatrix &matrix, int rows,
                      function_ref<Val(Val)> inputRowOf)
-    : shape(shape), memory(memory), input(input), width(paddedWidth(columns)) {
+    : shape(shape), matrix(matrix), memory(memory), input(input),
+      width(paddedWidth(matrix.columns)) {
   for (int pass = 0; pass < shape.passes(rows); ++pass)
     inputRows.push_back(inputRowOf(threadId() / shape.piecesPerRow() +
                                    pass * shape.rowsPerPass()));
@@ -45,10 +46,10 @@ Val TokenRing::stageOf(Val step) const {
 
 Val TokenRing::sourceOf(Val step, int pass) const {
   Val piece = threadId() % shape.piecesPerRow();
-  Val column = firstColumnOfStep(step * (shape.depth / stepColumns) +
-                                     piece % shape.piecesPerQuarter() *
-                                         RingShape::stepsPerPiece,
-                                 piece / shape.piecesPerQuarter());
+  Val column = matrix.firstColumn(step * (shape.depth / stepColumns) +
+                                      piece % shape.piecesPerQuarter() *
+                                          RingShape::stepsPerPiece,
+                                  piece / shape.piecesPerQuarter());
   Val offset = shape.isRounded
                    ? step * shape.rowBytes() + piece * RingShape::pieceBytes
                    : column * 2;
@@ -109,6 +110,10 @@ void TokenRing::advance(Val step, function_ref<void()> use) const {
   }
   barrier();
   Vals pieces = loadPieces(min(step + 1, width / shape.depth - 1));
+  if (shape.isCramped) {
+    storePieces(step + 1, pieces);
+    return use();
+  }
   keepOrder();
   use();
   keepOrder();

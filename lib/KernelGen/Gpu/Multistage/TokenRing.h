@@ -29,6 +29,8 @@ struct RingShape {
   /// rather than swizzled. Cooperative matrices need that, and Intel's
   /// addresses do.
   bool isPadded;
+  /// Registers are too few to hold anything ahead of its use.
+  bool isCramped;
 
   int rowBytes() const { return isRounded ? RoundedRun::bytes : depth * 2; }
   int pitch() const { return rowBytes() + (isPadded ? pieceBytes : 0); }
@@ -45,10 +47,11 @@ struct RingShape {
 /// Fills stages by asynchronous copies or, without those, through registers.
 class TokenRing {
 public:
-  /// Starts on the first steps of `rows` rows of `input`, a matrix of
-  /// `columns`. `inputRowOf` gives each one's place in it.
-  TokenRing(const RingShape &shape, Val memory, Val input, int64_t columns,
-            int rows, llvm::function_ref<Val(Val)> inputRowOf);
+  /// Starts on the first steps of `rows` rows of `input`, in the order of
+  /// the matrix's columns. `inputRowOf` gives each one's place in it.
+  TokenRing(const RingShape &shape, Val memory, Val input,
+            const PackedMatrix &matrix, int rows,
+            llvm::function_ref<Val(Val)> inputRowOf);
 
   /// Every thread does this for each depth step in turn. `use` reads the step's
   /// stage while the copies of a later one are under way.
@@ -72,6 +75,7 @@ private:
   void storePieces(Val step, llvm::ArrayRef<Val> pieces) const;
 
   RingShape shape;
+  const PackedMatrix &matrix;
   Val memory, input;
   int64_t width;
   Vals inputRows;
