@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from moec_testing import settings
 from moec_testing.execution import ExecutionTest, take
 from moec_testing.families import FAMILIES
 from moec_testing.gguf_writer import Tensor, write_gguf
@@ -147,7 +148,9 @@ class Sizes(ExecutionTest):
     def test_activation_offsets_beyond_2_to_the_31(self):
         self.skip_on_cpu(TOO_LARGE)
         model = MoeModel(hidden=4096, width=128, experts=16, used=10)
-        compiled = self.compile(model, 52_430)
+        # A Vulkan buffer holds less than 4 GiB.
+        flags = ["--workspace-limit=4000M"] if settings.is_vulkan() else []
+        compiled = self.compile(model, 52_430, *flags)
         compiled.check_repeated({"x": self.normal(13, 4096)}, 52_430)
 
     @each({"q8_0": "!moe.quant<q8_0>", "bf16": "bf16"})

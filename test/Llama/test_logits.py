@@ -52,7 +52,11 @@ def without_close_choices(contents, used):
 class Logits(LlamaTest):
     @each(ARCHITECTURES)
     def test_architecture(self, name):
-        run = self.compare(tiny(name))
+        model = tiny(name)
+        # ggml-vulkan rounds a prompt's router to f16.
+        if ON_VULKAN:
+            model = without_close_choices(model, model[0][f"{name}.expert_used_count"])
+        run = self.compare(model)
         self.assertRegex(run.log, f"{DEVICE}: took (layers 0-[13]|layer 1)\n")
         self.assertNotIn("to ggml", run.log)
 

@@ -5,7 +5,7 @@ from llama_case import ON_CUDA, LlamaTest, splittable, tiny_q4_k
 from moec_testing.testcase import each
 
 TAKEN = "took layers 0-1"
-STREAMED = "to ggml: the GPU reads these experts"
+OFFLOADED = "CUDA0: keeps"
 TWO_DEVICES = "devices=CUDA0,CUDA1"
 
 # By llama-server's flags: the driver's settings, and what the log then says.
@@ -27,20 +27,20 @@ ANYWHERE = {
 }
 BESIDE_A_GPU = {
     "-dev none": ("devices=", f"CPU: {TAKEN}"),
-    "-ngl 0": ("gpu-layers=0", STREAMED),
+    "-ngl 0": ("gpu-layers=0", "to ggml: the experts are copied in for each batch"),
     "-ngl 2": ("gpu-layers=2", "CUDA0: took layer 1"),
     "-sm layer": (TWO_DEVICES, "CUDA0: took layer"),
     "-sm none -mg 1": (f"{TWO_DEVICES} split=none main-gpu=1", f"CUDA1: {TAKEN}"),
     "-sm tensor": (f"{TWO_DEVICES} split=tensor flash=1", "to ggml"),
     "-sm tensor -dev CUDA0": ("split=tensor flash=1", "moec: "),
     "-nkvo": ("no-kv-offload", "CUDA0: took layer"),
-    "-cmoe": ("on-cpu=_exps", STREAMED),
-    "-cmoe --no-host": ("on-cpu=_exps no-host", "moec: CPU: "),
-    "-cmoe --load-mode none": ("on-cpu=_exps load-mode=none", "in CUDA_Host memory"),
+    "-cmoe": ("on-cpu=_exps", OFFLOADED),
+    "-cmoe --no-host": ("on-cpu=_exps no-host", "CPU: took layer 0"),
+    "-cmoe --load-mode none": ("on-cpu=_exps load-mode=none", OFFLOADED),
     "-cmoe --no-op-offload": ("on-cpu=_exps no-op-offload", f"CPU: {TAKEN}"),
     "-ot down": ("on-cpu=down_exps no-op-offload", "only a part of the block"),
-    "--moe-cache-mib": ("on-cpu=_exps moe-cache=1400", "CUDA0: left layer"),
-    "--moe-cache-cpu-share": ("on-cpu=_exps moe-cache=1400+0.5", STREAMED),
+    "--moe-cache-mib": ("on-cpu=_exps moe-cache=1400", OFFLOADED),
+    "--moe-cache-cpu-share": ("on-cpu=_exps moe-cache=1400+0.5", OFFLOADED),
     "--moe-cache-cpu-share --no-op-offload": (
         "on-cpu=_exps moe-cache=1400+0.5 no-op-offload",
         "CPU: took layer",

@@ -28,7 +28,8 @@ KINDS = {"fp8": (QWEN3, BLOCKS), "mxfp4": (GPT_OSS, Mxfp4())}
 
 class Quantized(TransformersTest):
     def write(self, family, storage):
-        """Quantises the experts and, in FP8, the attention too."""
+        """Quantises the experts and, in FP8, the attention too. On a GPU that
+        would take kernels from the Hub."""
         import safetensors.torch
 
         model, floats = self.build(*family), self.new_path("")
@@ -37,7 +38,11 @@ class Quantized(TransformersTest):
         for name, tensor in safetensors.torch.load_file(
             floats / "model.safetensors"
         ).items():
-            if isinstance(storage, Fp8) and re.search(r"(_proj|\.w\d)\.weight$", name):
+            if self.on_gpu and "self_attn" in name:
+                tensors[name] = store_floats(tensor.numpy(), "F32")[0]
+            elif isinstance(storage, Fp8) and re.search(
+                r"(_proj|\.w\d)\.weight$", name
+            ):
                 made = storage.make(name, tensor.shape, rng)[0]
                 tensors |= {re.sub("_scale$", "_scale_inv", k): made[k] for k in made}
             elif name.endswith("_proj"):
@@ -46,6 +51,9 @@ class Quantized(TransformersTest):
                 tensors[name] = store_floats(tensor.numpy(), "F32")[0]
         config = json.loads((floats / "config.json").read_text())
         config["quantization_config"] = storage.config()
+        if self.on_gpu:
+            kept = [name for name, _ in model.named_modules() if "self_attn" in name]
+            config["quantization_config"]["modules_to_not_convert"] = [*kept, "lm_head"]
         return write_folder(self.new_path(""), config, tensors)
 
     def load(self, folder, implementation="moec", **options):
@@ -60,7 +68,8 @@ class Quantized(TransformersTest):
     def expand(self, folder, storage, implementation="eager"):
         kind = "FineGrainedFP8Config" if isinstance(storage, Fp8) else "Mxfp4Config"
         settings = getattr(transformers, kind)(dequantize=True)
-        return self.load(folder, implementation, quantization_config=settings)
+        # Some versions expand MXFP4 to bf16, whatever the dtype.
+        return self.load(folder, implementation, quantization_config=settings).float()
 
     def logits(self, model):
         return model(torch.arange(9, device=self.device)[None]).logits
