@@ -17,7 +17,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The checks bring their own threads.
 
-from bench.kernels.gpu import has_gpu
+from bench.kernels.gpu import Gpu, has_gpu
 from bench.kernels.layer_job import LayerJob
 from bench.kernels.machine import Setup
 from bench.kernels.moec_side import check_runtime
@@ -111,6 +111,9 @@ def measure(
         if path and not path.parent.is_dir():
             raise BenchError(f"cannot write {path}: there is no such folder")
     check_runtime()
+    # Vulkan's short bursts leave NVIDIA's clocks low. A CUDA context raises them.
+    if setup.backend == "vulkan" and has_gpu():
+        Gpu()
 
     with ExitStack() as cleanup:
         wanted = [] if args.artifacts else jobs
