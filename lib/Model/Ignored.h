@@ -57,6 +57,7 @@ constexpr const char *ignoredKeys[] = {
   "moe_latent_size", "moe_every_n_layers", "moe_layer*",
   "interleave_moe_layer_step", "mlp_only_layers", "mlp_layer_types", "mlp_bias",
   "expert_layer_*", "n_shared_experts", "moe_every_n_layer", "use_moe",
+  "num_shared_expert", "use_mixed_mlp_moe",
   // The tensors show this too.
   "expert_dtype",
   // They serve training, or choose kernels. The router always runs in f32.

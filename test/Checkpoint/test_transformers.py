@@ -54,6 +54,10 @@ MODELS = {
         {**DEEPSEEK, "n_group": 4, "topk_group": 2, "norm_topk_prob": False},
     ),
     "glm4_moe_lite": ("glm4_moe_lite", {**DEEPSEEK, **LATENT}),
+    "cohere2_moe with a sigmoid": (
+        "cohere2_moe",
+        {"num_experts": 8, "expert_selection_fn": "sigmoid", "norm_topk_prob": False},
+    ),
     "gpt_oss": ("gpt_oss", LOCAL),
     "llama4_text": ("llama4_text", {**LOCAL, "intermediate_size_mlp": 32}),
 }
@@ -78,6 +82,7 @@ ALIKE = {
         "share_expert_swiglu_limit_list": [0, 0.7],
     },
     "beam": {**SIXTEEN, **SPARSE},
+    "cohere2_moe": {"num_experts": 8, "num_shared_experts": 2, "norm_topk_prob": False},
     "deepseek_ocr2_text": {**DEEPSEEK, **SPARSE},
     "deepseek_v2": {**DEEPSEEK, **LATENT, "routed_scaling_factor": 2.0},
     "deepseek_v32": {**FIRST_DENSE, **LATENT},
@@ -87,10 +92,23 @@ ALIKE = {
     "exaone_moe": QWEN3,
     "flex_olmo": {"num_experts": 8},
     "flint": {**QWEN3, "mlp_only_layers": []},
+    "gemma4_text": {
+        **QWEN3,
+        "enable_moe_block": True,
+        "top_k_experts": 3,
+        "vocab_size_per_layer_input": 16,
+    },
     "glm4v_moe_text": DEEPSEEK,
     "glm5_next_text": {**LIMITED, **LATENT},
     "glm_moe_dsa": {**FIRST_DENSE, **LATENT},
     "granitemoe_swa": {**LOCAL, "shared_intermediate_size": 32},
+    "hunyuan_v1_moe": {
+        "num_experts": 8,
+        "head_dim": 48,
+        "num_shared_expert": [1, 1],
+        "use_mixed_mlp_moe": True,
+        "moe_drop_tokens": False,
+    },
     "hy_v3": QWEN3,
     "hy_v4": {**LIMITED, **LATENT},
     "hy_v4_vl_text": {**LIMITED, **LATENT},
@@ -141,6 +159,7 @@ MODELS |= {name: (name, options) for name, options in ALIKE.items()}
 ONE_LAYER = {"num_hidden_layers": 1, "num_attention_heads": 2}
 MULTIMODAL = {
     "llama4": ("llama4_text", ONE_LAYER),
+    "gemma4": ("gemma4_text", ONE_LAYER),
     "qwen3_5_moe": ("qwen3_5_moe_text", {"depth": 1, "num_heads": 2}),
     "qwen3_vl_moe": ("qwen3_vl_moe_text", {"depth": 1, "num_heads": 2}),
     "glm4v_moe": ("glm4v_moe_text", {"depth": 1, "num_heads": 2}),
@@ -185,12 +204,24 @@ def last_layer(model):
     return next(modules[name] for name in modules if name.endswith("layers.1"))
 
 
+def forward_branches(layer, x):
+    """Gemma 4 has no module for its block. `x` is normalised already."""
+    dense = layer.mlp(layer.pre_feedforward_layernorm(x))
+    _, weights, ids = layer.router(x)
+    routed = layer.experts(layer.pre_feedforward_layernorm_2(x), ids, weights)
+    dense = layer.post_feedforward_layernorm_1(dense)
+    return dense + layer.post_feedforward_layernorm_2(routed)
+
+
 def forward(model, x, *more):
     import torch
 
     layer = last_layer(model)
     names = ["mlp", "block_sparse_moe", "feed_forward", "mixer", "shared_mlp"]
     model.set_experts_implementation("eager")
+    if getattr(layer, "enable_moe_block", False):
+        with torch.no_grad():
+            return forward_branches(layer.float(), torch.from_numpy(x)).numpy()
     y = np.zeros_like(x)
     for block in filter(None, (getattr(layer, name, None) for name in names)):
         with torch.no_grad():
@@ -209,7 +240,8 @@ class Transformers(ExecutionTest):
             if not importlib.util.find_spec(package):
                 self.skipTest(f"the Python package {package} is not installed")
         super().setUp()
-        self.x = self.normal(24, HIDDEN)
+        x = self.normal(24, HIDDEN)
+        self.x = x / np.sqrt(np.mean(x * x, axis=1, keepdims=True))
 
     def check_reference(self, folder, expected):
         outputs = self.evaluate("moe-ref", [folder, "--layer=1"], {"x": self.x}, ["y"])
@@ -235,6 +267,19 @@ class Transformers(ExecutionTest):
         self.assertLess(len(given), len(config))
         (native / "config.json").write_text(json.dumps(given))
         self.check_reference(native, expected)
+
+    def test_a_list_by_layer_must_repeat_its_number(self):
+        folder = self.new_path("")
+        with LOCK:
+            model = build("hunyuan_v1_moe", {**COMMON, **ALIKE["hunyuan_v1_moe"]})
+            expected = forward(model, self.x)
+            model.save_pretrained(folder)
+        file = folder / "config.json"
+        config = json.loads(file.read_text())
+        file.write_text(json.dumps(config | {"moe_topk": [3, 3]}))
+        self.check_reference(folder, expected)
+        file.write_text(json.dumps(config | {"moe_topk": [3, 2]}))
+        self.assert_refuses(r"moe_topk = \[3,2\]; expected", "moe-import", folder)
 
     def test_ids_by_token(self):
         import torch

@@ -40,8 +40,12 @@ struct ModelType {
     SharedBeside = 1 << 13,
     /// As wide as one expert.
     SharedSingle = 1 << 14,
+    /// The layer's `mlp`, `intermediate_size` wide.
+    SharedDense = 1 << 15,
 
-    SqrtSoftplus = 1 << 15,
+    SqrtSoftplus = 1 << 16,
+    /// `expert_selection_fn` chooses a sigmoid, or a softmax over the chosen.
+    SelectionKey = 1 << 17,
   };
 
   std::string_view name;

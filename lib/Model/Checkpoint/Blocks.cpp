@@ -46,6 +46,7 @@ private:
   Status presentMergedShared(const std::string &gateUp,
                              const std::string &down);
   Status presentShared();
+  Status presentBranchNorms();
 
   Result<Matrices> read(const MatrixSpec &spec) {
     return readMatrices(finder, spec, config.quantization);
@@ -93,8 +94,11 @@ Status BlockPresenter::addVector(const std::string &name,
 }
 
 Status BlockPresenter::presentRouter() {
-  std::string router = finder.complete(
-      block, {"gate.", "router.layer.", "router.gate.", "router."});
+  std::string router =
+      finder.complete(block, {"gate.", "router.layer.", "router.gate.",
+                              "router.proj.", "router."});
+  if (finder.hasPrefix(router + "wg."))
+    router += "wg.";
   int64_t experts = config.experts;
   MOE_TRY(addMatrix("ffn_gate_inp.weight",
                     {router + "weight", {}, experts, config.hidden}));
@@ -269,6 +273,9 @@ Status BlockPresenter::presentShared() {
   if (std::string mlp = layerPrefix + "shared_mlp."; type.has(SharedBeside))
     return presentMergedShared(mlp + "input_linear.weight",
                                mlp + "output_linear.weight");
+  if (type.has(SharedDense))
+    return presentSeparate(
+        "", {layerPrefix + "mlp.", {}, config.sharedWidth, hidden});
   std::string mlp = finder.complete(
       block, {"shared_expert.", "shared_experts.", "shared_mlp."});
   if (finder.hasPrefix(layerPrefix + "share_expert."))
@@ -281,6 +288,18 @@ Status BlockPresenter::presentShared() {
     MOE_TRY(addMatrix("ffn_gate_inp_shexp.weight",
                       {block + "shared_expert_gate.weight", {}, 1, hidden}));
   return {};
+}
+
+Status BlockPresenter::presentBranchNorms() {
+  for (auto [name, stored] :
+       {std::pair("ffn_gate_inp.scale", "router.scale"),
+        {"ffn_norm.weight", "pre_feedforward_layernorm.weight"},
+        {"post_ffw_norm_1.weight", "post_feedforward_layernorm_1.weight"},
+        {"pre_ffw_norm_2.weight", "pre_feedforward_layernorm_2.weight"},
+        {"post_ffw_norm_2.weight", "post_feedforward_layernorm_2.weight"}})
+    MOE_TRY(addVector(name, {block + stored, {}, config.hidden, 1}));
+  return addVector("ffn_gate_inp.per_expert_scale",
+                   {block + "router.per_expert_scale", {}, config.experts, 1});
 }
 
 Status BlockPresenter::present() {
@@ -315,6 +334,8 @@ Status BlockPresenter::present() {
                   config.experts, config.width, outerWidth()}));
   if (config.sharedWidth > 0)
     MOE_TRY(presentShared());
+  if (config.architecture->has(Architecture::BranchNorms))
+    MOE_TRY(presentBranchNorms());
 
   static constexpr const char *all[] = {"*"};
   if (block != layerPrefix)

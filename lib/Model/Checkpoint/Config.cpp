@@ -48,6 +48,8 @@ static int64_t readSharedWidth(const Section &text, const Config &config) {
                       1, INT32_MAX, type.shared);
   if (type.has(SharedBeside))
     return text.count("shared_intermediate_size", 0, INT32_MAX, type.shared);
+  if (type.has(SharedDense))
+    return text.count("intermediate_size", 1, INT32_MAX);
   if (type.has(SharedCounted))
     return config.width *
            text.count(text.pick({"n_shared_experts", "num_shared_experts",
@@ -81,7 +83,8 @@ static void readSizes(const Section &text, Config &config) {
   set(config, "expert_count", config.experts);
   config.used =
       text.count(text.pick({"num_experts_per_tok", "num_experts_per_token",
-                            "experts_per_token", "moe_k", "moe_top_k"}),
+                            "experts_per_token", "moe_k", "moe_top_k",
+                            "moe_topk", "top_k_experts"}),
                  1, std::min(config.experts, maxUsed));
   set(config, "expert_used_count", config.used);
 }
@@ -127,6 +130,11 @@ static void readRouter(const Section &text, Config &config) {
       : type.has(Sigmoid)
           ? GatingFunction::Sigmoid
           : architecture.gating.value_or(GatingFunction::Softmax);
+  bool isOverChosen =
+      type.has(SelectionKey) &&
+      text.choice("expert_selection_fn", {"softmax", "sigmoid"}) == "softmax";
+  if (isOverChosen)
+    gating = GatingFunction::Softmax;
   require(text, type,
           text.pick({"scoring_func", "score_func", "score_function",
                      "moe_router_activation", "moe_router_activation_func"}),
@@ -153,7 +161,7 @@ static void readRouter(const Section &text, Config &config) {
                 architecture.has(Architecture::Norm));
   if (type.has(NormKey) || type.has(Norm))
     set(config, "expert_weights_norm",
-        int64_t{text.flag(norm, type.has(Norm))});
+        int64_t{text.flag(norm, type.has(Norm)) || isOverChosen});
 
   std::string scale = text.pick(
       {"routed_scaling_factor", "moe_routed_scaling_factor",
@@ -162,15 +170,25 @@ static void readRouter(const Section &text, Config &config) {
     set(config, "expert_weights_scale", text.positive(scale, type.scale));
   else
     require(text, type, scale, 1);
+}
 
-  // Some families have these, at values with which they do nothing.
-  for (const auto &[key, idle] :
-       {std::pair<const char *, Json>("moe_apply_router_weight_on_input",
-                                      false),
-        {"moe_router_logit_softcapping", 0},
-        {"moe_norm_min", 1e-12}})
-    if (text.has(key) && *text.find(key) != idle)
-      text.reject(key, idle);
+/// Some families have these keys, at the values that their blocks here have.
+static void checkFixedKeys(const Section &text, const Config &config) {
+  const std::pair<const char *, Json> keys[] = {
+      {"enable_moe_block", true},
+      {"moe_apply_router_weight_on_input", false},
+      {"moe_drop_tokens", false},
+      {"moe_norm_min", 1e-12},
+      {"moe_random_routing_dropped_token", false},
+      {"moe_router_logit_softcapping", 0}};
+  for (const auto &[key, fixed] : keys)
+    if (text.has(key) && *text.find(key) != fixed)
+      text.reject(key, fixed);
+  if (config.type->has(SelectionKey))
+    text.choice("shared_expert_combination_strategy",
+                config.sharedWidth
+                    ? std::vector<std::string_view>{"average"}
+                    : std::vector<std::string_view>{"average", "sum"});
 }
 
 /// Zero stands for no limit. The list may go on over prediction layers.
@@ -206,6 +224,8 @@ static void readActivation(const Section &text, Config &config) {
   bool isOai = architecture.activation == Activation::SiluOai;
   if (architecture.activation == Activation::ReluSquared)
     text.choice("mlp_hidden_act", {"relu2"});
+  else if (architecture.activation == Activation::Gelu)
+    text.choice("hidden_activation", {"gelu_pytorch_tanh"});
   else if (isOai)
     text.choice("hidden_act", {"silu", "swish", "swigluoai"});
   else
@@ -256,6 +276,10 @@ Result<Config> parseConfig(std::string_view text) {
   readSizes(inner, config);
   readRouter(inner, config);
   readActivation(inner, config);
+  checkFixedKeys(inner, config);
+  if (config.architecture->has(Architecture::BranchNorms))
+    set(config, "attention.layer_norm_rms_epsilon",
+        inner.positive("rms_norm_eps", 1e-6));
   inner.refuseUnread(blockKeys, ignoredKeys);
   for (const Section &section : {inner, outer})
     if (section.has("quantization_config"))

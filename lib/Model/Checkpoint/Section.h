@@ -74,10 +74,15 @@ struct Section {
                : makeError("has no key ", key, "; expected ", expected...));
   }
 
-  /// Null counts as zero, as it does to Python's `if`.
+  /// Null counts as zero, as it does to Python's `if`. A list by layer may
+  /// repeat the number.
   int64_t count(const std::string &key, int64_t min, int64_t max,
                 std::optional<int64_t> fallback = {}) const {
     const Json *value = find(key);
+    if (value && value->is_array() && !value->empty() &&
+        std::adjacent_find(value->begin(), value->end(), std::not_equal_to()) ==
+            value->end())
+      value = &value->front();
     std::optional<int64_t> count = !value             ? fallback
                                    : value->is_null() ? 0
                                                       : asCount(*value);
