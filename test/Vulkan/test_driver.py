@@ -1,7 +1,6 @@
 """libmoert's Vulkan driver, on lavapipe and on devices that it is disguised as."""
 
 import json
-import re
 import signal
 import sys
 from dataclasses import replace
@@ -125,7 +124,7 @@ class Driver(ToolTest):
         text = self.tool("moe-compile", self.model, *flags)
         lavapipe.disguise(self, buffer=10 * MIB)
         self.assert_run_fails("a buffer of llvmpipe.* holds at most", self.compile())
-        text = re.sub(r"(#moe.tiles<[^>]*)", r"\1, scattered = true", text)
+        text = text.replace("in_place = true", "scattered = true")
         self.compile(source=self.save_ir(text)).check(self.inputs, tokens=[1])
 
     def test_a_mapped_file_is_copied_and_not_offered_to_the_driver(self):
