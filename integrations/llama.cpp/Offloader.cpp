@@ -195,7 +195,7 @@ Result<moe_context_options> Offloader::chooseSize(uint64_t allBytes) const {
   uint64_t free = measureFreeBytes(gpu);
   options.expert_cache_bytes = free - std::min(free, gpuMargin);
   // Long batches get spare slots, if there is room for a layer and its growth.
-  if (canAfford(2 * allBytes / layers.size()))
+  if (!layers.empty() && canAfford(2 * allBytes / layers.size()))
     options.expert_cache_tokens = artifactTokens;
   if (loan) {
     options.expert_cache_memory = api.backend_buffer_get_base(loan);
