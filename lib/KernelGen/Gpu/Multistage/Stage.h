@@ -19,9 +19,9 @@ struct Stage {
 
 /// These add to the atom's sums: those of the first tile, then the second's.
 void multiplyByAtom(Stage &stage, llvm::MutableArrayRef<Val> sums);
-/// Each lane multiplies the bytes of its own block.
 /// For an atom of f32, which has no instruction.
 void multiplyInF32(Stage &stage, llvm::MutableArrayRef<Val> sums);
+/// Each lane multiplies the bytes of its own block.
 void multiplyByIntegerDots(Stage &stage, llvm::MutableArrayRef<Val> sums);
 
 } // namespace moe::gen
