@@ -68,8 +68,9 @@ class Quantized(TransformersTest):
     def expand(self, folder, storage, implementation="eager"):
         kind = "FineGrainedFP8Config" if isinstance(storage, Fp8) else "Mxfp4Config"
         settings = getattr(transformers, kind)(dequantize=True)
-        # Some versions expand MXFP4 to bf16, whatever the dtype.
-        return self.load(folder, implementation, quantization_config=settings).float()
+        model = self.load(folder, implementation, quantization_config=settings)
+        # On a GPU, transformers 5.17 expands MXFP4 to bf16, whatever the dtype.
+        return model.float() if self.on_gpu else model
 
     def logits(self, model):
         return model(torch.arange(9, device=self.device)[None]).logits
