@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 moe_add_library(MoeGpuDrivers
   cuda/CudaDriver.cpp gpu/Driver.cpp gpu/GpuTarget.cpp gpu/Graph.cpp
   gpu/Library.cpp hip/HipDriver.cpp vulkan/Adapter.cpp vulkan/Api.cpp
-  LINK MoeSupport MoeTarget ${CMAKE_DL_LIBS})
+  LINK MoeArtifact MoeSupport MoeTarget ${CMAKE_DL_LIBS})
 target_include_directories(MoeGpuDrivers PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 # Only the header: the loader is opened when it is first needed.
 find_path(MOE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)

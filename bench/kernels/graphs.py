@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from bench.kernels.machine import Setup
 from bench.kernels.native import BenchError
-from bench.kernels.workload import Experts
+from bench.kernels.workload import FP8, Experts
 from moec_testing.gguf_writer import Tensor
 from moec_testing.models import MoeModel
 
@@ -56,7 +56,8 @@ def routed_experts(experts: Experts) -> str:
     """What moe-import gives with external routing, in types that no GGUF has too."""
     model, form = experts.model, experts.format
     hidden, used, row = model.hidden, model.used, 4 * model.hidden
-    element = f"!moe.quant<{form.name}>" if form.is_quantized else form.name
+    name = "e4m3_b128" if form == FP8 else form.name
+    element = f"!moe.quant<{name}>" if form.is_quantized else name
     views = "\n".join(
         f"%slot{j} = moe.view %weighted offset {j * row} strides [{used * row}, 4]"
         " : !slots -> !row"

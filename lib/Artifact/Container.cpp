@@ -11,7 +11,9 @@ namespace {
 
 using Magic = std::array<uint8_t, 8>;
 constexpr Magic artifactMagic = {0x89, 'M', 'O', 'E', '\r', '\n', 0x1a, '\n'};
-constexpr uint32_t formatVersion = 1;
+/// Each version only adds to the last, but a runtime must not ignore what it
+/// adds.
+constexpr uint32_t formatVersion = 2;
 
 struct Header {
   Magic magic;
@@ -34,9 +36,9 @@ Result<std::span<const uint8_t>> findPayload(std::span<const uint8_t> file) {
     return makeError("the artifact is truncated inside its header");
   Header header;
   std::memcpy(&header, file.data(), sizeof header);
-  if (header.version != formatVersion)
+  if (header.version == 0 || header.version > formatVersion)
     return makeError("the artifact has format version ", header.version,
-                     " and this runtime reads version ", formatVersion,
+                     " and this runtime reads versions 1 to ", formatVersion,
                      "; update moec or compile the model again");
   std::span payload = file.subspan(sizeof header);
   if (payload.size() != header.payloadBytes)

@@ -195,7 +195,18 @@ private:
         kernel.operand_count() >
             (isVulkan() ? vulkan::Parameters::mostOperands : maxOperands))
       return makeError("it has too much shared memory or too many operands");
-    return {};
+    if (!kernel.tensor_maps())
+      return {};
+    if (targetPrefix() != "sm_" || kernel.tensor_maps()->size() > maxTensorMaps)
+      return makeError("it has more tensor maps than its target takes");
+    return checkEach("tensor map", *kernel.tensor_maps(),
+                     [&](const TensorMap &map, uint32_t) -> Status {
+                       uint32_t rank = map.dimensions()->size();
+                       if (rank == 0 || rank > maxTensorRank)
+                         return makeError("it has ", rank, " dimensions");
+                       return checkIndex("operand", map.operand(),
+                                         kernel.operand_count());
+                     });
   }
 
   Status checkCall(uint32_t kernel, uint32_t operands, const Grid &grid,

@@ -59,6 +59,16 @@ public:
     kernel.is_paired = facts.persistent && facts.residentBlocks > 1;
     kernel.awaits_predecessor = target.has(Target::DependentLaunch) &&
                                 kern::awaitsPredecessor(function);
+    for (unsigned operand : llvm::seq(kernel.operand_count)) {
+      auto dimensions = kern::getTensorMap(function, operand);
+      if (dimensions.empty())
+        continue;
+      schema::TensorMapT &map = append(kernel.tensor_maps);
+      map.operand = operand;
+      for (auto [extent, strideBytes, box, extentPerToken] : dimensions)
+        map.dimensions.emplace_back(schema::Affine(extent, extentPerToken),
+                                    strideBytes, box);
+    }
   }
 
   void add(ProgramOp op) {

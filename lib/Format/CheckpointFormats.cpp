@@ -17,6 +17,12 @@ static Format scaledE4M3(std::string_view name, int size) {
           .scale = {{littleEndian(0, 4), Encoding::F32, size}}};
 }
 
+static Format blockScaledE4M3() {
+  Format format = scaledE4M3("e4m3_b128", 128);
+  format.rowwiseName = "e4m3_g128";
+  return format;
+}
+
 static Format scaledInt8(std::string_view name, int size) {
   Format format = scaledE4M3(name, size);
   format.element = code(Expr::byte(4 + Expr::index()));
@@ -40,6 +46,7 @@ static Format int4(std::string_view name, int size, Encoding scale) {
 std::vector<Format> checkpointFormats() {
   return {scaledE4M3("e4m3_g32", 32),
           scaledE4M3("e4m3_g128", 128),
+          blockScaledE4M3(),
           int4("int4_g32_f16", 32, Encoding::F16),
           int4("int4_g128_f16", 128, Encoding::F16),
           int4("int4_g32_bf16", 32, Encoding::BF16),

@@ -38,10 +38,13 @@ moe_add_mlir_library(MoeKernelGen
   Gpu/Hopper/Handover.cpp
   Gpu/Hopper/Jobs.cpp
   Gpu/Hopper/Pipeline.cpp
+  Gpu/Hopper/Panels.cpp
   Gpu/Hopper/Producer.cpp
+  Gpu/Hopper/Products.cpp
   Gpu/Matmul.cpp
   Gpu/Matvec/Matvec.cpp
-  Gpu/Matvec/WarpMatvec.cpp
+  Gpu/Matvec/RowProduct.cpp
+  Gpu/Matvec/TileProduct.cpp
   Gpu/Multistage/AtomStage.cpp
   Gpu/Multistage/CooperativeStage.cpp
   Gpu/Multistage/DotStage.cpp

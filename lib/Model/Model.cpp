@@ -19,6 +19,10 @@ dropLeadingOnes(std::span<const int64_t> shape) {
   return shape;
 }
 
+bool ModelTensor::hasType(std::string_view type) const {
+  return type == typeName || (format && type == format->name);
+}
+
 bool ModelTensor::hasShape(std::span<const int64_t> expected) const {
   return std::ranges::equal(dropLeadingOnes(shape), dropLeadingOnes(expected));
 }

@@ -110,7 +110,7 @@ static Result<const ModelTensor *> findWeight(WeightOp op, const Model *model) {
     return makeError("the format of '", name, "' is not supported");
   if (!tensor)
     return makeError(model->getPath(), " has no tensor '", name, "'");
-  if (tensor->typeName != type || !tensor->hasShape(op.getSourceShape()))
+  if (!tensor->hasType(type) || !tensor->hasShape(op.getSourceShape()))
     return makeError("the graph needs '", name, "' as ", type, " ",
                      formatShape(op.getSourceShape()), ", but ",
                      model->getPath(), " has it as ", tensor->typeName, " ",

@@ -7,6 +7,8 @@
 
 #include <set>
 
+#include "llvm/ADT/StringSwitch.h"
+
 using namespace mlir;
 
 namespace moe {
@@ -51,12 +53,17 @@ private:
     Result<int64_t> tokens = findMaxTokens(module);
     if (!tokens)
       return emitError(module.getLoc(), tokens.error().message);
-    Schedule requested{matvecTokens, matvecWarps, tileHeight, batchInvariant};
-    if (!gemm.empty() && gemm != "integers" && gemm != "floats")
+    auto operands = StringSwitch<std::optional<Schedule::Gemm>>(gemm)
+                        .Case("", Schedule::Gemm::Fastest)
+                        .Case("floats", Schedule::Gemm::Floats)
+                        .Case("integers", Schedule::Gemm::Integers)
+                        .Case("fp8", Schedule::Gemm::Fp8)
+                        .Default(std::nullopt);
+    if (!operands)
       return emitError(module.getLoc())
-             << "gemm must be integers or floats, but is '" << gemm << "'";
-    if (!gemm.empty())
-      requested.integers = gemm == "integers";
+             << "gemm must be integers, floats or fp8, but is '" << gemm << "'";
+    Schedule requested{matvecTokens, matvecWarps, tileHeight, batchInvariant,
+                       *operands};
     if (Status legal = checkSchedule(requested); !legal)
       return emitError(module.getLoc(), legal.error().message);
     Result<TuningTable> table =

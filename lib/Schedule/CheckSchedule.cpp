@@ -33,9 +33,9 @@ SmallVector<StringRef> listKernels(Operation *op, const Target &target) {
   if (!target.isGPU())
     return {CpuProductAttr::name};
   SmallVector<StringRef> names;
-  if (isa<GroupedMatmulOp>(op)) {
+  if (auto matmul = dyn_cast<GroupedMatmulOp>(op)) {
     names = {MatvecAttr::name, MultistageGemmAttr::name};
-    if (target.has(Target::Warpgroups))
+    if (gen::suitsWarpgroups(target, gen::packedMatrices(target, matmul)))
       names.push_back(WarpgroupGemmAttr::name);
     return names;
   }
@@ -168,18 +168,23 @@ private:
 
   bool isLegal(WarpgroupGemmAttr kernel) const {
     gen::PackedMatrices matrices = gen::packedMatrices(target, matmul);
-    int64_t steps = matrices.front().depthSteps();
+    if (kernel.getFp8() && !gen::canMultiplyFp8(matrices))
+      return refuse("fp8 must be false: it needs weights of 8-bit floats with "
+                    "one scale for 128 columns or more");
+    int64_t steps =
+        gen::countDepthSteps(target, matrices, kernel.getTileHeight());
     int64_t mostParts =
         matmul.isDense() ? 1 : std::min<int64_t>(steps, gen::mostDepthParts);
-    bool mayShare =
-        kernel.getSplitK() == 1 && kernel.getClusterBlocks() == 1 &&
-        gen::fitsWarpgroups(target, matrices, gen::tileHeightStep, 2);
+    bool mayShare = kernel.getSplitK() == 1 && kernel.getClusterBlocks() == 1 &&
+                    gen::fitsWarpgroups(target, matrices, gen::tileHeightStep,
+                                        2, kernel.getFp8());
     if (!isWithin("resident_blocks", kernel.getResidentBlocks(), 1,
                   mayShare ? 2 : 1) ||
         !isTileHeight(kernel.getTileHeight(),
                       [&](int64_t height) {
                         return gen::fitsWarpgroups(target, matrices, height,
-                                                   kernel.getResidentBlocks());
+                                                   kernel.getResidentBlocks(),
+                                                   kernel.getFp8());
                       }) ||
         !isWithin("split_k", kernel.getSplitK(), 1, mostParts))
       return false;

@@ -1,6 +1,7 @@
 // The encodings that a matmul may read and write, and the pass that picks them.
 
 #include "Ranges.h"
+#include "moe/KernelGen/Encodings/PackedLayout.h"
 #include "moe/Schedule/Checks.h"
 #include "moe/Schedule/Graph.h"
 #include "moe/Schedule/Passes.h"
@@ -30,9 +31,11 @@ public:
     RowsAttr given = producer && takesSchedule(producer, target)
                          ? Choices(producer, target, tokens).outputs().front()
                          : plain();
+    auto warpgroups = dyn_cast<WarpgroupGemmAttr>(kernel);
+    bool decodes = warpgroups && !gen::mayStayInPlace(target, op);
     // No kernel undoes the permutation.
-    if (given.has(RowTraits::Permuted))
-      return isa<WarpgroupGemmAttr>(kernel) ? Encodings{given} : Encodings{};
+    if (given.has(RowTraits::Permuted) && !decodes)
+      return {};
     if (isa<MatvecAttr>(kernel)) {
       Value port = findNarrowPort(op.getInput());
       return port ? Encodings{RowsAttr::get(
@@ -41,10 +44,13 @@ public:
                   : Encodings{plain()};
     }
     Type operand = tiles().getOperand();
-    if (isa<WarpgroupGemmAttr>(kernel))
-      return {RowsAttr::get(operand, RowTraits::Padded | RowTraits::Permuted)};
     RowTraits traits = RowTraits::Padded;
-    if (cast<MultistageGemmAttr>(kernel).getIntegers()) {
+    if (decodes)
+      traits |= RowTraits::Permuted;
+    if (warpgroups && warpgroups.getFp8()) {
+      operand = types.getType<Float8E4M3FNType>();
+      traits |= RowTraits::RowScaled;
+    } else if (!warpgroups && cast<MultistageGemmAttr>(kernel).getIntegers()) {
       operand = types.getI8Type();
       traits |= RowTraits::BlockScaled;
     } else if (!operand.isBF16()) {
@@ -52,11 +58,15 @@ public:
       operand = types.getF16Type();
       traits |= RowTraits::RowScaled;
     }
-    Encodings legal;
+    RowsAttr unsorted = RowsAttr::get(operand, traits);
+    RowsAttr sorted = RowsAttr::get(operand, traits | RowTraits::Sorted);
     if (given.has(RowTraits::Sorted))
-      legal.push_back(RowsAttr::get(operand, traits | RowTraits::Sorted));
-    legal.push_back(RowsAttr::get(operand, traits));
-    return legal;
+      return given.has(RowTraits::Permuted) ? Encodings{sorted}
+                                            : Encodings{sorted, unsorted};
+    if (!warpgroups || op.isDense())
+      return {unsorted};
+    return gainsFromSorting(warpgroups) ? Encodings{sorted, unsorted}
+                                        : Encodings{unsorted, sorted};
   }
 
   Encodings outputs() {
@@ -72,9 +82,10 @@ public:
     if (tiles().getResults() == ColumnOrder::Permuted)
       traits |= RowTraits::Permuted;
     RowsAttr rounded = RowsAttr::get(types.getBF16Type(), traits);
-    // They are rounded again for the next GEMM, and ggml-vulkan is more exact.
-    if (target.isVulkan() &&
-        llvm::all_of(op->getUsers(), llvm::IsaPred<GroupedMatmulOp>))
+    // Vulkan's are rounded again for the next GEMM, and ggml's are more exact.
+    if (hasFineWeights(op) ||
+        (target.isVulkan() &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<GroupedMatmulOp>)))
       return {RowsAttr::get(types.getF32Type(), traits), rounded};
     return {rounded};
   }
@@ -88,7 +99,8 @@ public:
     if (!inputs().empty())
       return success();
     return refuse() << "but its input is permuted, which only "
-                       "#moe.warpgroup_gemm reads; give the producer a "
+                       "#moe.warpgroup_gemm reads, with packed weights; give "
+                       "the producer a "
                        "#moe.matvec there, or tiles with natural results";
   }
 
@@ -98,6 +110,14 @@ private:
     return RowsAttr::get(types.getI8Type(), RowTraits::BlockScaled);
   }
   TilesAttr tiles() { return cast<TilesAttr>(getLayouts(op)[0]); }
+
+  /// Sorted rows come in bulk. A copy for each slot must meet enough weights to
+  /// pay.
+  bool gainsFromSorting(WarpgroupGemmAttr gemm) {
+    constexpr int64_t fewestColumns = 3072;
+    return !gemm.getStreamsWeights() &&
+           op.getNumColumns() * std::ssize(op.getWeights()) >= fewestColumns;
+  }
 
   bool feedsOnlyIntegers() {
     if (!op->hasOneUse())

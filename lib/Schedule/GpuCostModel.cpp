@@ -2,6 +2,8 @@
 
 #include "CostModel.h"
 #include "GpuKernels.h"
+#include "moe/KernelGen/Gpu/WarpgroupGemm.h"
+#include "moe/Schedule/Graph.h"
 
 using namespace mlir;
 
@@ -20,8 +22,12 @@ struct Preferences {
   int64_t narrowTileHeight;
   int64_t narrowRowsPerExpert;
   int64_t tallestTile;
+  /// For plain rows of floats.
+  int64_t tallestPlainTile = tallestTile;
   /// From here on the GEMM has another schedule; zero if it has none.
   int64_t crowdedRowsPerExpert = 0;
+  /// The matvec serves so many times the usual tokens.
+  int64_t matvecReach = 1;
 };
 
 Preferences getPreferences(const Target &target) {
@@ -33,6 +39,7 @@ Preferences getPreferences(const Target &target) {
             .narrowTileHeight = 64,
             .narrowRowsPerExpert = 40,
             .tallestTile = 160,
+            .tallestPlainTile = 192,
             // Most experts then need two tiles, which can share their weights.
             .crowdedRowsPerExpert = 192};
   int64_t residentWarps = int64_t{target.multiprocessors} *
@@ -42,7 +49,9 @@ Preferences getPreferences(const Target &target) {
           // bound a short batch.
           .narrowTileHeight = 32,
           .narrowRowsPerExpert = 20,
-          .tallestTile = 96};
+          .tallestTile = 96,
+          // Vulkan's launches cost more, and its GEMM has six.
+          .matvecReach = target.isVulkan() ? 2 : 1};
 }
 
 class GpuCostModel : public CostModel {
@@ -51,8 +60,7 @@ public:
                const Schedule &given)
       : target(target), tuning(given), preferred(getPreferences(target)),
         narrowTokens(preferred.narrowTileHeight) {
-    // Vulkan's launches cost more, and its GEMM has six.
-    int64_t reach = target.isVulkan() ? 2 : 1;
+    int64_t reach = preferred.matvecReach;
     int64_t matvecTokens = reach * mostMatvecTokens;
     for (auto sort : function.getOps<SortOp>()) {
       auto experts = static_cast<int64_t>(sort.getExperts());
@@ -71,7 +79,8 @@ public:
     if (!tuning.matvecWarps)
       tuning.matvecWarps = preferred.matvecWarps;
     if (!tuning.tileHeight)
-      tuning.tileHeight = preferred.tallestTile;
+      tuning.tileHeight = decodesWeights(function) ? preferred.tallestTile
+                                                   : preferred.tallestPlainTile;
   }
 
   SmallVector<int64_t> getVariantEnds() const override {
@@ -94,12 +103,19 @@ public:
       return chooseExactProduct(getMatrix(op), target, batches);
     if (takesMatvec(maxTokens))
       return chooseMatvec(matmul, target, batches);
-    if (target.has(Target::Warpgroups))
+    if (gen::suitsWarpgroups(target, gen::packedMatrices(target, matmul)))
       return chooseWarpgroupGemm(matmul, target, batches);
     return chooseMultistageGemm(matmul, target, batches);
   }
 
 private:
+  bool decodesWeights(func::FuncOp function) const {
+    return llvm::any_of(
+        function.getOps<GroupedMatmulOp>(), [&](GroupedMatmulOp op) {
+          return takesSchedule(op, target) && !gen::mayStayInPlace(target, op);
+        });
+  }
+
   bool takesMatvec(int64_t maxTokens) const {
     return !tuning.batchInvariant && maxTokens <= tuning.matvecTokens;
   }
@@ -115,9 +131,13 @@ private:
                     .tileHeight = height,
                     .isInvariant = tuning.batchInvariant};
     // With few rows the weights' bytes take longer than any matrix products.
-    batches.prefersIntegers = tuning.integers.value_or(
-        target.has(Target::FastIntegers) && !tuning.batchInvariant &&
-        (maxTokens > narrowTokens || target.matrix == Target::Matrix::Fma));
+    batches.prefersIntegers =
+        tuning.gemm == Schedule::Gemm::Integers ||
+        (tuning.gemm != Schedule::Gemm::Floats &&
+         target.has(Target::FastIntegers) && !tuning.batchInvariant &&
+         (maxTokens > narrowTokens || target.matrix == Target::Matrix::Fma));
+    batches.prefersFp8 =
+        tuning.gemm == Schedule::Gemm::Fp8 && maxTokens > narrowTokens;
     if (tuning.batchInvariant)
       return batches;
     batches.isSparse = maxTokens <= narrowTokens * 2 / 5;

@@ -59,7 +59,7 @@ static int64_t chooseBatch(const gen::PackedMatrices &matrices, int64_t slices,
   }
   int64_t wordsInFlight = threads > 512 ? 40 : 64;
   // Scaled rows have more factors, and f32 takes twice the registers.
-  if (matrix.tile.scalesRows() || matrix.tile.atom.isScalar)
+  if (!matrix.tile.atom.element.isBF16() || matrix.hasPlainRows)
     wordsInFlight = 32;
   int64_t tiles = llvm::divideCeilSigned(matrix.depthSteps(), slices);
   int64_t batch = std::clamp<int64_t>(wordsInFlight / words, 1, tiles);
@@ -84,10 +84,15 @@ MatvecAttr chooseMatvec(GroupedMatmulOp op, const Target &target,
   const gen::TileLayout &tile = matrices.front().tile;
   bool isBusy =
       tile.atom.isScalar || (tile.format->grid && batches.typicalTokens > 1);
-  int64_t slices =
-      chooseSlices(matrices.front(), batches.typicalTokens * slots,
-                   gen::mostMatvecSlices(target, matrices.front(), summed),
-                   batches.matvecWarps / (isBusy ? 2 : 1));
+  int64_t warps = batches.matvecWarps / (isBusy ? 2 : 1);
+  // More slices read longer runs of plain rows. A short launch gains more from
+  // leaving room for the next.
+  if (matrices.front().hasPlainRows &&
+      (batches.typicalTokens > 1 || op.getDepth() > 2048))
+    warps *= 2;
+  int64_t slices = chooseSlices(
+      matrices.front(), batches.typicalTokens * slots,
+      gen::mostMatvecSlices(target, matrices.front(), summed), warps);
   int64_t batch =
       chooseBatch(matrices, slices, gen::matvecThreads(target, summed, slices));
   return MatvecAttr::get(op.getContext(), slices, batch, reroutes, sumsSlots);
@@ -164,14 +169,18 @@ static bool gainsFromSharing(GroupedMatmulOp op, const Target &target) {
   gen::PackedMatrices matrices = gen::packedMatrices(target, op);
   return !op.isDense() && !isDeep(op) &&
          matrices.front().tile.format->isQuantized() &&
-         gen::fitsWarpgroups(target, matrices, sharingTileHeight, 2);
+         gen::fitsWarpgroups(target, matrices, sharingTileHeight, 2,
+                             /*fp8=*/false);
 }
 
 WarpgroupGemmAttr chooseWarpgroupGemm(GroupedMatmulOp op, const Target &target,
                                       const Batches &batches) {
   constexpr int64_t deepestHalved = 8192;
+  auto takesFp8 = [&](const gen::PackedMatrices &matrices) {
+    return batches.prefersFp8 && gen::canMultiplyFp8(matrices);
+  };
   bool shares =
-      batches.isSparse &&
+      batches.isSparse && !batches.prefersFp8 &&
       llvm::all_of(sharingTiles(op, target), [&](GroupedMatmulOp each) {
         return gainsFromSharing(each, target);
       });
@@ -179,16 +188,17 @@ WarpgroupGemmAttr chooseWarpgroupGemm(GroupedMatmulOp op, const Target &target,
       op, target, batches,
       [&](const gen::PackedMatrices &matrices, int64_t rows) {
         return shares ? rows <= sharingTileHeight
-                      : gen::fitsWarpgroups(target, matrices, rows, 1);
+                      : gen::fitsWarpgroups(target, matrices, rows, 1,
+                                            takesFp8(matrices));
       });
   bool takesClusters =
       batches.isCrowded &&
       llvm::all_of(sharingTiles(op, target), gainsFromClusters);
   auto schedule = [&](int64_t parts, int64_t jobs, bool overlap) {
-    return WarpgroupGemmAttr::get(op.getContext(), height,
-                                  takesClusters ? 2 : 1,
-                                  /*streams_weights=*/batches.isNarrow, parts,
-                                  jobs, overlap, shares ? 2 : 1);
+    return WarpgroupGemmAttr::get(
+        op.getContext(), height, takesClusters ? 2 : 1,
+        /*streams_weights=*/batches.isNarrow, parts, jobs, overlap,
+        shares ? 2 : 1, takesFp8(gen::packedMatrices(target, op)));
   };
   WarpgroupGemmAttr whole = schedule(1, 0, false);
   if (!isDeep(op))

@@ -22,6 +22,7 @@ struct Batches {
   bool isNarrow = false;
   bool isCrowded = false;
   bool prefersIntegers = false;
+  bool prefersFp8 = false;
 };
 
 mlir::Attribute chooseExactProduct(mlir::Value matrix, const Target &target,

@@ -1,5 +1,7 @@
 #include "moe/Schedule/Graph.h"
 
+#include "moe/Format/Format.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <set>
@@ -27,6 +29,13 @@ bool takesSchedule(Operation *op, const Target &target) {
                getStaticElements(input) == input.getShape().back();
       })
       .Default(false);
+}
+
+bool hasFineWeights(GroupedMatmulOp op) {
+  return llvm::any_of(op.getWeights(), [](Value weight) {
+    Encoding encoding = getFormat(weight.getType())->element.encoding;
+    return encoding == Encoding::F16 || encoding == Encoding::F32;
+  });
 }
 
 RouteOp findRouter(GroupedMatmulOp op) {

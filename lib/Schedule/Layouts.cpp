@@ -32,25 +32,33 @@ static SmallVector<Attribute> listCpuLayouts(GroupedMatmulOp op,
 
 /// Every matrix instruction takes f16, and only some GPUs can decode pairs of
 /// bf16.
-static Type findOperandType(MLIRContext *context, const Formats &formats,
+static Type findOperandType(GroupedMatmulOp op, const Formats &formats,
                             const Target &target) {
+  MLIRContext *context = op.getContext();
   if (target.matrix == Target::Matrix::Fma)
     return Float32Type::get(context);
   bool needsNoDecoding = llvm::all_of(formats, [](const Format *format) {
     return format->element.encoding == Encoding::BF16;
   });
-  if (target.has(Target::Bf16Arithmetic) ||
+  if ((target.has(Target::Bf16Arithmetic) && !hasFineWeights(op)) ||
       (needsNoDecoding && target.multipliesBf16()))
     return BFloat16Type::get(context);
   return Float16Type::get(context);
 }
 
-static bool feedsOnlyMatmuls(GroupedMatmulOp op, const Target &target) {
-  return llvm::all_of(op->getUses(), [&](OpOperand &use) {
-    auto user = dyn_cast<GroupedMatmulOp>(use.getOwner());
-    return user && &use == &user.getInputMutable() && findProducer(user) &&
-           takesSchedule(user, target);
-  });
+/// Whether Hopper's GEMM decodes the op's weights, and so wants permuted rows.
+static bool decodesInWarpgroups(GroupedMatmulOp op, const Target &target) {
+  return target.has(Target::Warpgroups) && takesSchedule(op, target) &&
+         !hasFineWeights(op) && !gen::mayStayInPlace(target, op);
+}
+
+static bool mayPermuteResults(GroupedMatmulOp op, const Target &target) {
+  return decodesInWarpgroups(op, target) &&
+         llvm::all_of(op->getUses(), [&](OpOperand &use) {
+           auto user = dyn_cast<GroupedMatmulOp>(use.getOwner());
+           return user && &use == &user.getInputMutable() &&
+                  findProducer(user) && decodesInWarpgroups(user, target);
+         });
 }
 
 /// Whether the experts are scattered; the best first. Vulkan promises buffers
@@ -78,13 +86,15 @@ static SmallVector<Attribute> listGpuLayouts(GroupedMatmulOp op,
   // Floats share no scale, and shallower tiles leave room for more stages.
   if (llvm::none_of(formats, std::mem_fn(&Format::isQuantized)))
     depths.push_back(gen::columnRun / 2);
-  depths.push_back(gen::columnRun);
+  // A box's rows are as long as the swizzle.
+  if (target.isVulkan() || !gen::mayStayInPlace(target, op))
+    depths.push_back(gen::columnRun);
   SmallVector<ColumnOrder> orders;
-  if (target.has(Target::Warpgroups) && feedsOnlyMatmuls(op, target))
+  if (mayPermuteResults(op, target))
     orders.push_back(ColumnOrder::Permuted);
   orders.push_back(ColumnOrder::Natural);
 
-  Type operand = findOperandType(op.getContext(), formats, target);
+  Type operand = findOperandType(op, formats, target);
   SmallVector<Attribute> layouts;
   for (int64_t depth : depths)
     for (ColumnOrder order : orders)

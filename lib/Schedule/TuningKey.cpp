@@ -21,8 +21,11 @@ std::optional<TuningKey> findTuningKey(func::FuncOp function,
                       .used = sort.getNumSlots()};
     // The last product is the down projection.
     key->width = op.getDepth();
-    for (Value weight : op.getWeights())
-      key->formats.emplace_back(getFormat(weight.getType())->name);
+    for (Value weight : op.getWeights()) {
+      const Format &format = *getFormat(weight.getType());
+      key->formats.emplace_back(
+          format.rowwiseName.empty() ? format.name : format.rowwiseName);
+    }
   }
   return key;
 }

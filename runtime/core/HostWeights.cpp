@@ -27,7 +27,7 @@ static Result<TensorData> select(const ModelTensor &tensor,
     partBytes /= shape[0];
     parts = shape[0] = slice->experts();
   }
-  if (tensor.typeName != weight.format()->string_view() ||
+  if (!tensor.hasType(weight.format()->string_view()) ||
       !tensor.hasShape(shape))
     return makeError("tensor ", printable(tensor.name), " is ", tensor.typeName,
                      " ", formatShape(tensor.shape),

@@ -17,9 +17,17 @@ constexpr int maxDynamicSharedBytesAttribute = 8;
 constexpr int programmaticSerializationAttribute = 6;
 constexpr unsigned waitUntilEqualFlag = 1;
 
+constexpr int uint16Elements = 1;
+constexpr int swizzleOf128Bytes = 3;
+constexpr int promotionTo128Bytes = 2;
+
 constexpr int invalidImageError = 200;
 constexpr int noBinaryForGpuError = 209;
 constexpr int unsupportedPtxVersionError = 222;
+
+struct alignas(128) TensorMap {
+  uint64_t opaque[16];
+};
 
 struct LaunchAttribute {
   int id;
@@ -46,6 +54,9 @@ struct LaunchConfig {
   X(funcSetAttribute, cuFuncSetAttribute, gpu::Function *, int, int)           \
   X(streamWaitValue, cuStreamWaitValue32_v2, gpu::Stream *, const void *,      \
     uint32_t, unsigned)                                                        \
+  X(tensorMapEncode, cuTensorMapEncodeTiled, TensorMap *, int, uint32_t,       \
+    void *, const uint64_t *, const uint64_t *, const uint32_t *,              \
+    const uint32_t *, int, int, int, int)                                      \
   X(launchKernelEx, cuLaunchKernelEx, const LaunchConfig *, gpu::Function *,   \
     void **, void **)
 

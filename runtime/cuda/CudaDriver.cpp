@@ -65,6 +65,16 @@ public:
   }
 
   int launch(const Launch &launch) const override {
+    std::array<TensorMap, maxTensorMaps> maps;
+    for (uint32_t i = 0; launch.tensorMaps && i < launch.tensorMaps->size();
+         ++i) {
+      const schema::TensorMap &map = *launch.tensorMaps->Get(i);
+      void *&parameter = launch.parameters[map.operand()];
+      if (int code = encode(map, *static_cast<void **>(parameter),
+                            launch.tokens, maps[i]))
+        return code;
+      parameter = &maps[i];
+    }
     LaunchAttribute startEarly{programmaticSerializationAttribute, {1}};
     LaunchConfig config{{launch.blocks, 1, 1}, {launch.threads, 1, 1},
                         launch.sharedBytes,    launch.stream,
@@ -77,6 +87,24 @@ public:
   }
 
 private:
+  /// This is arithmetic on the host, so a run may do it, in a capture too.
+  int encode(const schema::TensorMap &map, void *address, uint32_t tokens,
+             TensorMap &encoded) const {
+    std::array<uint64_t, maxTensorRank> extents, strides;
+    std::array<uint32_t, maxTensorRank> box, steps;
+    uint32_t rank = 0;
+    for (const schema::Dimension *dimension : *map.dimensions()) {
+      extents[rank] = evaluate(dimension->extent(), tokens);
+      strides[rank] = dimension->stride_bytes();
+      box[rank] = dimension->box();
+      steps[rank++] = 1;
+    }
+    return tensorMapEncode(&encoded, uint16Elements, rank, address,
+                           extents.data(), &strides[1], box.data(),
+                           steps.data(), /*interleave=*/0, swizzleOf128Bytes,
+                           promotionTo128Bytes, /*fill=*/0);
+  }
+
   std::string describeFailure(int code) const override {
     const char *name = nullptr;
     const char *reason = nullptr;

@@ -5,7 +5,7 @@
 
 #include "core/Fork.h"
 #include "gpu/Api.h"
-#include "moe/Support/Result.h"
+#include "moe/Artifact/Artifact.h"
 #include "moe/moert.h"
 
 #include <dlfcn.h>
@@ -21,6 +21,9 @@ struct Launch {
   bool startsEarly;
   Stream *stream;
   void **parameters;
+  /// Null, or the parameters that the kernel takes as tensor maps.
+  const flatbuffers::Vector<flatbuffers::Offset<schema::TensorMap>> *tensorMaps;
+  int32_t tokens;
 };
 
 /// What a thread needs to make its calls go to one GPU.

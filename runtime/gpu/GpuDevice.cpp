@@ -96,7 +96,9 @@ public:
                   kernel.shared_bytes(),
                   kernel.awaits_predecessor(),
                   static_cast<Stream *>(stream),
-                  parameters.data()};
+                  parameters.data(),
+                  kernel.tensor_maps(),
+                  tokens};
     return driver.check(card.call([&] { return driver.launch(launch); }),
                         "launch ", kernel.name()->c_str());
   }

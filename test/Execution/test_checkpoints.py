@@ -61,7 +61,8 @@ MODELS = {
 # What the readers gather those into.
 BLOCK_FORMATS = {
     "e4m3_g32": Fp8((1, 32), "F8_E8M0"),
-    "e4m3_g128": Fp8(),
+    "e4m3_g128": RowFp8(),
+    "e4m3_b128": Fp8(),
     "int4_g32_f16": Int4("gptq", 32),
     "int4_g128_f16": Int4("gptq"),
     "int4_g32_bf16": Int4("awq", 32, "BF16"),
@@ -105,7 +106,7 @@ class Checkpoints(ExecutionTest):
         )
         compiled.check(self.routed_inputs(model, self.random_ids(model, 20)), [2])
 
-    @each(["e4m3_g128", "int4_g32_bf16"])
+    @each(["e4m3_b128", "int4_g32_bf16"])
     def test_scales_far_from_one(self, name):
         """Up's are 2^70 times as large, and down's undo that."""
         model = Checkpoint(BLOCK_FORMATS[name])

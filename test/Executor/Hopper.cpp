@@ -1,9 +1,14 @@
 // Hopper's mbarriers, bulk copies and wgmma, after the sections of NVIDIA's PTX
 // ISA that are named. Whatever is asynchronous ends as late as it may.
 
+#include "../Runtime/FakeTensorMap.h"
 #include "Instructions.h"
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
+#include <numeric>
 
 namespace moe::executor {
 namespace {
@@ -107,14 +112,76 @@ void copyBulk(Site site, uint32_t target, uint32_t address, uint64_t source,
   barrier.missingBytes -= bytes;
 }
 
+/// "Swizzling Modes": with 128 bytes, an address's bits 7 to 9 flip its bits 4
+/// to 6.
+uint32_t swizzle(uint32_t address) { return address ^ (address >> 7 & 7) << 4; }
+
+/// "cp.async.bulk.tensor", in tiled mode. A box's rows lie one after the other,
+/// and what is out of bounds becomes zeros.
+void copyBox(Site site, uint32_t target, uint32_t address, uint64_t mapAddress,
+             const std::vector<uint32_t> &corner, bool isMulticast) {
+  Machine &machine = machineAt(site);
+  if (isMulticast)
+    machine.fail("clusters are not modelled");
+  if (std::ranges::none_of(machine.launch->structs, [&](const auto &each) {
+        return reinterpret_cast<uintptr_t>(each.get()) == mapAddress;
+      }))
+    machine.fail("only a tensor map that is a parameter is modelled");
+  const auto &map = *reinterpret_cast<const fake::TensorMap *>(mapAddress);
+  if (map.rank != corner.size())
+    machine.fail("the tensor map has ", map.rank, " dimensions");
+  PhaseBarrier &barrier = findBarrier(site, address);
+  uint32_t rows =
+      std::reduce(map.box + 1, map.box + map.rank, 1U, std::multiplies());
+  poison(machine.shared(Write, target, rows * 128, 128), size_t{rows} * 128);
+  barrier.missingBytes -= int64_t{rows} * 128;
+  for (uint32_t piece = 0; piece < rows * 8; ++piece) {
+    uint64_t source = map.address;
+    uint32_t bytes = 16;
+    for (uint32_t i = 0, rest = piece * 8; i < map.rank; rest /= map.box[i++]) {
+      uint32_t index = corner[i] + rest % map.box[i];
+      source += index * map.strides[i];
+      if (index >= map.extents[i])
+        bytes = 0;
+      else if (i == 0)
+        bytes = 2 * std::min(8U, map.extents[0] - index);
+    }
+    barrier.copies.push_back(
+        {swizzle(target + piece * 16),
+         bytes ? machine.global(Read, source, bytes, 16) : nullptr, 16, bytes});
+  }
+}
+
+template <typename... Index>
+void copyBoxAt(Site site, uint32_t target, uint32_t address, uint64_t map,
+               Index... corner, uint32_t, uint64_t, uint32_t isMulticast,
+               uint32_t, uint32_t) {
+  copyBox(site, target, address, map, {corner...}, isMulticast);
+}
+
+/// "cvt.rn.satfinite.e4m3x2.f32": the first operand goes to the upper byte.
+uint16_t roundToE4M3(Site, uint32_t high, uint32_t low) {
+  auto round = [](uint32_t bits) {
+    float size = std::fabs(std::bit_cast<float>(bits));
+    uint8_t code = std::isnan(size) ? 0x7f : 0;
+    for (; code < 0x7e; ++code) {
+      float middle = (widenE4M3(code) + widenE4M3(code + 1)) / 2;
+      if (size < middle || (size == middle && code % 2 == 0))
+        break;
+    }
+    return bits >> 31 << 7 | code;
+  };
+  return round(high) << 8 | round(low);
+}
+
 /// "Async proxy"
 void fenceProxy(Site) {
   Machine::current().lane->pending.needsProxyFence = false;
 }
 
-/// "Matrix Descriptor Format", for a K-major B with the 128-byte swizzle, in
-/// which an address's bits 7 to 9 flip its bits 4 to 6.
-std::vector<uint16_t> readB(uint64_t descriptor, uint32_t columns) {
+/// "Matrix Descriptor Format", for a K-major operand with the 128-byte swizzle.
+std::vector<uint8_t> readRows(uint64_t descriptor, uint32_t firstRow,
+                              size_t rows) {
   Machine &machine = Machine::current();
   if (descriptor >> 62 != 1 || descriptor >> 49 & 7)
     machine.fail("only the 128-byte swizzle with no base offset is modelled");
@@ -122,15 +189,15 @@ std::vector<uint16_t> readB(uint64_t descriptor, uint32_t columns) {
   uint32_t stride = (descriptor >> 32 & 0x3fff) << 4;
   // The field has 18 bits, and the executor's addresses need 19.
   start = SharedMemory::base + (start - SharedMemory::base) % (1 << 18);
-  std::vector<uint16_t> b(size_t{columns} * 16);
-  for (uint32_t piece = 0; piece < 2 * columns; ++piece) {
-    uint32_t column = piece / 2;
+  std::vector<uint8_t> bytes(rows * 32);
+  for (uint32_t piece = 0; piece < 2 * rows; ++piece) {
+    uint32_t row = firstRow + piece / 2;
     uint32_t at =
-        start + column / 8 * stride + column % 8 * 128 + piece % 2 * 16;
-    at ^= (at >> 7 & 7) << 4;
-    std::memcpy(&b[size_t{piece} * 8], machine.shared(Read, at, 16, 16), 16);
+        swizzle(start + row / 8 * stride + row % 8 * 128 + piece % 2 * 16);
+    std::memcpy(&bytes[size_t{piece} * 16], machine.shared(Read, at, 16, 16),
+                16);
   }
-  return b;
+  return bytes;
 }
 
 /// "wgmma.fence"
@@ -138,21 +205,44 @@ void fenceProducts(Wave wave) {
   wave.front().pending.needsProductFence = false;
 }
 
-/// "wgmma.mma_async", with A in registers. The sums come at once.
-void startProduct(Wave wave) {
-  Machine &machine = Machine::current();
+/// The descriptor is two of the operands.
+std::vector<uint8_t> beginToRead(Wave wave, int operand, uint32_t firstRow,
+                                 size_t rows) {
   Pending &pending = wave.front().pending;
   if (pending.needsProductFence)
-    machine.fail("a group of wgmma with new operands needs a wgmma.fence");
+    Machine::current().fail(
+        "a group of wgmma with new operands needs a wgmma.fence");
   if (pending.needsProxyFence)
-    machine.fail("wgmma needs a fence.proxy.async to see a cp.async");
-  // The descriptor's two words come last, after the sums and A's four.
-  auto words = static_cast<int>(wave.front().registers->operandWords);
-  uint64_t descriptor = uint64_t{uniformOperand(wave, words - 1)} << 32 |
-                        uniformOperand(wave, words - 2);
-  pending.products.push_back(
-      {descriptor, readB(descriptor, 2 * (words - 6)), pending.productGroups});
-  multiplyInWarpgroup(wave, pending.products.back().b);
+    Machine::current().fail(
+        "wgmma needs a fence.proxy.async to see a cp.async");
+  uint64_t descriptor = uint64_t{uniformOperand(wave, operand + 1)} << 32 |
+                        uniformOperand(wave, operand);
+  pending.sharedOperands.push_back({descriptor, firstRow,
+                                    readRows(descriptor, firstRow, rows),
+                                    pending.productGroups});
+  return pending.sharedOperands.back().rows;
+}
+
+/// "wgmma.mma_async", with A in four registers. The sums come at once.
+template <Operands Type, bool HasPredicate>
+void multiplyRegisters(Wave wave) {
+  auto sums = static_cast<int>(wave.front().registers->resultWords);
+  bool adds = !HasPredicate || uniformOperand(wave, sums + 6);
+  multiplyInWarpgroup(wave, Type, adds, {},
+                      beginToRead(wave, sums + 4, 0, size_t{2} * sums));
+}
+
+/// The same with A's descriptor. After B's, it is told to add, and neither to
+/// negate nor to transpose.
+template <Operands Type>
+void multiplyShared(Wave wave) {
+  auto sums = static_cast<int>(wave.front().registers->resultWords);
+  for (int i = 0; i < 5; ++i)
+    if (uniformOperand(wave, sums + 4 + i) != (i < 3 ? 1 : 0))
+      Machine::current().fail("this form of wgmma is not modelled");
+  auto a = beginToRead(wave, sums, wave.front().wave % 4 * 16, 16);
+  multiplyInWarpgroup(wave, Type, true, a,
+                      beginToRead(wave, sums + 2, 0, size_t{2} * sums));
 }
 
 /// "wgmma.commit_group"
@@ -161,15 +251,17 @@ void commitProducts(Wave wave) {
   wave.front().pending.needsProductFence = true;
 }
 
-/// "wgmma.wait_group". Until now a product may have been reading B.
+/// "wgmma.wait_group". Until now a product may have been reading.
 void awaitProducts(Wave wave) {
   Pending &pending = wave.front().pending;
   uint32_t pendingGroups = uniformOperand(wave, 0);
-  std::erase_if(pending.products, [&](const Product &product) {
-    if (product.group + pendingGroups >= pending.productGroups)
+  std::erase_if(pending.sharedOperands, [&](const SharedOperand &operand) {
+    if (operand.group + pendingGroups >= pending.productGroups)
       return false;
-    if (readB(product.descriptor, product.b.size() / 16) != product.b)
-      Machine::current().fail("race: B has changed under a running wgmma");
+    if (readRows(operand.descriptor, operand.firstRow,
+                 operand.rows.size() / 32) != operand.rows)
+      Machine::current().fail(
+          "race: an operand has changed under a running wgmma");
     return true;
   });
 }
@@ -186,11 +278,23 @@ std::span<const Instruction> hopperInstructions() {
       {"mbarrier.try_wait.parity.shared.b64", awaitParity},
       {"llvm.nvvm.barrier.cta.sync.aligned.count", namedBarrier},
       {"llvm.nvvm.cp.async.bulk.global.to.shared.cluster", copyBulk},
+      {"llvm.nvvm.cp.async.bulk.tensor.g2s.tile.2d",
+       &copyBoxAt<uint32_t, uint32_t>},
+      {"llvm.nvvm.cp.async.bulk.tensor.g2s.tile.4d",
+       &copyBoxAt<uint32_t, uint32_t, uint32_t, uint32_t>},
+      {"llvm.nvvm.ff.to.e4m3x2.rn", roundToE4M3},
       {"llvm.nvvm.fence.proxy.async.shared_cta", fenceProxy},
       {"llvm.nvvm.setmaxnreg.inc.sync.aligned.u32", doNothing},
       {"llvm.nvvm.setmaxnreg.dec.sync.aligned.u32", doNothing},
       {"llvm.nvvm.wgmma.fence.sync.aligned", fenceProducts},
-      {"wgmma.mma_async.sync.aligned.m64nNk16.f32.bf16.bf16", startProduct},
+      {"wgmma k16.f32.bf16.bf16 shared", multiplyShared<Operands::Bf16>},
+      {"wgmma k16.f32.f16.f16 shared", multiplyShared<Operands::F16>},
+      {"wgmma k16.f32.bf16.bf16 1, 1, 1, 0",
+       multiplyRegisters<Operands::Bf16, false>},
+      {"wgmma k32.f32.e4m3.e4m3 1, 1, 1",
+       multiplyRegisters<Operands::E4M3, false>},
+      {"wgmma k32.f32.e4m3.e4m3 p, 1, 1",
+       multiplyRegisters<Operands::E4M3, true>},
       {"llvm.nvvm.wgmma.commit_group.sync.aligned", commitProducts},
       {"llvm.nvvm.wgmma.wait_group.sync.aligned", awaitProducts},
   };

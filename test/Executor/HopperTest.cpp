@@ -177,7 +177,7 @@ TEST_F(Hopper, BMustStayUntilTheProductEnds) {
   std::string write =
       barrier() + "store i32 0, ptr addrspace(3) %cell" + barrier();
   EXPECT_EQ(run(start + awaitProducts + write), "");
-  expectFault(start + write + awaitProducts, "B has changed");
+  expectFault(start + write + awaitProducts, "an operand has changed");
 }
 
 } // namespace

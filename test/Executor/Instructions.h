@@ -45,9 +45,14 @@ uint32_t fastExp2(Site, uint32_t power);
 /// Puts the data where the poison was.
 void finishCopy(const Copy &copy);
 
-/// A warp's share of a `wgmma`. `b` has 16 bf16 for each column, and the lanes'
-/// operands are their sums and then A.
-void multiplyInWarpgroup(Wave wave, std::span<const uint16_t> b);
+/// A warp's share of a `wgmma`, whose operands have rows of 32 bytes. The
+/// lanes' operands are their sums, and then A unless `a` has it.
+enum class Operands : uint8_t { Bf16, F16, E4M3 };
+void multiplyInWarpgroup(Wave wave, Operands type, bool adds,
+                         std::span<const uint8_t> a,
+                         std::span<const uint8_t> b);
+/// Exact, and NaN for the two codes that are none.
+float widenE4M3(uint8_t bits);
 
 /// The machine, with the running lane at `site`.
 inline Machine &machineAt(Site site) {

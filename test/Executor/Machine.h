@@ -14,6 +14,7 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <optional>
 #include <random>
 #include <span>
@@ -27,9 +28,10 @@ constexpr Site kernelEnd = ~Site(0);
 /// A collective instruction's operands and results in one lane, as 32-bit
 /// words. A narrower operand takes a whole word.
 struct Registers {
-  uint32_t operands[136];
+  uint32_t operands[140];
   uint32_t results[128];
   uint32_t operandWords;
+  uint32_t resultWords;
 };
 
 /// A `cp.async` or a bulk copy that is under way.
@@ -54,10 +56,11 @@ struct PhaseBarrier {
   bool hasPieces = false, hadPieces = false;
 };
 
-/// A `wgmma` that is under way, and the B that it has read.
-struct Product {
+/// Rows of 32 bytes that a `wgmma` under way has read from shared memory.
+struct SharedOperand {
   uint64_t descriptor;
-  std::vector<uint16_t> b;
+  uint32_t firstRow;
+  std::vector<uint8_t> rows;
   uint32_t group;
 };
 
@@ -67,7 +70,7 @@ struct Pending {
   uint32_t copyGroups = 0;
   bool needsProxyFence = false;
   // A wave's first lane keeps these for all.
-  std::vector<Product> products;
+  std::vector<SharedOperand> sharedOperands;
   uint32_t productGroups = 0;
   bool needsProductFence = true;
 };
@@ -101,6 +104,8 @@ struct Launch {
   unsigned blocks;
   unsigned threads;
   unsigned sharedBytes;
+  /// The parameters that are passed by value, to which `arguments` point.
+  std::vector<std::shared_ptr<char[]>> structs;
 };
 
 struct Fault {

@@ -218,22 +218,49 @@ uint32_t dot(Site site, uint32_t a, uint32_t b, uint32_t sum, uint32_t clamps) {
 
 } // namespace
 
-/// "Register Fragments" of `wgmma.mma_async.m64nNk16`: a warp holds its 16 rows
-/// of A, and of each eight columns of the sums, as for mma.m16n8k16.
-void multiplyInWarpgroup(Wave wave, std::span<const uint16_t> b) {
-  constexpr int rows = 16, depth = 16;
-  const auto columns = static_cast<int>(b.size() / depth);
-  uint16_t bitsOfA[rows][depth];
-  float a[rows][depth];
-  gather<MmaK16::a>(bitsOfA, wave, MmaK16::lanes, columns / 2);
-  widen<Bf16>(a, bitsOfA);
+float widenE4M3(uint8_t bits) {
+  if ((bits & 0x7f) == 0x7f)
+    return NAN;
+  return F16::widen((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256;
+}
+
+static std::vector<float> widenAll(Operands type,
+                                   std::span<const uint8_t> bytes) {
+  std::vector<float> values;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (type == Operands::E4M3) {
+      values.push_back(widenE4M3(bytes[i]));
+    } else if (i % 2) {
+      auto bits = static_cast<uint16_t>(bytes[i] << 8 | bytes[i - 1]);
+      values.push_back(type == Operands::F16 ? F16::widen(bits)
+                                             : Bf16::widen(bits));
+    }
+  }
+  return values;
+}
+
+/// "Register Fragments" of `wgmma.mma_async`: a warp holds its 16 rows of A,
+/// and of each eight columns of the sums, as for mma.m16n8k16 and mma.m16n8k32.
+/// Both have the same bytes of A.
+void multiplyInWarpgroup(Wave wave, Operands type, bool adds,
+                         std::span<const uint8_t> a,
+                         std::span<const uint8_t> b) {
+  constexpr int rows = 16, rowBytes = 32;
+  const auto sums = static_cast<int>(b.size() / rowBytes / 2);
+  uint8_t inRegisters[rows][rowBytes];
+  if (a.empty()) {
+    gather<MmaOfBytes<rowBytes>::a>(inRegisters, wave, MmaK16::lanes, sums);
+    a = {inRegisters[0], sizeof inRegisters};
+  }
+  std::vector<float> left = widenAll(type, a), right = widenAll(type, b);
+  size_t depth = left.size() / rows;
   for (int lane = 0; lane < MmaK16::lanes; ++lane)
-    for (int n = 0; n < columns / 2; ++n) {
+    for (int n = 0; n < sums; ++n) {
       auto [row, column] = MmaK16::sum(lane, n % 4);
-      const uint16_t *factors = &b[(n / 4 * 8 + column) * depth];
-      auto sum = std::bit_cast<float>(wave[lane].operand(n));
-      for (int k = 0; k < depth; ++k)
-        sum = std::fma(a[row][k], Bf16::widen(factors[k]), sum);
+      float sum = adds ? std::bit_cast<float>(wave[lane].operand(n)) : 0;
+      for (size_t k = 0; k < depth; ++k)
+        sum = std::fma(left[row * depth + k],
+                       right[(n / 4 * 8 + column) * depth + k], sum);
       wave[lane].result(n) = std::bit_cast<uint32_t>(sum);
     }
 }

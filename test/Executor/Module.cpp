@@ -39,16 +39,23 @@ public:
                        " threads, and compiled for ", wanted);
     if (Status compiled = compileOnce(); !compiled)
       return makeError(name, ": ", compiled.error().message);
-    std::vector<uint64_t> arguments(source.arg_size());
+    Launch launch{reinterpret_cast<decltype(Launch::entry)>(entry),
+                  std::vector<uint64_t>(source.arg_size()), blocks, threads,
+                  sharedBytes};
     for (auto [index, parameter] : enumerate(source.args())) {
-      uint64_t bytes =
-          source.getDataLayout().getTypeStoreSize(parameter.getType());
-      if (bytes > sizeof(uint64_t) || parameter.hasByValAttr())
+      Type *inner = parameter.getParamByValType();
+      uint64_t bytes = source.getDataLayout().getTypeStoreSize(
+          inner ? inner : parameter.getType());
+      void *target = &launch.arguments[index];
+      if (inner) {
+        target = launch.structs.emplace_back(new char[bytes]).get();
+        launch.arguments[index] = reinterpret_cast<uintptr_t>(target);
+      } else if (bytes > sizeof(uint64_t)) {
         return makeError(name, ": parameter ", index, " is no scalar");
-      std::memcpy(&arguments[index], parameters[index], bytes);
+      }
+      std::memcpy(target, parameters[index], bytes);
     }
-    return Launch{reinterpret_cast<decltype(Launch::entry)>(entry), arguments,
-                  blocks, threads, sharedBytes};
+    return launch;
   }
 
   Status run(Machine &machine, const Launch &launch) const override {

@@ -185,20 +185,30 @@ private:
       return groups[1].str();
     const auto *sums = dyn_cast<StructType>(call.getType());
     unsigned count = sums ? sums->getNumElements() : 0;
-    auto list = [](unsigned first, unsigned end) {
-      return join(map_range(seq(first, end),
+    auto list = [](unsigned first, unsigned end, StringRef comma) {
+      return "{" +
+             join(map_range(seq(first, end),
                             [](unsigned i) { return "$" + utostr(i); }),
-                  ",");
+                  comma) +
+             "}";
     };
-    auto product = [](const std::string &columns) {
-      return "wgmma.mma_async.sync.aligned.m64n" + columns +
-             "k16.f32.bf16.bf16";
-    };
-    // It adds to the sums, and neither negates nor transposes.
-    std::string operands = " {" + list(0, count) + "}, {" +
-                           list(2 * count, 2 * count + 4) + "}, $" +
-                           utostr(2 * count + 4) + ", 1, 1, 1, 0;";
-    return text == product(utostr(2 * count)) + operands ? product("N") : "";
+    // The name is its depth and types, and then its other literals, if any.
+    static const Regex product(
+        R"(wgmma\.mma_async\.sync\.aligned\.m64n([0-9]+)([^ ]*) ([^;]*);)");
+    SmallVector<StringRef> groups;
+    if (!product.match(text, &groups) || groups[1] != utostr(2 * count))
+      return "";
+    std::string name = ("wgmma " + groups[2]).str();
+    StringRef operands = groups[3];
+    if (operands.starts_with(list(0, count, ", ") + ", $" + utostr(2 * count) +
+                             ", $" + utostr(2 * count + 1) + ", p, "))
+      return name + " shared";
+    unsigned b = 2 * count + 4;
+    if (!operands.consume_front(list(0, count, ",") + ", " +
+                                list(b - 4, b, ",") + ", $" + utostr(b) + ", "))
+      return "";
+    bool hasPredicate = operands.consume_front("$" + utostr(b + 1));
+    return name + (hasPredicate ? " p" : " ") + operands.str();
   }
 
   Status rewriteAssembly(CallInst &call) {
@@ -256,6 +266,9 @@ private:
     }
     builder.CreateStore(builder.getInt32(offset / 4),
                         word(offsetof(Registers, operandWords)));
+    if (Type *result = original.getType(); !result->isVoidTy())
+      builder.CreateStore(builder.getInt32(bytesOf(result) / 4),
+                          word(offsetof(Registers, resultWords)));
     Type *nothing = builder.getVoidTy();
     call("await", nothing, {declare(name, nothing, {}).getCallee(), registers});
     if (original.getType()->isVoidTy())

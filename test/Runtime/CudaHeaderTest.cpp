@@ -38,6 +38,9 @@ TEST(CudaHeader, HasTheSameConstants) {
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   EXPECT_EQ(waitUntilEqualFlag, CU_STREAM_WAIT_VALUE_EQ);
   EXPECT_EQ(moe::gpu::untimedEventFlag, CU_EVENT_DISABLE_TIMING);
+  EXPECT_EQ(uint16Elements, CU_TENSOR_MAP_DATA_TYPE_UINT16);
+  EXPECT_EQ(swizzleOf128Bytes, CU_TENSOR_MAP_SWIZZLE_128B);
+  EXPECT_EQ(promotionTo128Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
   EXPECT_EQ(invalidImageError, CUDA_ERROR_INVALID_IMAGE);
   EXPECT_EQ(noBinaryForGpuError, CUDA_ERROR_NO_BINARY_FOR_GPU);
   EXPECT_EQ(unsupportedPtxVersionError, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
@@ -52,6 +55,8 @@ TEST(CudaHeader, HasTheSameConstants) {
 }
 
 TEST(CudaHeader, HasTheSameStructs) {
+  EXPECT_EQ(sizeof(TensorMap), sizeof(CUtensorMap));
+  EXPECT_GE(alignof(TensorMap), alignof(CUtensorMap));
   EXPECT_EQ(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
   EXPECT_EQ(offsetof(LaunchAttribute, value),
             offsetof(CUlaunchAttribute, value));

@@ -1,6 +1,7 @@
 #include "FakeCuda.h"
 
 #include "FakeCard.h"
+#include "FakeTensorMap.h"
 #include "cuda/Api.h"
 #include "gpu/Api.h"
 #include "moe/Support/MappedFile.h"
@@ -225,6 +226,28 @@ int cuFuncSetAttribute(void *function, int attribute, int value) {
   if (attribute != maxDynamicSharedBytesAttribute)
     return InvalidValue;
   return give(&sharedLimits[function], value);
+}
+
+/// With the limits that cuda.h gives, for the one form that the executor reads.
+int cuTensorMapEncodeTiled(fake::TensorMap *map, int type, uint32_t rank,
+                           Address address, const uint64_t *extents,
+                           const uint64_t *strides, const uint32_t *box,
+                           const uint32_t *steps, int interleave, int swizzle,
+                           int, int fill) {
+  if (reinterpret_cast<uintptr_t>(map) % 64 || address % 16 || rank == 0 ||
+      rank > fake::TensorMap::maxRank || type != uint16Elements || interleave ||
+      swizzle != swizzleOf128Bytes || box[0] != 64 || fill)
+    return InvalidValue;
+  *map = {.address = address, .rank = rank};
+  for (uint32_t i = 0; i < rank; ++i) {
+    map->strides[i] = i ? strides[i - 1] : 2;
+    map->extents[i] = extents[i];
+    map->box[i] = box[i];
+    if (extents[i] == 0 || extents[i] >> 32 || box[i] == 0 || box[i] > 256 ||
+        steps[i] != 1 || (i && (strides[i - 1] % 16 || strides[i - 1] >> 40)))
+      return InvalidValue;
+  }
+  return Success;
 }
 
 int cuLaunchKernelEx(const LaunchConfig *config, void *function,

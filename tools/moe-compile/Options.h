@@ -107,7 +107,7 @@ struct Options {
       cl::desc("Give a token the same bits whatever else is in the batch"),
       cl::cat(category)};
   cl::opt<std::string> gemm{
-      "gemm", cl::value_desc("integers|floats"),
+      "gemm", cl::value_desc("integers|floats|fp8"),
       cl::desc("What the GPU's GEMM multiplies, where it can (default: what is "
                "faster on the target)"),
       cl::cat(category)};

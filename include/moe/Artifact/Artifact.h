@@ -17,6 +17,8 @@ struct Format;
 
 /// With T, these fill the 4 KiB that a GPU has for parameters.
 constexpr uint32_t maxOperands = 511;
+constexpr uint32_t maxTensorMaps = 4;
+constexpr uint32_t maxTensorRank = 5;
 
 /// Returns the bytes of a .moe file, or why `Artifact::open` would refuse it.
 Result<std::vector<uint8_t>> sealArtifact(const schema::ArtifactT &artifact);

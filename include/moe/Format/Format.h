@@ -84,6 +84,10 @@ struct Format {
   std::vector<float> exactLevels;
   /// The values above are a block's `Rotation`. Kernels rotate their input.
   bool isRotated = false;
+  /// Unless empty: the blocks are this format's, and each `sharingRows` rows of
+  /// a matrix have the same scales, which a GPU then stores once.
+  std::string_view rowwiseName;
+  static constexpr int sharingRows = 128;
 
   bool isQuantized() const { return !scale.empty(); }
   int level(int code) const {

@@ -31,6 +31,8 @@ struct ModelTensor {
   /// Nothing is read until it is asked for. Valid as long as the model.
   TensorData data;
 
+  /// Its format may say more than the type's name does.
+  bool hasType(std::string_view type) const;
   /// Ignores leading extents of 1, which writers keep or drop as they please.
   bool hasShape(std::span<const int64_t> expected) const;
 };

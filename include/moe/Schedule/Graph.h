@@ -13,6 +13,9 @@ bool isModelWeight(mlir::Value value);
 /// Whether the op is a product for which the target has a choice of kernels.
 bool takesSchedule(mlir::Operation *op, const Target &target);
 
+/// Whether a weight is of f16 or f32, whose precision bf16 would lose.
+bool hasFineWeights(GroupedMatmulOp op);
+
 /// The router whose ids the op's slots have, or null.
 RouteOp findRouter(GroupedMatmulOp op);
 /// The op's only user, if that sums its slots; else null.

@@ -62,7 +62,7 @@ def AssignSchedulesPass : Schedule_Pass<"moe-assign-schedules"> {
            "Give a token the same bits in every batch">,
     Option<"tuning", "tuning", "std::string", "", "The file of a tuning table">,
     Option<"gemm", "gemm", "std::string", "",
-           "What the GPU's GEMM multiplies, where it can: integers or floats">];
+           "What the GPU's GEMM multiplies, where it can: integers, floats or fp8">];
 }
 
 def AssignEncodingsPass : Schedule_Pass<"moe-assign-encodings"> {

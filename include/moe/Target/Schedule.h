@@ -7,7 +7,6 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 namespace moe {
@@ -23,8 +22,9 @@ struct Schedule {
   int64_t tileHeight = 0;
   /// One schedule for every T, so that a token's bits do not depend on others.
   bool batchInvariant = false;
-  /// Whether the GEMM multiplies integers where it can.
-  std::optional<bool> integers;
+  /// What the GEMM multiplies where it can. Only `Fp8` is less exact than ggml.
+  enum class Gemm : uint8_t { Fastest, Floats, Integers, Fp8 };
+  Gemm gemm = Gemm::Fastest;
 
   bool operator==(const Schedule &) const = default;
 };

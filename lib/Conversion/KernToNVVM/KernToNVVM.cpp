@@ -105,7 +105,7 @@ std::optional<Values> lower(Operation *op, const Target &target, int &pins) {
         NVVM::CpAsyncWaitGroupOp::create(builder(), await.getPending());
         return Values();
       })
-      .Case<kern::MmaOp>(lowerMma)
+      .Case([&](kern::MmaOp mma) { return lowerMma(mma, target); })
       .Case<kern::IntegerMmaOp>(lowerIntegerMma)
       .Case<kern::WarpgroupMmaOp>(lowerWarpgroupMma)
       .Case([](kern::BarrierOp) {
@@ -126,7 +126,20 @@ std::optional<Values> lower(Operation *op, const Target &target, int &pins) {
       .Default(lowerWarpgroupOp);
 }
 
+/// The driver passes a `CUtensorMap` by value, and copies read it where it is.
+void markAsTensorMap(func::FuncOp kernel, unsigned operand) {
+  kernel.setArgAttr(operand, LLVM::LLVMDialect::getByValAttrName(),
+                    TypeAttr::get(LLVM::LLVMArrayType::get(gen::i8(), 128)));
+  kernel.setArgAttr(operand, LLVM::LLVMDialect::getAlignAttrName(),
+                    builder().getI64IntegerAttr(64));
+  kernel.setArgAttr(operand, NVVM::NVVMDialect::getGridConstantAttrName(),
+                    builder().getUnitAttr());
+}
+
 void markAsKernel(func::FuncOp kernel) {
+  for (unsigned operand : llvm::seq(kernel.getNumArguments()))
+    if (kernel.removeArgAttr(operand, kern::tensorMapAttrName))
+      markAsTensorMap(kernel, operand);
   kern::LaunchFacts facts = kern::getLaunchFacts(kernel);
   kernel->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                   builder().getUnitAttr());

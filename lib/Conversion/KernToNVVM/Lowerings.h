@@ -7,7 +7,7 @@
 
 namespace moe {
 
-Values lowerMma(kern::MmaOp op);
+Values lowerMma(kern::MmaOp op, const Target &target);
 Values lowerIntegerMma(kern::IntegerMmaOp op);
 Values lowerWarpgroupMma(kern::WarpgroupMmaOp op);
 

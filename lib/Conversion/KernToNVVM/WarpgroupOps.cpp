@@ -19,18 +19,36 @@ Value inAddressSpace(Value pointer, NVVM::NVVMMemorySpace space) {
       pointer);
 }
 
-void lowerCopy(kern::CopyBulkOp op) {
+Value maskOfReceivers(uint32_t blocks) {
+  return blocks > 1 ? Val((1 << blocks) - 1).as(gen::i16()) : Value();
+}
+
+Value cachePolicy(bool evictFirst) {
   // What `createpolicy.fractional.L2::evict_first` gives.
   constexpr int64_t evictFirstPolicy = 0x12f0000000000000;
+  return evictFirst ? Val(evictFirstPolicy).value() : Value();
+}
+
+void lowerCopy(kern::CopyBulkOp op) {
   Value to =
       inAddressSpace(op.getDestination(), NVVM::NVVMMemorySpace::SharedCluster);
   Value from = inAddressSpace(op.getSource(), NVVM::NVVMMemorySpace::Global);
-  Value receivers;
-  if (op.getBlocks() > 1)
-    receivers = Val((1 << op.getBlocks()) - 1).as(gen::i16());
+  Value bytes = Val(op.getBytes()).value();
+  Value receivers = maskOfReceivers(op.getBlocks());
   NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
-      builder(), to, from, op.getBarrier(), Val(op.getBytes()).value(),
-      receivers, op.getEvictFirst() ? Val(evictFirstPolicy).value() : Value());
+      builder(), to, from, op.getBarrier(), bytes, receivers,
+      cachePolicy(op.getEvictFirst()));
+}
+
+void lowerBox(kern::CopyBoxOp op) {
+  Value to =
+      inAddressSpace(op.getDestination(), NVVM::NVVMMemorySpace::SharedCluster);
+  Value receivers = maskOfReceivers(op.getBlocks());
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      builder(), to, op.getSource(), op.getCorner(), op.getBarrier(),
+      /*im2colOffsets=*/ValueRange(), receivers,
+      cachePolicy(op.getEvictFirst()), NVVM::TMALoadMode::TILE,
+      /*isCTAOnly=*/false, /*group=*/nullptr, /*predicate=*/Value());
 }
 
 /// Those with no result.
@@ -61,6 +79,7 @@ bool lowerStatement(Operation *any) {
             gen::valuesOf({op.getBarrier(), op.getParity(), suspendTicks}));
       })
       .Case<kern::CopyBulkOp>(lowerCopy)
+      .Case<kern::CopyBoxOp>(lowerBox)
       .Case([&](kern::FenceAsyncOp) {
         NVVM::FenceProxyOp::create(
             b, NVVM::ProxyKind::async_shared,
@@ -101,6 +120,11 @@ std::optional<Values> lowerWarpgroupOp(Operation *op) {
   if (auto address = dyn_cast<kern::ClusterAddressOp>(op))
     return Values{
         NVVM::MapaOp::create(builder(), address.getType(), op->getOperands())};
+  if (auto round = dyn_cast<kern::RoundToE4M3Op>(op))
+    return Values{NVVM::ConvertF32x2ToF8x2Op::create(
+        builder(), gen::i16(), round.getHigh(), round.getLow(),
+        NVVM::FPRoundingMode::RN, NVVM::SaturationMode::SATFINITE,
+        /*relu=*/false, builder().getType<Float8E4M3FNType>())};
   return lowerStatement(op) ? std::optional(Values()) : std::nullopt;
 }
 

@@ -205,12 +205,19 @@ void PlanBuilder::launch(const gen::Launch &generated, plan::Device device) {
     auto entry = OpBuilder::atBlockBegin(&kernel.front());
     kernel.getArguments().back().replaceAllUsesWith(
         arith::ConstantIntOp::create(entry, location, *tokens, 32));
+    for (auto [index, operand] : llvm::enumerate(generated.operands)) {
+      auto map = kern::getTensorMap(kernel, index);
+      for (kern::Dimension &each : map)
+        each.extent += std::exchange(each.extentPerToken, 0) * *tokens;
+      if (operand.isMapped)
+        kern::setTensorMap(kernel, index, map);
+    }
   }
   SmallVector<Value> arguments;
   SmallVector<int32_t> accesses;
-  for (auto [buffer, access] : generated.operands) {
-    arguments.push_back(buffer);
-    accesses.push_back(static_cast<int32_t>(access));
+  for (const gen::Launch::Operand &operand : generated.operands) {
+    arguments.push_back(operand.buffer);
+    accesses.push_back(static_cast<int32_t>(operand.access));
   }
   lastLaunch = plan::LaunchOp::create(
       builder, location, program.kernels.add(generated.kernel),

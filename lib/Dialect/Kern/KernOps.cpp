@@ -1,4 +1,4 @@
-#include "moe/Dialect/Kern/KernOps.h"
+#include "moe/Dialect/Kern/Kernel.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -128,13 +128,29 @@ LogicalResult IntegerMmaOp::verify() {
       succeeded(verifyCount(*this, "results", getNumResults(), sums)));
 }
 
+LogicalResult CopyBoxOp::verify() {
+  auto operand = dyn_cast<BlockArgument>(getSource());
+  auto kernel = (*this)->getParentOfType<func::FuncOp>();
+  size_t rank = operand && kernel && operand.getOwner() == &kernel.front()
+                    ? getTensorMap(kernel, operand.getArgNumber()).size()
+                    : 0;
+  if (rank == 0)
+    return emitOpError("expects an operand that has a kern.tensor_map");
+  return verifyCount(*this, "indices", getCorner().size(), rank);
+}
+
 LogicalResult WarpgroupMmaOp::verify() {
   size_t sums = getSums().size();
   if (sums == 0 || sums % 4 != 0 || sums > 128)
     return emitOpError() << "expects 4 to 128 sums in steps of 4, but has "
                          << sums;
+  if (!llvm::all_of(getA().getTypes(), [&](Type type) {
+        return type.isInteger(getA().size() == 1 ? 64 : 32);
+      }))
+    return emitOpError("expects a as one i64 or as four i32");
   return success(
-      succeeded(verifyCount(*this, "registers of a", getA().size(), 4)) &&
+      ((getA().size() == 1 && !getAdds()) ||
+       succeeded(verifyCount(*this, "registers of a", getA().size(), 4))) &&
       succeeded(verifyCount(*this, "results", getNumResults(), sums)));
 }
 

@@ -36,6 +36,24 @@ void setLaunchFacts(Operation *kernel, const LaunchFacts &facts) {
     kernel->setAttr(persistentName, builder.getUnitAttr());
 }
 
+SmallVector<Dimension, 4> getTensorMap(func::FuncOp kernel, unsigned operand) {
+  SmallVector<Dimension, 4> dimensions;
+  auto map =
+      kernel.getArgAttrOfType<DenseI64ArrayAttr>(operand, tensorMapAttrName);
+  for (int64_t i = 0; map && i + 4 <= map.size(); i += 4)
+    dimensions.push_back({map[i], map[i + 1], map[i + 2], map[i + 3]});
+  return dimensions;
+}
+
+void setTensorMap(func::FuncOp kernel, unsigned operand,
+                  ArrayRef<Dimension> dimensions) {
+  SmallVector<int64_t> map;
+  for (auto [extent, strideBytes, box, extentPerToken] : dimensions)
+    map.append({extent, strideBytes, box, extentPerToken});
+  kernel.setArgAttr(operand, tensorMapAttrName,
+                    DenseI64ArrayAttr::get(kernel.getContext(), map));
+}
+
 bool awaitsPredecessor(func::FuncOp kernel) {
   if (kernel.isExternal())
     return kernel->hasAttr(awaitsName);
@@ -70,7 +88,7 @@ static void findEarlyAccesses(Block &block, DenseMap<Value, unsigned> &operands,
       else
         accesses.push_back(
             {&op, operand,
-             isa<LoadOp, PrefetchOp, CopyAsyncOp, CopyBulkOp>(op)});
+             isa<LoadOp, PrefetchOp, CopyAsyncOp, CopyBulkOp, CopyBoxOp>(op)});
     }
     for (Region &region : op.getRegions())
       for (Block &inner : region)

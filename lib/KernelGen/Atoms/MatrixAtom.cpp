@@ -47,14 +47,9 @@ MatrixAtom MatrixAtom::of(const Target &target, Type element) {
   llvm_unreachable("every GPU has a matrix instruction");
 }
 
-MatrixAtom MatrixAtom::forOneColumn() const {
-  // A replicated product, with its swaps, would take longer than the loads.
-  if (kind == Kind::Replicated && element.isF16())
-    return {Kind::Dot, depth.count, row, depth, row, depth, true, element};
-  MatrixAtom same = *this;
-  if (isScalar)
-    same.element = f32();
-  return same;
+MatrixAtom MatrixAtom::asDot(Type operands) const {
+  return {Kind::Dot, depth.count, row,      depth,    row,
+          depth,     true,        operands, isScalar, shuffledLanes};
 }
 
 Val MatrixAtom::ownSumRow(int index) const {

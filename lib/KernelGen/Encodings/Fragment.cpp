@@ -49,8 +49,8 @@ Val TileFragments::floatAt(int strand, int column) const {
 }
 
 Val TileFragments::floatPair(int strand, int column) {
-  if (layout->format->element.encoding == Encoding::BF16 &&
-      layout->atom.element.isBF16())
+  if (layout->format->element.encoding ==
+      (layout->atom.element.isBF16() ? Encoding::BF16 : Encoding::F16))
     return words[layout->place(layout->planes.front(), strand, column).word];
   Val pair =
       makeVector({weightAt(strand, column), weightAt(strand, column + 1)});
@@ -288,6 +288,10 @@ Vals TileFragments::decode(int step) {
                               ? quantizedPair(strand, column)
                               : floatPair(strand, column));
   return registers;
+}
+
+Vals TileFragments::fp8Codes(int step) const {
+  return Vals(llvm::ArrayRef(words).slice(size_t{4} * step, 4));
 }
 
 Val TileFragments::levelBytes(int strand, int column) {

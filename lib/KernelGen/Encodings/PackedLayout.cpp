@@ -6,13 +6,9 @@ namespace moe::gen {
 
 static constexpr int mantissaBits = 23;
 
-/// The columns of two steps, which a lane loads together if they are in place.
-static constexpr int pieceColumns = 8;
-
-/// In place, the four quarters' pieces are neighbours, so a load uses whole
-/// cache lines.
+/// In plain rows, the four quarters' pieces are neighbours.
 Val PackedMatrix::firstColumn(Val step, Val quarter) const {
-  return isAsInPlace
+  return hasPlainRows
              ? (step / 2 * quarters + quarter) * pieceColumns + step % 2 * 4
              : firstColumnOfStep(step, quarter);
 }
@@ -23,49 +19,90 @@ Val PackedMatrix::startOf(Val expert) const {
                  : wide(expert) * expertBytes();
 }
 
+Val PackedMatrix::locateRow(Val expert, Val rowTile, Val row) const {
+  Val index = sourceRow(rowTile, row);
+  return expert +
+         (inPlace ? wide(min(index, rows - 1)) * sourceRowBytes()
+                  : wide(index) * tile.format->rowBytes(paddedWidth(columns)));
+}
+
 TileAddress PackedMatrix::locate(Val expert, Val rowTile) const {
-  if (inPlace) {
+  if (hasPlainRows) {
     TileAddress address;
-    for (int i = 0; i < tile.atom.rowsPerLane(); ++i) {
-      Val row = min(sourceRow(rowTile, tile.atom.ownRow(i)), rows - 1);
-      address.rows.push_back(expert + wide(row) * sourceRowBytes());
-    }
+    for (int i = 0; i < tile.atom.rowsPerLane(); ++i)
+      address.rows.push_back(locateRow(expert, rowTile, tile.atom.ownRow(i)));
     return address;
   }
   Val panel = expert + wide(rowTile / tilesPerPanel) * panelBytes();
   Val index = rowTile % tilesPerPanel;
+  if (tile.sharesScaleInPanel())
+    return {panel + index * tile.bytes,
+            expert + panels() * panelBytes() +
+                rowTile / tilesPerPanel * (depthSteps() * panelSpanBytes())};
   return {panel + index * tile.bytes,
           panel + (2 * panelStepBytes() + index * tile.spanBytes)};
 }
 
 TileAddress PackedMatrix::advance(const TileAddress &first, Val steps) const {
+  if (tile.sharesScaleInPanel())
+    return {first.own + wide(steps) * panelStepBytes(),
+            first.span + steps * panelSpanBytes()};
   return {
       first.own +
           (wide(steps) * panelStepBytes() + wide(steps / 2) * panelSpanBytes()),
       first.span + wide(steps / 2) * (2 * panelStepBytes() + panelSpanBytes())};
 }
 
-Vals PackedMatrix::loadWords(const TileAddress &first, Val steps) const {
-  if (!inPlace)
-    return tile.loadWords(advance(first, steps));
+Val PackedMatrix::loadPiece(Val row, Val column) const {
+  int perWord = 32 / tile.format->elementBits;
+  int count = pieceColumns / perWord;
+  return inPlace && columns != paddedWidth(columns)
+             ? loadPadded(i32(), row, column / perWord, count,
+                          columns / perWord)
+             : loadAligned(vectorOf(count, i32()), row + column / perWord * 4);
+}
+
+void PackedMatrix::forEachPiece(
+    const TileAddress &first, Val steps,
+    llvm::function_ref<void(Val, Val, llvm::ArrayRef<int>)> body) const {
   const MatrixAtom &atom = tile.atom;
   int perWord = 32 / tile.format->elementBits;
-  Vals words(tile.words);
   for (int column = 0; column < tile.columnsPerStrand(); column += pieceColumns)
     for (int strand = 0; strand < atom.strands(); ++strand) {
-      Val row = first.rows[strand % atom.rowsPerLane()];
-      Val word = (steps * tile.depth +
-                  firstColumn(column / 4,
-                              atom.ownQuarter(strand / atom.rowsPerLane()))) /
-                 perWord;
-      int count = pieceColumns / perWord;
-      Val piece = columns == paddedWidth(columns)
-                      ? loadAligned(vectorOf(count, i32()), row + word * 4)
-                      : loadPadded(i32(), row, word, count, columns / perWord);
-      for (int i = 0; i < count; ++i)
-        words[tile.place(tile.planes.front(), strand, column + i * perWord)
-                  .word] = piece[i];
+      llvm::SmallVector<int> words;
+      for (int i = 0; i < pieceColumns; i += perWord)
+        words.push_back(
+            tile.place(tile.planes.front(), strand, column + i).word);
+      Val quarter = atom.ownQuarter(strand / atom.rowsPerLane());
+      body(first.rows[strand % atom.rowsPerLane()],
+           steps * tile.depth + firstColumn(column / 4, quarter), words);
     }
+}
+
+Vals PackedMatrix::loadWords(const TileAddress &first, Val steps) const {
+  if (!hasPlainRows)
+    return tile.loadWords(advance(first, steps));
+  Vals words(tile.words);
+  forEachPiece(first, steps, [&](Val row, Val column, llvm::ArrayRef<int> own) {
+    Val piece = loadPiece(row, column);
+    for (auto [i, word] : llvm::enumerate(own))
+      words[word] = piece[static_cast<int>(i)];
+  });
+  return words;
+}
+
+Vals PackedMatrix::storeWords(const Vals &words, Val expert, Val rowTile,
+                              Val step) const {
+  TileAddress first = locate(expert, rowTile);
+  if (!hasPlainRows)
+    return tile.storeWords(
+        words, advance(first, step),
+        (tile.sharesScaleInPanel() ? rowTile % tilesPerPanel : step % 2) == 0);
+  forEachPiece(first, step, [&](Val row, Val column, llvm::ArrayRef<int> own) {
+    Vals piece =
+        llvm::map_to_vector<4>(own, [&](int word) { return words[word]; });
+    storeAligned(makeVector(piece), row + column * tile.format->blockBytes);
+  });
   return words;
 }
 
@@ -82,8 +119,8 @@ void PackedMatrix::storeRowFactor(Val factor, Val expert, Val index) const {
 Val PackedMatrix::resultPosition(Val rowTile, Val row) const {
   auto [holder, index] = tile.atom.holderOfSumRow(row);
   int run = tile.atom.sumRowsPerLane();
-  return rowTile / tilesPerWarp * (tilesPerWarp * tileRows) +
-         holder * (run * tilesPerWarp) + rowTile % tilesPerWarp * run + index;
+  return rowTile / tilesPerWarp * warpRows() + holder * (run * tilesPerWarp) +
+         rowTile % tilesPerWarp * run + index;
 }
 
 Vals PackedMatrix::loadShrinks(Val expert, Val rowTile) const {
@@ -95,28 +132,50 @@ Vals PackedMatrix::loadShrinks(Val expert, Val rowTile) const {
   return shrinks;
 }
 
-/// A lane loads eight floats at once. On CUDA, such rows take up to 1.6 times
-/// as long as tiles.
+/// A warp of the GEMM has two tiles: one of each matrix, or two of the one.
+static int countTilesPerWarp(GroupedMatmulOp op) {
+  return op.getWeights().size() == 1 ? 2 : 1;
+}
+
+/// Hopper's tensor maps step through all experts by the rows of a warp.
+static bool suitsTensorMaps(GroupedMatmulOp op) {
+  int64_t warpRows = int64_t{countTilesPerWarp(op)} * tileRows;
+  const Format *format = getFormat(op.getWeights().front().getType());
+  return format->elementBits == 16 &&
+         llvm::all_of_zip(
+             op.getWeights(), op.getRowOffsets(),
+             [&](mlir::Value weight, int64_t firstRow) {
+               return getFormat(weight.getType()) == format &&
+                      getShape(weight).drop_back().back() % warpRows == 0 &&
+                      firstRow % warpRows == 0;
+             });
+}
+
+/// Where each lane of a GEMM gathers its own tile, rows take up to 1.6 times as
+/// long as tiles on CUDA.
 bool mayStayInPlace(const Target &target, GroupedMatmulOp op) {
-  return target.isVulkan() && op.getDepth() % pieceColumns == 0 &&
-         llvm::none_of(op.getWeights(), [](mlir::Value weight) {
-           return getFormat(weight.getType())->isQuantized();
-         });
+  return op.getDepth() % pieceColumns == 0 &&
+         llvm::none_of(op.getWeights(),
+                       [](mlir::Value weight) {
+                         return getFormat(weight.getType())->isQuantized();
+                       }) &&
+         (target.isVulkan() ||
+          (target.has(Target::Warpgroups) && suitsTensorMaps(op)));
 }
 
 PackedMatrices packedMatrices(const Target &target, GroupedMatmulOp op) {
-  // A warp of the GEMM has two tiles: one of each matrix, or two of the one.
-  int tilesPerWarp = op.getWeights().size() == 1 ? 2 : 1;
   PackedMatrices matrices;
   for (auto [weight, firstRow, tiles] :
        llvm::zip(op.getWeights(), op.getRowOffsets(),
                  getLayouts(op).getAsRange<TilesAttr>())) {
-    matrices.push_back({TileLayout(*getFormat(weight.getType()),
-                                   static_cast<int>(tiles.getDepth()),
+    const Format *format = getFormat(weight.getType());
+    if (!format->rowwiseName.empty() && firstRow % Format::sharingRows)
+      format = findFormat(format->rowwiseName);
+    matrices.push_back({TileLayout(*format, static_cast<int>(tiles.getDepth()),
                                    MatrixAtom::of(target, tiles.getOperand())),
-                        op.getNumColumns(), op.getDepth(), tilesPerWarp,
-                        tiles.getResults(), tiles.getScattered(),
-                        mayStayInPlace(target, op)});
+                        op.getNumColumns(), op.getDepth(),
+                        countTilesPerWarp(op), tiles.getResults(),
+                        tiles.getScattered(), mayStayInPlace(target, op)});
     if (tiles.getInPlace())
       matrices.back().inPlace = {op.isDense() ? 0 : getShape(weight)[1],
                                  firstRow};

@@ -23,7 +23,8 @@ TileLayout::TileLayout(const Format &format, int depth, const MatrixAtom &atom)
 
   for (int sharers = 1; sharers <= atom.depth.count; sharers *= 2)
     addGroup(sharers, /*isInSpan=*/false, sharers == 1 ? planeBits : 0);
-  addGroup(atom.depth.count, /*isInSpan=*/true, 0);
+  addGroup(sharesScaleInPanel() ? atom.warp().size : atom.depth.count,
+           /*isInSpan=*/true, 0);
   assert(bytes % 16 == 0 && "tiles must stay aligned for their widest loads");
 }
 
@@ -50,6 +51,8 @@ void TileLayout::addPart(const Field &field, Part::Role role) {
     part.count = 1;
     part.bits = format->grid->hasEvenSigns ? columns / 8 * 7 : columns;
   }
+  if (sharesScaleInPanel())
+    part.strands = 1;
   parts.push_back(part);
 }
 
@@ -58,8 +61,9 @@ void TileLayout::addGroup(int sharers, bool isInSpan, int usedBits) {
   int laneColumns = atom.quartersPerLane() * columnsPerStrand();
   for (Part &part : parts) {
     int period = part.field->period;
-    if (std::clamp(period / laneColumns, 1, atom.depth.count) != sharers ||
-        (period > depth) != isInSpan)
+    if (isInSpan != (period > depth || sharesScaleInPanel()) ||
+        (!isInSpan &&
+         std::clamp(period / laneColumns, 1, atom.depth.count) != sharers))
       continue;
     part.firstBit = 32 * words + usedBits;
     usedBits += part.strands * part.count * part.bits;
@@ -105,6 +109,16 @@ int TileLayout::groupColumns() const {
     if (part.isFactor())
       groups = std::max(groups, part.count);
   return columnsPerStrand() / groups;
+}
+
+MatrixAtom TileLayout::atomForOneColumn() const {
+  // ggml multiplies f32 exactly.
+  if (atom.isScalar || format->element.encoding == Encoding::F32)
+    return atom.asDot(f32());
+  // A replicated product, with its swaps, would take longer than the loads.
+  if (atom.kind == MatrixAtom::Kind::Replicated && atom.element.isF16())
+    return atom.asDot(f16());
+  return atom;
 }
 
 bool TileLayout::normalizesScales() const {
@@ -158,6 +172,8 @@ const TileLayout::Part *TileLayout::find(Part::Role role) const {
 }
 
 Val TileLayout::addressOf(const Record &record, const TileAddress &tile) const {
+  if (record.sharers == atom.warp().size)
+    return tile.span + record.offset;
   Val owner = record.sharers == 1
                   ? atom.warp().lane()
                   : atom.row.get() * (atom.depth.count / record.sharers) +
@@ -252,7 +268,9 @@ Vals TileLayout::storeWords(Vals packed, const TileAddress &tile,
     Val value = makeVector(own);
     if (record.bits < 32)
       value = convert(value, integer(record.bits));
-    Val isWriter = atom.depth.get() % record.sharers == 0;
+    Val isWriter = record.sharers == atom.warp().size
+                       ? atom.warp().lane() == 0
+                       : atom.depth.get() % record.sharers == 0;
     ifThen(record.isInSpan ? isWriter & withSpan : isWriter,
            [&] { storeAligned(value, addressOf(record, tile)); });
   }

@@ -117,9 +117,7 @@ Vals TilePacker::packStep(Val step, ArrayRef<Val> shifts) const {
                 ? forRange(0, select(row < matrix.rows, 1, 0), 1, words, pack)
                 : pack(0, words);
   }
-  return tile.storeWords(words,
-                         matrix.advance(matrix.locate(expert, rowTile), step),
-                         step % 2 == 0);
+  return matrix.storeWords(words, expert, rowTile, step);
 }
 
 Vals TilePacker::packSteps(Val first, int stride) const {

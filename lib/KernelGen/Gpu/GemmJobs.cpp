@@ -72,8 +72,6 @@ struct ResultRow {
   Val root;
 };
 
-constexpr int tokensInFlight = 4;
-
 } // namespace
 
 /// Pinned, so that the guard of the store holds nothing else.
@@ -109,7 +107,8 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
     for (int side : {0, 1})
       if (!roots[side].empty() &&
           (matrix.tilesPerWarp == 1 || side == i / ownRows))
-        columns.back().weightRoots.push_back(roots[side][i % ownRows]);
+        columns.back().weightRoots[matrix.tilesPerWarp == 1 ? side : 0] =
+            roots[side][i % ownRows];
   }
   Val ownToken = atom.sumColumn.get() * ownTokens;
   // Pinned, or LLVM keeps a register for each token throughout the kernel.
@@ -138,9 +137,7 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
                                             : Vals{sums[i / ownRows][at]};
       for (auto [m, term] : llvm::enumerate(terms))
         if (token.root)
-          term = restore(term, result.weightRoots.empty()
-                                   ? token.root
-                                   : result.weightRoots[m] * token.root);
+          term = restore(term, result.weightRoots[m] * token.root);
       Val value =
           matmul.finish(terms, result.rowFactors, result.extras, token.extras);
       if (stride != matrix.rows)
@@ -154,6 +151,8 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
              storeAligned(rounded, output + tokenAt(index) * stride * bytes);
            });
   };
+  // Products of 8-bit floats have left the registers for all.
+  int tokensInFlight = matmul.input.element().isFloat(8) ? tallestTile : 4;
   ifThen(position < stride, [&] {
     // No load may pass a store, so those of several tokens go first.
     int tokens = static_cast<int>(sums[0].size()) / ownRows;

@@ -63,12 +63,11 @@ Vals Matmul::loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer,
 }
 
 Vals Matmul::loadWeightRoots(Launch &launch, Val expert, Val position) const {
-  Vals roots;
-  for (auto [matrix, weight, start] :
-       llvm::zip(matrices, weights, locate(launch, expert)))
+  Vals roots(matrices.size(), 1.0);
+  for (auto [matrix, weight, start, root] :
+       llvm::zip(matrices, weights, locate(launch, expert), roots))
     if (matrix.storesRoots())
-      roots.push_back(
-          matrix.loadRowFactor(launch.read(weight) + start, position));
+      root = matrix.loadRowFactor(launch.read(weight) + start, position);
   return roots;
 }
 

@@ -34,9 +34,22 @@ forEachRun(Location location, StringRef name, int residentBlocks,
           }};
 }
 
-static Launch roundRows(Location location, const Rows &source,
-                        const Rows &staged, int64_t rowsPerToken,
-                        int64_t width) {
+/// Runs `body` for each staged row that the source's `row` becomes.
+static void forEachCopy(Launch &launch, const Staging &staging, Val row,
+                        function_ref<void(Val)> body) {
+  if (!staging.staged.position)
+    return body(row);
+  Vals places;
+  for (int64_t copy = 0; copy < staging.copies; ++copy)
+    places.push_back(loadAt(i32(), launch.read(staging.staged.position),
+                            row * staging.copies + copy));
+  for (Val place : places)
+    ifThen(place >= 0, [&] { body(place); });
+}
+
+static Launch roundRows(Location location, const Staging &staging) {
+  const Rows &source = staging.source, &staged = staging.staged;
+  int64_t rowsPerToken = staging.rowsPerToken, width = staging.width;
   ColumnOrder order = staged.has(RowTraits::Permuted) ? ColumnOrder::Permuted
                                                       : ColumnOrder::Natural;
   constexpr int lanes = 8;
@@ -49,56 +62,117 @@ static Launch roundRows(Location location, const Rows &source,
       Val pair = loadPadded(source.element(), values, column, 2, width);
       pairs.push_back(bitcast(convert(pair, staged.element()), i32()));
     }
-    storeAligned(makeVector(pairs),
-                 launch.write(staged.buffer) + (row * padded + position) * 2);
+    forEachCopy(launch, staging, row, [&](Val copy) {
+      storeAligned(makeVector(pairs),
+                   staged.rowAt(launch.write(staged.buffer), copy, width) +
+                       position * 2);
+    });
   };
   return forEachRun(location, "stage_operand", /*residentBlocks=*/0,
                     rowsPerToken, padded, lanes, stageRun);
 }
 
-/// A warp takes a row.
-static Launch scaleRows(Warp warp, Location location, const Rows &source,
-                        const Rows &staged, int64_t rowsPerToken,
-                        int64_t width) {
-  constexpr int rowsPerBlock = 4;
-  constexpr int lanes = 8;
+/// The 16 values that permuted rows of 8-bit floats have from `position` on:
+/// four neighbours from each quarter, in the order of a packed word's bytes.
+static Val loadForFp8(const Rows &source, Val row, Val position,
+                      int64_t width) {
+  SmallVector<int64_t> order;
+  if (source.has(RowTraits::Permuted)) {
+    for (int quarter = 0; quarter < quarters; ++quarter)
+      for (int column : {0, 8, 1, 9})
+        order.push_back(2 * quarter + column);
+    return pickLanes(loadPadded(source.element(), row, position, 16, width),
+                     order);
+  }
+  Vals runs;
+  for (int quarter = 0; quarter < quarters; ++quarter)
+    runs.push_back(pickLanes(
+        loadPadded(source.element(), row,
+                   firstColumnOfStep(position / 16, quarter), 4, width),
+        {0, 2, 1, 3}));
+  return joinLanes(runs);
+}
+
+static Val roundToFp8(Val values) {
+  Vals pairs;
+  for (int i = 0; i < values.lanes(); i += 2)
+    pairs.push_back(kern::RoundToE4M3Op::create(builder(), values[i].value(),
+                                                values[i + 1].value())
+                        .getResult());
+  return makeVector(pairs);
+}
+
+static Val blockMax(Warp warp, Val value) {
+  int warps = blockThreads / warp.size;
+  Val all = sharedMemory(int64_t{4} * warps);
+  storeAt(warpMax(value), all, warp.id());
+  barrier();
+  for (int other = 0; other < warps; ++other)
+    value = max(value, loadAt(i32(), all, other));
+  return value;
+}
+
+/// A warp takes a row. A block takes a long one, which then stays in the cache
+/// between its two readings.
+static Launch scaleRows(Warp warp, Location location, const Staging &staging) {
+  const Rows &source = staging.source, &staged = staging.staged;
+  int64_t rowsPerToken = staging.rowsPerToken, width = staging.width;
+  bool isLong = width >= 4096;
+  int threads = isLong ? blockThreads : 4 * warp.size;
+  int sharers = isLong ? threads : warp.size;
+  int rowsPerBlock = threads / sharers;
+  bool isFp8 = staged.element().isFloat(8);
+  int lanes = isFp8 ? 16 : 8;
   int64_t padded = paddedWidth(width);
   auto stageRow = [&](Launch &launch, Val row) {
     Val values = source.rowAt(launch.read(source.buffer), row, width);
-    auto loadRun = [&](Val column) {
-      return convert(loadPadded(source.element(), values, column, lanes,
-                                source.storedWidth(width)),
-                     f32());
+    auto loadRun = [&](Val position) {
+      int64_t stored = source.storedWidth(width);
+      return convert(
+          isFp8 ? loadForFp8(source, values, position, stored)
+                : loadPadded(source.element(), values, position, lanes, stored),
+          f32());
     };
-    Val first = warp.lane() * lanes;
-    int stride = warp.size * lanes;
+    Val first = threadId() % sharers * lanes;
+    int stride = sharers * lanes;
     Vals largest =
         forRange(first, padded, stride, {0}, [&](Val column, const Vals &last) {
           return Vals{max(last[0], largestMagnitude(loadRun(column)))};
         });
-    Val root = rootFor(warpMax(largest[0]));
-    ifThen(warp.lane() == 0,
-           [&] { storeAt(root, launch.write(staged.roots), row); });
-    forRange(first, padded, stride, [&](Val column) {
-      storeAligned(convert(loadRun(column) * shrinkFor(root), staged.element()),
-                   launch.write(staged.buffer) +
-                       (wide(row) * padded + column) * 2);
+    Val root =
+        rootFor(isLong ? blockMax(warp, largest[0]) : warpMax(largest[0]));
+    ifThen(first == 0, [&] {
+      forEachCopy(launch, staging, row, [&](Val copy) {
+        storeAt(root, launch.write(staged.roots), copy);
+      });
+    });
+    forRange(first, padded, stride, [&](Val position) {
+      Val run = loadRun(position) * shrinkFor(root);
+      run = isFp8 ? roundToFp8(run * (1 / fp8Excess))
+                  : convert(run, staged.element());
+      forEachCopy(launch, staging, row, [&](Val copy) {
+        storeAligned(run,
+                     staged.rowAt(launch.write(staged.buffer), copy, width) +
+                         position * byteSize(staged.element()));
+      });
     });
   };
   return {location,
           "stage_scaled",
-          {{.threads = rowsPerBlock * warp.size}},
+          {{.threads = threads}},
           {rowsPerToken, rowsPerBlock},
           [&](Launch &launch, Val tokens) {
+            if (isLong)
+              return stageRow(launch, blockId());
             Val row = blockId() * rowsPerBlock + warp.id();
             ifThen(row < tokens * rowsPerToken, [&] { stageRow(launch, row); });
           }};
 }
 
 /// A thread takes a block.
-static Launch roundBlocks(Location location, const Rows &source,
-                          const Rows &staged, int64_t rowsPerToken,
-                          int64_t width) {
+static Launch roundBlocks(Location location, const Staging &staging) {
+  const Rows &source = staging.source, &staged = staging.staged;
+  int64_t rowsPerToken = staging.rowsPerToken, width = staging.width;
   constexpr int lanes = 8;
   auto roundBlock = [&](Launch &launch, Val row, Val first) {
     Val given = source.rowAt(launch.read(source.buffer), row, width);
@@ -140,20 +214,19 @@ static Launch roundBlocks(Location location, const Rows &source,
                     roundBlock);
 }
 
-Launch stageRows(const Target &target, Location location, const Rows &source,
-                 const Rows &staged, int64_t rowsPerToken, int64_t width) {
-  if (staged.has(RowTraits::BlockScaled))
-    return roundBlocks(location, source, staged, rowsPerToken, width);
-  if (staged.has(RowTraits::RowScaled))
-    return scaleRows({target.warpSize}, location, source, staged, rowsPerToken,
-                     width);
-  return roundRows(location, source, staged, rowsPerToken, width);
+Launch stageRows(const Target &target, Location location,
+                 const Staging &staging) {
+  if (staging.staged.has(RowTraits::BlockScaled))
+    return roundBlocks(location, staging);
+  if (staging.staged.has(RowTraits::RowScaled))
+    return scaleRows({target.warpSize}, location, staging);
+  return roundRows(location, staging);
 }
 
 Launch sumRows(Location location, const WeightedSum &sum) {
   // A thread's widest load is 16 bytes.
-  int lanes =
-      std::gcd(sum.source.encoding ? 8 : 4, static_cast<int>(sum.width % 8));
+  int lanes = std::gcd(16 / byteSize(sum.source.element()),
+                       static_cast<int>(sum.width % 8));
 
   auto sumRun = [&](Launch &launch, Val row, Val column) {
     auto addressOf = [&](const Rows &rows, Val base, Val stored) {

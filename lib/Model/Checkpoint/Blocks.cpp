@@ -179,11 +179,12 @@ Result<Matrices> BlockPresenter::readEachExpert(MatrixSpec leaf) {
       return ((*parts)[expert].*member)(0, range, out);
     };
   };
-  return Matrices{.format = parts->front().format,
-                  .gather = stack(&Matrices::gather),
-                  .factor = parts->front().factor ? stack(&Matrices::factor)
-                                                  : Gather(),
-                  .orders = orders};
+  return Matrices{
+      .format = parts->front().format,
+      .gather = stack(&Matrices::gather),
+      .factor = parts->front().factor ? stack(&Matrices::factor) : Gather(),
+      .orders = orders,
+      .sharesScales = std::ranges::all_of(*parts, &Matrices::sharesScales)};
 }
 
 /// `inward` has the start of the modules' names. A start of "." follows each

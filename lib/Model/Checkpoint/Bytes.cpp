@@ -74,10 +74,14 @@ Result<Matrices> readBytes(TensorFinder &finder, const MatrixSpec &spec,
   MOE_TRY(blockSize);
   bool isPower = found->type == "F8_E8M0" || found->type == "U8";
   return Matrices{
-      findFormat((isFloat ? "e4m3_g" : "int8_g") + std::to_string(*blockSize)),
-      ByteMatrices{spec, scheme, *blockSize, (*codes)->bytes.data(),
-                   found->bytes.data(),
-                   isPower ? nullptr : getFloatFormat(*found)}};
+      .format = findFormat((isFloat ? "e4m3_g" : "int8_g") +
+                           std::to_string(*blockSize)),
+      .gather = ByteMatrices{spec, scheme, *blockSize, (*codes)->bytes.data(),
+                             found->bytes.data(),
+                             isPower ? nullptr : getFloatFormat(*found)},
+      .sharesScales = isFloat && *blockSize == 128 &&
+                      (scheme.groupRows % Format::sharingRows == 0 ||
+                       scheme.groupRows == spec.rows)};
 }
 
 } // namespace moe::checkpoint

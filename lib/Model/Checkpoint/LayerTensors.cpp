@@ -59,9 +59,13 @@ void LayerTensors::add(const std::string &name, const Matrices &source,
                        std::vector<int64_t> shape, Selection selection) {
   std::string stem = name.substr(0, name.rfind('.'));
   addOrders(stem, source.orders, shape);
-  presented[prefix + name] = {prefix + name, std::move(shape),
-                              std::string(source.format->name), source.format,
-                              select(source, selection)};
+  bool keepsBlocks = selection.rows.step == 1 && selection.nextOrders.empty() &&
+                     selection.rows.first % Format::sharingRows == 0;
+  presented[prefix + name] = {
+      prefix + name, std::move(shape), std::string(source.format->name),
+      source.sharesScales && keepsBlocks ? findFormat("e4m3_b128")
+                                         : source.format,
+      select(source, selection)};
   if (source.factor)
     add(stem + ".scale", {findFormat("f32"), source.factor},
         {selection.matrices}, {selection.matrices, {0, 1}, 1});

@@ -82,6 +82,8 @@ struct Matrices {
   /// If set, gives an f32 that multiplies a whole matrix.
   Gather factor;
   ColumnOrders orders;
+  /// Whether the rows are also of `e4m3_b128`.
+  bool sharesScales = false;
 };
 
 /// Chooses among the readers below by the tensors that exist.

@@ -111,18 +111,19 @@ class ExpertsGraph:
         """Emits some columns of the product."""
         body, ids = self._body, self._ids
 
-        def multiply(by: torch.Tensor) -> Value:
-            weight = self._weight(by, matrices.format, matrices.columns)
-            return body.call("mul_mat_id", (*ids.shape, by.shape[1]), weight, x, ids)
+        def multiply(by: Matrices) -> Value:
+            weight = self._weight(by.data, by.format, by.columns)
+            shape = (*ids.shape, by.data.shape[1])
+            return body.call("mul_mat_id", shape, weight, x, ids)
 
-        whole = functools.cache(lambda: multiply(matrices.data))
+        whole = functools.cache(lambda: multiply(matrices))
 
         def emit(columns: range) -> Value:
             part = slice(columns.start, columns.stop, columns.step)
             if columns.step == 1:
                 rows = body.columns(whole(), columns.start, len(columns))
             else:
-                rows = multiply(matrices.data[:, part])
+                rows = multiply(matrices.rows(part))
             rows = self._scale(rows, matrices, columns)
             if matrices.bias is None:
                 return rows

@@ -11,6 +11,7 @@ from ..torch import DTYPES
 from .ir import UnsupportedError
 
 _FLOATS = {DTYPES[name]: name for name in ("f32", "f16", "bf16")}
+_FP8_BLOCKS = "e4m3_b128"
 
 
 class Matrices(NamedTuple):
@@ -23,6 +24,11 @@ class Matrices(NamedTuple):
     factors: torch.Tensor | None = None
     """`[experts, parts]`: each multiplies an equal run of the rows."""
     bias: torch.Tensor | None = None
+
+    def rows(self, part: slice) -> "Matrices":
+        """Their blocks alone, which need not share scales any more."""
+        name = "e4m3_g128" if self.format == _FP8_BLOCKS else self.format
+        return Matrices(name, self.columns, self.data[:, part])
 
 
 def float_name(dtype: torch.dtype) -> str:
@@ -85,10 +91,12 @@ def fp8(
     group = group or columns // scales.shape[2]
     if rows % scales.shape[1] or scales.shape[2] != -(-columns // group):
         raise UnsupportedError("its scales do not divide its weights evenly")
-    scales = scales.repeat_interleave(rows // scales.shape[1], 1)
+    sharing_rows = rows // scales.shape[1]
+    scales = scales.repeat_interleave(sharing_rows, 1)
     size = _block_size(columns, group)
     data = _interleave(columns // size, _per_block(scales, columns, group), codes)
-    return Matrices(f"e4m3_g{size}", columns, data)
+    has_blocks = size == 128 and sharing_rows % 128 == 0
+    return Matrices(_FP8_BLOCKS if has_blocks else f"e4m3_g{size}", columns, data)
 
 
 def _fp4(name: str, size: int, pairs: torch.Tensor, scales: torch.Tensor) -> Matrices:

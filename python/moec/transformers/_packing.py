@@ -5,8 +5,12 @@ from typing import Any
 
 import torch
 
+from .._binding import bind_packed, packed_sizes
+from .._context import Context
+from .._devices import parse_device
 from .._experts.graph import ExpertsGraph, Signature
 from .._experts.ir import UnsupportedError
+from .._runner import Runner
 from ..torch import evaluate, launch, usable
 from . import _aliases, _parking
 from ._module import activation_of, outline, require_understood
@@ -20,8 +24,15 @@ def _place(tensor: torch.Tensor) -> tuple[object, ...]:
 
 def _lies_in(weight: torch.Tensor, parameters: list[torch.nn.Parameter]) -> bool:
     is_view = any(torch._C._is_alias_of(weight, each) for each in parameters)
-    is_usable = weight.is_cpu and weight.is_contiguous() and weight.data_ptr() % 4 == 0
-    return bool(is_view and is_usable)
+    is_aligned = weight.data_ptr() % (4 if weight.is_cpu else 16) == 0
+    return bool(is_view and is_aligned and weight.is_contiguous())
+
+
+def _bind_in_place(context: Context, index: int, weights: dict[str, Any]) -> Runner:
+    tensors = [weights[info.name] for info, _ in packed_sizes(context, index)]
+    with context.lock:
+        layer = bind_packed(context, index, [each.data_ptr() for each in tensors])
+    return Runner(context, index, (layer, tensors))
 
 
 class Packing:
@@ -53,19 +64,24 @@ class Packing:
                     "as a state dict, a view or an array, shares that memory"
                 )
 
-        self.is_copy = device.type != "cpu" or not all(
-            _lies_in(weight, parameters) for weight in graph.weights.values()
+        self.is_copy = not all(
+            weight.device == device and _lies_in(weight, parameters)
+            for weight in graph.weights.values()
         )
         if self.is_copy:
             allow_copy()
-        artifact = graph.compile()
-        weights = {name: usable(w.to(device)) for name, w in graph.weights.items()}
-        layer = artifact.bind(weights, device=device, threads=torch.get_num_threads())
-        self._runner = layer._runner
-        packed_bytes = self._runner.context.packed_bytes
-        if any(packed_bytes(artifact.layers[0], i) for i in range(len(weights))):
-            self.is_copy = True
+        artifact, threads = graph.compile(), torch.get_num_threads()
+        context = artifact._context(parse_device(device), threads)
+        index, positions = artifact.layers[0], range(len(graph.weights))
+        self.is_copy |= any(context.packed_bytes(index, each) for each in positions)
+        if self.is_copy:
             allow_copy()
+            weights = {name: usable(w.to(device)) for name, w in graph.weights.items()}
+            self._runner = artifact.bind(
+                weights, device=device, threads=threads
+            )._runner
+        else:
+            self._runner = _bind_in_place(context, index, graph.weights)
 
         self._tape, self._outline = tape, outline(module)
         self._places = None

@@ -31,6 +31,10 @@ def Kern_Dialect : Dialect {
     | `kern.resident_blocks` | A multiprocessor need hold only this many blocks, so each may have that share of the registers |
     | `kern.cluster_blocks` | It is launched in clusters of this many blocks |
     | `kern.awaits_predecessor` | On a declaration: the body had a `kern.await_predecessor` |
+
+    An operand with a `kern.tensor_map` serves only `kern.copy_box`. For each
+    dimension, from the fastest, that array has its extent, its stride in bytes, the
+    extent of a box, and what each token adds to the extent. Elements have 16 bits, and a box's rows 128 bytes.
   }];
   let useDefaultTypePrinterParser = 1;
 }

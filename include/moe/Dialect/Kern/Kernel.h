@@ -9,6 +9,7 @@ namespace moe::kern {
 
 /// Of a module that `--kern-to-spirv` has lowered: the bytes of its tables.
 constexpr llvm::StringLiteral tablesAttrName = "kern.tables";
+constexpr llvm::StringLiteral tensorMapAttrName = "kern.tensor_map";
 
 /// A kernel's attributes, which the dialect's description explains.
 struct LaunchFacts {
@@ -23,6 +24,19 @@ struct LaunchFacts {
 bool isKernel(mlir::func::FuncOp function);
 LaunchFacts getLaunchFacts(mlir::Operation *kernel);
 void setLaunchFacts(mlir::Operation *kernel, const LaunchFacts &facts);
+
+/// A dimension of an operand's `kern.tensor_map`.
+struct Dimension {
+  int64_t extent;
+  int64_t strideBytes;
+  int64_t box;
+  int64_t extentPerToken = 0;
+};
+/// Empty for a plain pointer.
+llvm::SmallVector<Dimension, 4> getTensorMap(mlir::func::FuncOp kernel,
+                                             unsigned operand);
+void setTensorMap(mlir::func::FuncOp kernel, unsigned operand,
+                  llvm::ArrayRef<Dimension> dimensions);
 
 /// Whether the kernel has a `kern.await_predecessor`. Only then may it start
 /// before the previous launch has ended.

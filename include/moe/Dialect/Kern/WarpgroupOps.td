@@ -66,6 +66,28 @@ def Kern_CopyBulkOp : Kern_WarpgroupOp<"copy_bulk"> {
   }];
 }
 
+def Kern_CopyBoxOp : Kern_WarpgroupOp<"copy_box"> {
+  let summary = "Starts a bulk copy of one box of a tensor, to swizzled rows";
+  let description = [{
+    `source` is an operand with a `kern.tensor_map`, and `corner` has an index for
+    each of its dimensions. What lies outside the tensor becomes zeros. The rest
+    is as for `kern.copy_bulk`.
+
+    ```mlir
+    kern.copy_box %weights[%column, %row] to %stage blocks 1 signals %full
+    ```
+  }];
+  let arguments = (ins Kern_GenericPointer:$source, Variadic<I32>:$corner,
+                       Kern_SharedPointer:$destination, Kern_SharedPointer:$barrier,
+                       ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<16>]>:$blocks,
+                       UnitAttr:$evict_first);
+  let assemblyFormat = [{
+    $source `[` $corner `]` `to` $destination `blocks` $blocks `signals` $barrier
+    (`evict_first` $evict_first^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
 def Kern_FenceAsyncOp : Kern_WarpgroupOp<"fence_async"> {
   let summary = "Lets bulk copies and wgmma see the thread's stores to shared memory";
 }
@@ -106,23 +128,34 @@ def Kern_WarpgroupFenceOp : Kern_WarpgroupOp<"warpgroup_fence"> {
 
 def Kern_WarpgroupMmaOp
     : Kern_WarpgroupOp<"warpgroup_mma", [AttrSizedOperandSegments]> {
-  let summary = "Starts a warpgroup's 64xNx16 product with `a` in registers";
+  let summary = "Starts a warpgroup's product of 64 rows by N columns, 32 bytes deep";
   let description = [{
     Each of four warps holds 16 rows of `a` as in `kern.mma`, and four sums for
-    every 8 of the N columns. `b` is the descriptor of a tile in shared memory.
-    The results are valid once the instruction's group has been waited for.
+    every 8 of the N columns. `b` is the descriptor of a tile in shared memory, and
+    `a` may be one too. With `a` in registers, a false `adds` makes it ignore the
+    sums. The results are valid once the instruction's group has been waited for.
 
     ```mlir
-    %r:4 = kern.warpgroup_mma [%a0, %a1, %a2, %a3] x %b + [%s0, %s1, %s2, %s3]
-        : f32, f32, f32, f32
+    %r:4 = kern.warpgroup_mma bf16 [%a0, %a1, %a2, %a3 : i32, i32, i32, i32] x %b
+        + [%s0, %s1, %s2, %s3] : f32, f32, f32, f32
     ```
   }];
-  let arguments = (ins Variadic<I32>:$a, I64:$b, Variadic<F32>:$sums);
+  let arguments = (ins TypeAttrOf<AnyTypeOf<[BF16, F16, F8E4M3FN]>>:$element,
+                       Variadic<AnyTypeOf<[I32, I64]>>:$a, I64:$b,
+                       Variadic<F32>:$sums, Optional<I1>:$adds);
   let results = (outs Variadic<F32>:$results);
   let assemblyFormat = [{
-    ` ` `[` $a `]` `x` $b `+` `[` $sums `]` attr-dict `:` type($results)
+    $element ` ` `[` $a `:` type($a) `]` `x` $b `+` `[` $sums `]` (`if` $adds^)?
+    attr-dict `:` type($results)
   }];
   let hasVerifier = 1;
+}
+
+def Kern_RoundToE4M3Op : Kern_WarpgroupOp<"round_to_e4m3", [Pure]> {
+  let summary = "Two floats as the nearest finite 8-bit floats, `low` in the low byte";
+  let arguments = (ins F32:$low, F32:$high);
+  let results = (outs I16:$result);
+  let assemblyFormat = "$low `,` $high attr-dict";
 }
 
 def Kern_WarpgroupCommitOp : Kern_WarpgroupOp<"warpgroup_commit"> {

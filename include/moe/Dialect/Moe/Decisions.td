@@ -40,7 +40,7 @@ def Moe_TilesAttr : Moe_Attr<"Tiles", "tiles"> {
     writes `permuted` rows, for a `#moe.warpgroup_gemm` to read. With
     `scattered = true` each expert may lie anywhere, and a table has its place:
     Vulkan limits the size of a buffer. With `in_place = true` floats stay as the
-    file holds them, and lanes gather their tiles from the rows.
+    file holds them, and kernels gather their tiles from the rows.
 
     ```mlir
     #moe.tiles<bf16, depth = 128, results = permuted>
@@ -181,11 +181,12 @@ def Moe_WarpgroupGemmAttr : Moe_Attr<"WarpgroupGemm", "warpgroup_gemm"> {
     | `split_jobs` | The most jobs to cut, counting each block of a cluster |
     | `parts_overlap` | The parts run together. Otherwise each starts from the last one's sums, which changes no bit |
     | `resident_blocks` | With 2, two blocks share a multiprocessor, so that one decodes while the other waits |
+    | `fp8` | It rounds the rows to 8-bit floats, as the weights are |
   }];
   let parameters = (ins "int64_t":$tile_height, Moe_Count<"1">:$cluster_blocks,
                         Moe_Flag<>:$streams_weights, Moe_Count<"1">:$split_k,
                         Moe_Count<"0">:$split_jobs, Moe_Flag<>:$parts_overlap,
-                        Moe_Count<"1">:$resident_blocks);
+                        Moe_Count<"1">:$resident_blocks, Moe_Flag<>:$fp8);
 }
 
 def Moe_FmaProductAttr : Moe_Attr<"FmaProduct", "fma_product"> {

@@ -39,8 +39,8 @@ struct MatrixAtom {
 
   /// The target's, for operands of f16, bf16 or, with `Matrix::Fma`, f32.
   static MatrixAtom of(const Target &target, mlir::Type element);
-  /// The best way to multiply this atom's A by a single token.
-  MatrixAtom forOneColumn() const;
+  /// The same A, of which each lane multiplies its own terms.
+  MatrixAtom asDot(mlir::Type operands) const;
 
   Kind kind;
   int columns;

@@ -18,6 +18,7 @@ public:
   struct Operand {
     Buffer buffer;
     plan::Access access;
+    bool isMapped = false;
   };
 
   /// `body` gets the launch under construction, and T.
@@ -29,10 +30,15 @@ public:
   Val use(Buffer buffer, plan::Access access);
   Val read(Buffer buffer) { return use(buffer, plan::Access::Read); }
   Val write(Buffer buffer) { return use(buffer, plan::Access::Write); }
+  /// For `kern.copy_box`. Each call adds an operand.
+  Val readAsTensor(Buffer buffer, llvm::ArrayRef<kern::Dimension> dimensions);
 
   mlir::func::FuncOp kernel;
   plan::Grid grid;
   llvm::SmallVector<Operand> operands;
+
+private:
+  Val add(const Operand &operand);
 };
 
 /// The kernel that repacks a weight at load. It takes (source, destination),

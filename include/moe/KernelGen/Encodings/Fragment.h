@@ -37,6 +37,9 @@ public:
     largest = magnitudes;
   }
 
+  /// The registers of wgmma's `step`th 32 columns of 8-bit floats, as they are.
+  Vals fp8Codes(int step) const;
+
   /// For products of integers: the levels of four columns as signed bytes, in
   /// the order of `TileLayout::nibbleOf`, and what makes weights of them. For
   /// a bf16 atom those keep `weightExponent`. `offset` may be null.

@@ -10,12 +10,15 @@ namespace moe::gen {
 /// The rows that one copy brings to shared memory. Matrices are padded to it.
 constexpr int panelRows = 128;
 constexpr int tilesPerPanel = panelRows / tileRows;
+/// A lane loads so many columns of a plain row at once.
+constexpr int pieceColumns = 8;
 
 /// The experts' matrices, stored as [expert][panel][depth step][tile]. A
-/// panel's spans follow every second step. Each expert's tiles may be followed
-/// by a power of two for each row, as its exponent byte. If rows are scaled,
-/// that is the square root of the scale, by output position. If scales are
-/// normalised, it is the factor of the row's sums, by row of the matrix.
+/// panel's spans follow every second step, but the scales of whole panels
+/// follow all tiles. Each expert's tiles may be followed by a power of two for
+/// each row, as its exponent byte. If rows are scaled, that is the square root
+/// of the scale, by output position. If scales are normalised, it is the factor
+/// of the row's sums, by row of the matrix.
 ///
 /// Rows are permuted too, so that the results that a lane holds for one token
 /// are neighbours in the output and leave in one store.
@@ -27,10 +30,9 @@ struct PackedMatrix {
   int tilesPerWarp;
   ColumnOrder resultOrder;
   bool isScattered;
-  /// Floats that might stay in place are multiplied alike if they are packed,
-  /// which gives the same bits: in pieces of eight columns, with no stored
-  /// roots.
-  bool isAsInPlace;
+  /// Floats that might stay in place have no tiles and no stored roots. A copy
+  /// of them is padded rows, which are multiplied alike and give the same bits.
+  bool hasPlainRows;
   /// Set if nothing is packed: the matrix is some rows of each of these
   /// experts of the tensor.
   struct Source {
@@ -43,21 +45,37 @@ struct PackedMatrix {
   int64_t tilesPerColumn() const { return panels() * tilesPerPanel; }
   int64_t depthSteps() const { return paddedWidth(columns) / tile.depth; }
   int64_t panelStepBytes() const { return int64_t{tilesPerPanel} * tile.bytes; }
+  /// No bulk copy is shorter than 16 bytes.
   int64_t panelSpanBytes() const {
-    return int64_t{tilesPerPanel} * tile.spanBytes;
+    return tile.sharesScaleInPanel() ? 16
+                                     : int64_t{tilesPerPanel} * tile.spanBytes;
+  }
+  /// Where a tile has its span, if those of panels lie one after the other.
+  Val spanOf(Val rowTile) const {
+    return tile.sharesScaleInPanel()
+               ? rowTile / tilesPerPanel * panelSpanBytes()
+               : rowTile * tile.spanBytes;
   }
   int64_t panelBytes() const {
     return depthSteps() * panelStepBytes() +
-           depthSteps() / 2 * panelSpanBytes();
+           (tile.sharesScaleInPanel() ? 0
+                                      : depthSteps() / 2 * panelSpanBytes());
   }
-  int64_t tilesBytes() const { return panels() * panelBytes(); }
-  bool storesRoots() const { return tile.scalesRows() && !isAsInPlace; }
+  int64_t tilesBytes() const {
+    int64_t scales = tile.sharesScaleInPanel() ? panels() * depthSteps() : 0;
+    return panels() * panelBytes() +
+           llvm::alignToPowerOf2(scales * panelSpanBytes(), 128);
+  }
+  bool storesRoots() const { return tile.scalesRows() && !hasPlainRows; }
   int64_t expertBytes() const {
     bool hasRowFactors = storesRoots() || tile.normalizesScales();
     return tilesBytes() + (hasRowFactors ? paddedWidth(rows) : 0);
   }
 
   int64_t sourceRowBytes() const { return tile.format->rowBytes(columns); }
+
+  /// The rows whose results one warp stores together.
+  int warpRows() const { return tilesPerWarp * tileRows; }
 
   /// The first of a quarter's four columns in a row's `step`th step.
   Val firstColumn(Val step, Val quarter) const;
@@ -70,6 +88,11 @@ struct PackedMatrix {
   TileAddress advance(const TileAddress &first, Val steps) const;
   /// The lane's words of the tile so many `steps` after `first`.
   Vals loadWords(const TileAddress &first, Val steps) const;
+  /// Gives the words as loading would.
+  Vals storeWords(const Vals &words, Val expert, Val rowTile, Val step) const;
+  /// Of plain rows: a tile's row, and the piece from `column` on as words.
+  Val locateRow(Val expert, Val rowTile, Val row) const;
+  Val loadPiece(Val row, Val column) const;
   /// The position in the output of the result of a tile's row.
   Val resultPosition(Val rowTile, Val row) const;
   Val loadRowFactor(Val expert, Val index) const;
@@ -81,6 +104,12 @@ struct PackedMatrix {
   Val sourceRow(Val rowTile, Val row) const {
     return columnAt(resultOrder, resultPosition(rowTile, row));
   }
+
+private:
+  void forEachPiece(
+      const TileAddress &first, Val steps,
+      llvm::function_ref<void(Val row, Val column, llvm::ArrayRef<int> words)>
+          body) const;
 };
 
 using PackedMatrices = llvm::SmallVector<PackedMatrix, 2>;

@@ -21,6 +21,8 @@ constexpr double usualRoot = 1.0 / 16;
 Val fitsUsualRoot(Val magnitude);
 /// The reciprocal of the scale.
 Val shrinkFor(Val root);
+/// Rows of 8-bit floats are divided by this too, so they stay below 256.
+constexpr double fp8Excess = 128;
 /// `roots` is the product of the two operands'.
 inline Val restore(Val sum, Val roots) { return sum * roots * roots; }
 

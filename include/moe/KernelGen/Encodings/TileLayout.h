@@ -17,8 +17,9 @@ namespace moe::gen {
 /// The first of a quarter's four neighbouring columns in a row's `step`th step.
 Val firstColumnOfStep(Val step, Val quarter);
 
-/// A span holds the fields that two tiles of the same rows share.
-/// Floats that stay in place have only the starts of the lane's rows.
+/// A span holds the fields that two tiles of the same rows share, or the scale
+/// that a panel's tiles share.
+/// Plain rows have only the starts of the lane's rows.
 struct TileAddress {
   Val own;
   Val span;
@@ -80,10 +81,15 @@ public:
   /// The neighbouring columns that share all their factors.
   int groupColumns() const;
   /// Whether rows are scaled as they are decoded; see `RowScale.h`.
-  bool scalesRows() const { return atom.element.isF16(); }
+  bool scalesRows() const {
+    return atom.element.isF16() && format->element.encoding != Encoding::F16;
+  }
+  /// The best way to multiply the tile by a single token.
+  MatrixAtom atomForOneColumn() const;
   /// Whether packing moves a power of two out of each row's scales, since these
   /// have more range than decoding to bf16 leaves them.
   bool normalizesScales() const;
+  bool sharesScaleInPanel() const { return !format->rowwiseName.empty(); }
   /// Whether codes are 4-bit floats. Their bits are then placed so that shifts
   /// and masks make them bf16 for such an atom, or else f16, with no look-up.
   bool holdsE2M1() const;

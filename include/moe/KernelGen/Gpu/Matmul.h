@@ -54,8 +54,7 @@ struct Matmul {
   /// `known` stands for a slot's entry of the buffer `knownBuffer`.
   Vals loadPairExtras(Launch &launch, Val pair, Buffer knownBuffer = {},
                       Val known = {}) const;
-  /// If they are stored, the root of each matrix's scale at a result's
-  /// position.
+  /// The root of each matrix's scale at a result's position: 1 unless stored.
   Vals loadWeightRoots(Launch &launch, Val expert, Val position) const;
   /// For each matrix, the factor of a column's sums if it `normalizesScales`,
   /// else null.

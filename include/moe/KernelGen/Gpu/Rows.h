@@ -7,10 +7,18 @@
 
 namespace moe::gen {
 
-/// Copies rows, in the order in which they are stored, to a padded encoding.
+/// A copy of rows in a padded encoding. They keep the order in which they are
+/// stored, unless `staged` has positions: each then goes to so many `copies`.
+struct Staging {
+  Rows source;
+  Rows staged;
+  int64_t rowsPerToken;
+  int64_t width;
+  int64_t copies = 1;
+};
+
 Launch stageRows(const Target &target, mlir::Location location,
-                 const Rows &source, const Rows &staged, int64_t rowsPerToken,
-                 int64_t width);
+                 const Staging &staging);
 
 /// A `moe.combine` with `resultsPerToken` rows of results for each token.
 struct WeightedSum {

@@ -13,9 +13,14 @@ constexpr int mostSplitJobs = (1 << 15) - 1;
 /// In a cluster, each part of a job needs more depth steps than this.
 constexpr int mostWarpgroupStages = 8;
 
+/// It decodes to bf16, or takes 16-bit floats as they are.
+bool suitsWarpgroups(const Target &target, const PackedMatrices &matrices);
+bool canMultiplyFp8(const PackedMatrices &matrices);
 /// Whether a block's registers and shared memory hold so many rows.
 bool fitsWarpgroups(const Target &target, const PackedMatrices &matrices,
-                    int64_t tileHeight, int64_t residentBlocks);
+                    int64_t tileHeight, int64_t residentBlocks, bool fp8);
+int64_t countDepthSteps(const Target &target, const PackedMatrices &matrices,
+                        int64_t tileHeight);
 /// A bound on the jobs for so many tokens, counting each block of a cluster.
 int64_t countWarpgroupJobs(GroupedMatmulOp op, const PackedMatrices &matrices,
                            WarpgroupGemmAttr schedule, int64_t tokens);
@@ -24,8 +29,7 @@ int64_t countWarpgroupJobs(GroupedMatmulOp op, const PackedMatrices &matrices,
 int64_t countFlags(WarpgroupGemmAttr schedule);
 int64_t partialSumBytes(WarpgroupGemmAttr schedule);
 
-/// The input is padded, permuted bf16 rows, and the result padded bf16 rows. A
-/// tile of `sorted` has the rows of a whole cluster. A dense matmul has no
+/// A tile of `sorted` has the rows of a whole cluster. A dense matmul has no
 /// tables, and cannot be split.
 Launch warpgroupGemm(const Matmul &matmul, WarpgroupGemmAttr schedule,
                      const SortedPairs &sorted, Buffer partialSums);

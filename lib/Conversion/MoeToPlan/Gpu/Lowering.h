@@ -29,8 +29,11 @@ private:
   gen::Rows denseRows(mlir::Value value);
   /// Stages the value, once, unless it has this encoding already.
   gen::Rows encodedRows(mlir::Value value, RowsAttr encoding);
+  /// Stages a row for each of the sort's pairs, at its position.
+  gen::Rows sortRows(mlir::Value value, RowsAttr encoding, SortOp sort,
+                     mlir::Value position);
   gen::Rows allocateRows(mlir::Value value, RowsAttr encoding,
-                         llvm::StringRef name);
+                         llvm::StringRef name, int64_t copies = 1);
   gen::Rows destinationRows(mlir::Value result);
   bool lowerWidening(mlir::Value result);
   /// Dense rows do not say which slots are empty, and only the plain kernel

@@ -71,14 +71,20 @@ void GpuLowering::launchMatvec(GroupedMatmulOp op, gen::Rows result,
 void GpuLowering::launchGemm(GroupedMatmulOp op) {
   RangeAttr range = plan.getRange(op);
   auto warpgroups = dyn_cast<WarpgroupGemmAttr>(range.getKernel());
-  // Hopper's sort follows the staging, and counts the ids while that runs. Only
-  // a variant for one token count has its launches reordered.
-  if (!warpgroups)
-    sortedFor(op, /*idsAreSettled=*/false);
+  bool sortsInput =
+      range.getInput().has(RowTraits::Sorted) &&
+      !(findProducer(op) && storedRows(op.getInput()).has(RowTraits::Sorted));
+  // Hopper's sort follows the staging if it can, and counts the ids while that
+  // runs. Only a variant for one token count has its launches reordered.
+  Value position;
+  if (!warpgroups || sortsInput)
+    position = sortedFor(op, /*idsAreSettled=*/false).position;
   else if (!op.isDense())
     getOwnIds(op.getSort());
   plan::LaunchOp beforeStaging = plan.getLastLaunch();
-  gen::Rows input = encodedRows(op.getInput(), range.getInput());
+  gen::Rows input = sortsInput ? sortRows(op.getInput(), range.getInput(),
+                                          op.getSort(), position)
+                               : encodedRows(op.getInput(), range.getInput());
   gen::SortedPairs sorted =
       sortedFor(op, plan.getLastLaunch() != beforeStaging &&
                         plan.getMinTokens() < plan.getMaxTokens());

@@ -41,8 +41,8 @@ gen::Rows GpuLowering::denseRows(Value value) {
 }
 
 gen::Rows GpuLowering::allocateRows(Value value, RowsAttr encoding,
-                                    StringRef name) {
-  int64_t count = countRowsPerToken(value);
+                                    StringRef name, int64_t copies) {
+  int64_t count = countRowsPerToken(value) * copies;
   gen::Rows rows{.encoding = encoding};
   int64_t rowBytes = rows.storedWidth(getShape(value).back()) *
                      encoding.getElement().getIntOrFloatBitWidth() / 8;
@@ -58,19 +58,35 @@ gen::Rows GpuLowering::encodedRows(Value value, RowsAttr encoding) {
     return source;
   if (!encoding.has(RowTraits::Padded))
     return {plan.getDense(value)};
-  // Scaling takes a GEMM's rows as they lie.
-  if (encoding.getElement().isBF16() ||
-      source.has(RowTraits::Sorted) != encoding.has(RowTraits::Sorted))
+  if (source.has(RowTraits::Sorted) != encoding.has(RowTraits::Sorted))
     source = denseRows(value);
   int64_t width = getShape(value).back();
+  // Such rows need no padding.
+  if (source.encoding && !source.has(RowTraits::Padded) &&
+      encoding == RowsAttr::get(source.element(), RowTraits::Padded) &&
+      width == gen::paddedWidth(width))
+    return {source.buffer, encoding};
   int64_t count = countRowsPerToken(value);
   gen::Rows &copy = staged[{source.buffer, width, count, encoding}];
   if (!copy.buffer) {
     copy = allocateRows(value, encoding, "staged");
     plan.launch(
-        gen::stageRows(target, plan.getLoc(), source, copy, count, width));
+        gen::stageRows(target, plan.getLoc(), {source, copy, count, width}));
   }
   return copy;
+}
+
+gen::Rows GpuLowering::sortRows(Value value, RowsAttr encoding, SortOp sort,
+                                Value position) {
+  int64_t count = countRowsPerToken(value);
+  int64_t copies = sort.getNumSlots() / count;
+  gen::Rows source = denseRows(value);
+  gen::Rows sorted = allocateRows(value, encoding, "staged", copies);
+  sorted.position = position;
+  plan.launch(
+      gen::stageRows(target, plan.getLoc(),
+                     {source, sorted, count, getShape(value).back(), copies}));
+  return sorted;
 }
 
 void GpuLowering::materialize(Value value, Value destination) {

@@ -4,9 +4,29 @@ namespace moe::gen {
 
 using namespace hopper;
 
+bool suitsWarpgroups(const Target &target, const PackedMatrices &matrices) {
+  const PackedMatrix &matrix = matrices.front();
+  return target.has(Target::Warpgroups) &&
+         (matrix.hasPlainRows || matrix.tile.atom.element.isBF16());
+}
+
+bool canMultiplyFp8(const PackedMatrices &matrices) {
+  return llvm::all_of(matrices, [](const PackedMatrix &matrix) {
+    return matrix.tile.format->element.encoding == Encoding::E4M3 &&
+           llvm::all_of(matrix.tile.format->scale, [](const Field &scale) {
+             return scale.period >= columnRun;
+           });
+  });
+}
+
 /// Besides sums, a consumer holds two tiles, decoded steps and addresses.
 static bool fitsRegisters(const StageLayout &stage) {
   int reserve = stage.residentBlocks > 1 ? 48 : 40;
+  if (stage.holdsRows())
+    return stage.height + reserve <= stage.consumerRegisters();
+  // One tile at a time, with its products apart from the sums.
+  if (stage.isFp8)
+    return stage.height / 2 * 3 + reserve <= stage.consumerRegisters();
   // Points of four are looked up furthest ahead.
   if (const Format &format = *stage.matrix(0).tile.format;
       stage.residentBlocks == 1 && format.grid &&
@@ -18,12 +38,18 @@ static bool fitsRegisters(const StageLayout &stage) {
 }
 
 bool fitsWarpgroups(const Target &target, const PackedMatrices &matrices,
-                    int64_t tileHeight, int64_t residentBlocks) {
+                    int64_t tileHeight, int64_t residentBlocks, bool fp8) {
   StageLayout stage{target, matrices, static_cast<int>(tileHeight),
-                    static_cast<int>(residentBlocks)};
+                    static_cast<int>(residentBlocks), fp8};
   return (stage.height == tileHeightStep && residentBlocks == 1) ||
          (fitsRegisters(stage) &&
           stage.stages() >= (stage.height > 64 ? 3 : 2));
+}
+
+int64_t countDepthSteps(const Target &target, const PackedMatrices &matrices,
+                        int64_t tileHeight) {
+  return StageLayout{target, matrices, static_cast<int>(tileHeight)}
+      .depthSteps();
 }
 
 int64_t countWarpgroupJobs(GroupedMatmulOp op, const PackedMatrices &matrices,
@@ -49,7 +75,8 @@ Launch warpgroupGemm(const Matmul &matmul, WarpgroupGemmAttr schedule,
   auto clusterBlocks = static_cast<int>(schedule.getClusterBlocks());
   StageLayout stage{matmul.target, matmul.matrices,
                     static_cast<int>(schedule.getTileHeight()),
-                    static_cast<int>(schedule.getResidentBlocks())};
+                    static_cast<int>(schedule.getResidentBlocks()),
+                    schedule.getFp8()};
   auto body = [&](Launch &launch, Val tokens) {
     Val mailbox = sharedMemory(8);
     if (clusterBlocks > 1)
@@ -61,7 +88,9 @@ Launch warpgroupGemm(const Matmul &matmul, WarpgroupGemmAttr schedule,
               tokens,
               Ring(stage.stages(), stage.bytes(), consumerWarps, clusterBlocks),
               sharedMemory(int64_t{stage.stages()} * Job::bytes),
-              mailbox};
+              mailbox,
+              Panels::mapTensors(launch, matmul),
+              mapTokens(launch, matmul)};
 
     awaitPredecessor();
     Val warp = warpOf32.id();

@@ -1,8 +1,9 @@
 // The parts of Hopper's grouped GEMM, which is persistent and warp-specialised.
 //
 // Weights are the 64-row side of wgmma, the only side that can come from
-// registers, where they are decoded. Tokens are its other side, whose width is
-// chosen for each job, so an expert with few rows costs few operations.
+// registers, where quantised ones are decoded. Tokens are its other side, whose
+// width is chosen for each job, so an expert with few rows costs few
+// operations.
 
 #ifndef MOE_LIB_KERNELGEN_GPU_HOPPER_GEMM_H
 #define MOE_LIB_KERNELGEN_GPU_HOPPER_GEMM_H
@@ -17,6 +18,9 @@ namespace moe::gen::hopper {
 constexpr int consumerWarpgroups = 2;
 constexpr int consumerWarps = 4 * consumerWarpgroups;
 constexpr int producerBarrier = 1;
+/// In a tensor map, whose elements have 16 bits.
+constexpr int slabColumns = swizzleRowBytes / 2;
+constexpr int panelSlabBytes = panelRows * swizzleRowBytes;
 
 /// A job's parts of the depth, and the handover at which it meets the others.
 struct Span {
@@ -59,8 +63,24 @@ struct StageLayout {
   llvm::ArrayRef<PackedMatrix> matrices;
   int height;
   int residentBlocks;
+  bool isFp8;
 
-  int depth() const { return matrices.front().tile.depth; }
+  /// The panels are swizzled rows like the tokens', which wgmma reads itself.
+  bool holdsRows() const { return matrices.front().hasPlainRows; }
+  int rowBytes() const { return depth() * (isFp8 ? 1 : 2); }
+  /// With few tokens memory is the limit, and it serves longer runs faster.
+  int depth() const {
+    return holdsRows() && height <= 64 ? columnRun
+                                       : matrices.front().tile.depth;
+  }
+  int64_t depthSteps() const {
+    return holdsRows() ? llvm::divideCeilSigned(matrix(0).columns, depth())
+                       : matrix(0).depthSteps();
+  }
+  int64_t panelBytes(int side) const {
+    return holdsRows() ? int64_t{panelRows} * rowBytes()
+                       : matrix(side).panelStepBytes();
+  }
   bool isGated() const { return matrices.size() == 2; }
   /// The matrix of the first or the second panel.
   const PackedMatrix &matrix(int side) const {
@@ -69,11 +89,10 @@ struct StageLayout {
   /// Rows are cut into slabs that are as deep as one swizzled row.
   int slabBytes() const { return height * swizzleRowBytes; }
   int64_t panelOffset(int side) const {
-    return int64_t{height} * depth() * 2 + side * matrix(0).panelStepBytes();
+    return int64_t{height} * rowBytes() + side * panelBytes(0);
   }
   int64_t spanOffset(int side) const {
-    return panelOffset(1) + matrix(1).panelStepBytes() +
-           side * matrix(0).panelSpanBytes();
+    return panelOffset(1) + panelBytes(1) + side * matrix(0).panelSpanBytes();
   }
   int64_t end() const { return spanOffset(1) + matrix(1).panelSpanBytes(); }
   int bytes() const {
@@ -83,7 +102,7 @@ struct StageLayout {
   int producerRegisters() const {
     if (residentBlocks > 1)
       return 32;
-    return height * depth() > 192 * 64 ? 56 : 40;
+    return height * rowBytes() > 192 * swizzleRowBytes ? 56 : 40;
   }
   int consumerRegisters() const {
     constexpr int warpgroups = 1 + consumerWarpgroups;
@@ -110,13 +129,23 @@ struct Gemm : GemmRows {
   Val jobs;
   /// Two words through which the producers learn their next job.
   Val mailbox;
+  /// See `Panels::mapTensors`.
+  Vals maps;
+  /// See `mapTokens`.
+  Val tokenMap;
 
+  /// A cache's slots have no tensor map, since their size depends on other
+  /// layers.
+  bool copiesPanelPieces() const { return stage.holdsRows() && maps.empty(); }
+  bool copiesPieces() const {
+    return copiesPanelPieces() || !static_cast<bool>(tokenMap);
+  }
   int clusterBlocks() const {
     return static_cast<int>(schedule.getClusterBlocks());
   }
   bool splitsDepth() const { return schedule.getSplitK() > 1; }
   Val stepOfPart(Val part) const {
-    return part * stage.matrix(0).depthSteps() / schedule.getSplitK();
+    return part * stage.depthSteps() / schedule.getSplitK();
   }
   Val firstStep(const Job &job) const {
     return stepOfPart(splitsDepth() ? job.span.firstPart() : 0);
@@ -172,6 +201,39 @@ private:
   Val progress;
 };
 
+/// Brings a job's two panels of weights to the stages.
+class Panels {
+public:
+  Panels(const Gemm &gemm, const Job &job);
+
+  int64_t bulkBytes() const;
+  /// One thread does this.
+  void copyInBulk(const Ring::Cursor &cursor, Val step) const;
+  /// Every producer thread does this.
+  void copyInPieces(const Ring::Cursor &cursor, Val step) const;
+
+  /// The operands through which matrices in place are read; else none.
+  static Vals mapTensors(Launch &launch, const Matmul &matmul);
+
+private:
+  Val locateExpert(int side) const;
+  void copyTiles(const Ring::Cursor &cursor, int side, Val step) const;
+  void copyBox(const Ring::Cursor &cursor, int side, Val step) const;
+
+  const Gemm &gemm;
+  const StageLayout &stage;
+  const Job &job;
+  /// See `Matmul::locate`.
+  Vals starts;
+};
+
+/// Adds the products of the cursor's next `steps` stages to the sums of the
+/// warp's two tiles, and releases the stages.
+TileSums multiplyStages(const Gemm &gemm, const Ring::Cursor &cursor, Val warp,
+                        Val steps, const TileSums &sums);
+
+/// The input as a tensor, or null if its rows must be gathered.
+Val mapTokens(Launch &launch, const Matmul &matmul);
 /// One warpgroup takes the block's jobs in turn and copies their operands.
 void produce(const Gemm &gemm);
 /// The others multiply. `warp` counts from the first of their warps.

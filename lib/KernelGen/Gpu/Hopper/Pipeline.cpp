@@ -51,6 +51,14 @@ void Ring::Cursor::copyBulk(Val destination, Val source, int64_t bytes,
                            ring.clusterBlocks, evictFirst);
 }
 
+void Ring::Cursor::copyBox(Val destination, Val map, ArrayRef<Val> corner,
+                           int blocks, bool evictFirst) const {
+  SmallVector<Value> indices = valuesOf(corner);
+  kern::CopyBoxOp::create(builder(), map.value(), indices, destination.value(),
+                          ring.fullBarrier(stage()).value(), blocks,
+                          evictFirst);
+}
+
 void Ring::Cursor::arriveAfterPieces() const {
   kern::MbarrierArriveAfterCopiesOp::create(builder(),
                                             ring.fullBarrier(stage()).value());
@@ -97,7 +105,7 @@ void takeRegisters(int count) {
   kern::SetRegistersOp::create(builder(), count, /*more=*/true);
 }
 
-Val describeOperand(Val base, int offset) {
+Val describeOperand(Val base, int64_t offset) {
   constexpr int leadingOffset = 1 << 16;
   constexpr int rowRunStride = swizzleAlignment / 16;
   constexpr int swizzle128 = 1 << 30;
@@ -108,12 +116,14 @@ Val describeOperand(Val base, int offset) {
 
 void fenceProducts() { kern::WarpgroupFenceOp::create(builder()); }
 
-Vals startProduct(ArrayRef<Val> a, Val b, ArrayRef<Val> sums) {
+Vals startProduct(Type element, ArrayRef<Val> a, Val b, ArrayRef<Val> sums,
+                  Val adds) {
   SmallVector<Value> addends = valuesOf(sums);
-  return valsOf(kern::WarpgroupMmaOp::create(builder(),
-                                             ValueRange(addends).getTypes(),
-                                             valuesOf(a), b.value(), addends)
-                    .getResults());
+  return valsOf(
+      kern::WarpgroupMmaOp::create(builder(), ValueRange(addends).getTypes(),
+                                   element, valuesOf(a), b.value(), addends,
+                                   adds ? adds.value() : Value())
+          .getResults());
 }
 
 void commitProducts() { kern::WarpgroupCommitOp::create(builder()); }

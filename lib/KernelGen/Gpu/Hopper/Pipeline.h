@@ -15,6 +15,8 @@ constexpr int warpgroupThreads = 4 * warpOf32.size;
 constexpr int swizzleRowBytes = 128;
 constexpr int swizzleAlignment = 8 * swizzleRowBytes;
 constexpr int pieceBytes = 16;
+/// Of each row, in one wgmma.
+constexpr int productBytes = 32;
 
 inline Val swizzledOffset(Val row, Val piece) {
   return row * swizzleRowBytes + (piece ^ (row % 8)) * pieceBytes;
@@ -40,6 +42,8 @@ public:
     void expectBulkBytes(Val bytes) const;
     void copyBulk(Val destination, Val source, int64_t bytes,
                   bool evictFirst) const;
+    void copyBox(Val destination, Val map, llvm::ArrayRef<Val> corner,
+                 int blocks, bool evictFirst) const;
     /// Every producer thread does this once a stage, after its `copyPiece`s.
     void arriveAfterPieces() const;
 
@@ -82,11 +86,12 @@ void giveUpRegisters(int keep);
 void takeRegisters(int count);
 
 /// The descriptor of swizzled rows at `base + offset`.
-Val describeOperand(Val base, int offset);
+Val describeOperand(Val base, int64_t offset);
 /// Orders register writes before the products that follow.
 void fenceProducts();
 /// See `kern.warpgroup_mma`.
-Vals startProduct(llvm::ArrayRef<Val> a, Val b, llvm::ArrayRef<Val> sums);
+Vals startProduct(mlir::Type element, llvm::ArrayRef<Val> a, Val b,
+                  llvm::ArrayRef<Val> sums, Val adds = {});
 void commitProducts();
 void waitForProducts(int groupsLeftRunning);
 

@@ -1,92 +1,130 @@
-// The GEMM's copying warpgroup. Weights come in bulk, a panel at a time. Bulk
-// copies cannot gather, so every thread copies pieces of the tokens' rows.
+// The GEMM's copying warpgroup. Bulk copies cannot gather, so unless the
+// tokens' rows are sorted every thread copies pieces of them, which costs 7%
+// more.
 
 #include "Gemm.h"
 
 namespace moe::gen::hopper {
 
-static TileAddress panelStep(const Gemm &gemm, const Job &job,
-                             const Vals &starts, int side, Val step) {
-  const PackedMatrix &matrix = gemm.stage.matrix(side);
-  // An odd last panel comes twice, and its second results are dropped.
-  Val panel = gemm.stage.isGated()
-                  ? job.group
-                  : min(job.group * 2 + side, matrix.panels() - 1);
-  Buffer weight =
-      side ? gemm.matmul.weights.back() : gemm.matmul.weights.front();
-  Val expert =
-      gemm.launch.read(weight) + (side ? starts.back() : starts.front());
-  return matrix.advance(matrix.locate(expert, panel * tilesPerPanel), step);
+/// Taller boxes are no faster.
+static constexpr int boxRows = tileHeightStep;
+
+static int64_t inputRowBytes(const Matmul &matmul) {
+  return matmul.input.storedWidth(matmul.op.getDepth()) *
+         byteSize(matmul.input.element());
 }
 
-/// In a cluster each block copies one of the panels to both.
-static void copyPanels(const Gemm &gemm, const Ring::Cursor &cursor,
-                       const Job &job, const Vals &starts, Val step) {
-  const StageLayout &stage = gemm.stage;
-  cursor.expectBulkBytes(stage.end() - stage.panelOffset(0));
-  for (int side : {0, 1}) {
-    auto copy = [&] {
-      const PackedMatrix &matrix = stage.matrix(side);
-      TileAddress panel = panelStep(gemm, job, starts, side, step);
-      cursor.copyBulk(cursor.data() + stage.panelOffset(side), panel.own,
-                      matrix.panelStepBytes(),
-                      gemm.schedule.getStreamsWeights());
-      // The next step wants the same spans.
-      if (matrix.panelSpanBytes())
-        cursor.copyBulk(cursor.data() + stage.spanOffset(side), panel.span,
-                        matrix.panelSpanBytes(), /*evictFirst=*/false);
-    };
-    if (gemm.clusterBlocks() > 1)
-      ifThen(rankInCluster() == side, copy);
-    else
-      copy();
-  }
+Val mapTokens(Launch &launch, const Matmul &matmul) {
+  if (!matmul.op.isDense() && !matmul.input.has(RowTraits::Sorted))
+    return {};
+  int64_t rowBytes = inputRowBytes(matmul);
+  return launch.readAsTensor(matmul.input.buffer,
+                             {{rowBytes / 2, 2, slabColumns},
+                              {.strideBytes = rowBytes,
+                               .box = boxRows,
+                               .extentPerToken = matmul.slots()}});
 }
+
+namespace {
+
+/// Brings a job's rows to the stages. Those past its last have any bits, and
+/// their results are never stored.
+class Tokens {
+public:
+  Tokens(const Gemm &gemm, const Job &job)
+      : gemm(gemm), stage(gemm.stage), job(job) {
+    for (int first = 0; !isMapped() && first < stage.height;
+         first += rowsPerPass())
+      inputRows.push_back(gemm.inputRowOf(
+          job.firstRow +
+          min(first + threadId() / piecesPerRow(), job.rows - 1)));
+  }
+
+  Val bulkBytes() const {
+    return isMapped()
+               ? ceilDiv(job.rows, boxRows) * (boxRows * stage.rowBytes())
+               : Val(0);
+  }
+
+  /// Every producer thread does this.
+  void copy(const Ring::Cursor &cursor, Val step) const {
+    if (isMapped())
+      copyBoxes(cursor, step);
+    else
+      gather(cursor, step);
+  }
+
+private:
+  bool isMapped() const { return static_cast<bool>(gemm.tokenMap); }
+  int piecesPerRow() const { return stage.rowBytes() / pieceBytes; }
+  int rowsPerPass() const { return warpgroupThreads / piecesPerRow(); }
+
+  /// The first warp copies the weights, and the others share these.
+  void copyBoxes(const Ring::Cursor &cursor, Val step) const {
+    constexpr int warps = warpgroupThreads / warpOf32.size - 1;
+    int slabs = stage.rowBytes() / swizzleRowBytes;
+    Val warp = warpOf32.id();
+    ifThen((warp > 0) & (warpOf32.lane() == 0), [&] {
+      forRange((warp - 1) * boxRows, job.rows, warps * boxRows, [&](Val row) {
+        for (int slab = 0; slab < slabs; ++slab)
+          cursor.copyBox(
+              cursor.data() +
+                  (slab * stage.slabBytes() + row * swizzleRowBytes),
+              gemm.tokenMap,
+              {(step * slabs + slab) * slabColumns, job.firstRow + row},
+              /*blocks=*/1, /*evictFirst=*/false);
+      });
+    });
+  }
+
+  void gather(const Ring::Cursor &cursor, Val step) const {
+    constexpr int piecesPerSlab = swizzleRowBytes / pieceBytes;
+    Val piece = threadId() % piecesPerRow();
+    Val source = gemm.launch.read(gemm.matmul.input.buffer) +
+                 (step * stage.rowBytes() + piece * pieceBytes);
+    Val destination =
+        cursor.data() +
+        (piece / piecesPerSlab * stage.slabBytes() +
+         swizzledOffset(threadId() / piecesPerRow(), piece % piecesPerSlab));
+    std::function<void(int)> copyFrom = [&](int first) {
+      for (int row = first; row < first + tileHeightStep;
+           row += rowsPerPass()) {
+        // The pins make LLVM keep 32-bit rows, and not 64-bit addresses.
+        Val inputRow =
+            convertUnsigned(pin(inputRows[row / rowsPerPass()]), i64());
+        copyPiece(destination + row * swizzleRowBytes,
+                  source + inputRow * inputRowBytes(gemm.matmul));
+      }
+      if (int next = first + tileHeightStep; next < stage.height)
+        ifThen(next < job.rows, [&] { copyFrom(next); });
+    };
+    copyFrom(0);
+  }
+
+  const Gemm &gemm;
+  const StageLayout &stage;
+  const Job &job;
+  Vals inputRows;
+};
+
+} // namespace
 
 static void copyJob(const Gemm &gemm, const Ring::Cursor &cursor,
                     const Job &job, llvm::function_ref<void()> nearEnd) {
-  const StageLayout &stage = gemm.stage;
-  constexpr int piecesPerSlab = swizzleRowBytes / pieceBytes;
-  int stepBytes = stage.depth() * 2;
-  int piecesPerRow = stepBytes / pieceBytes;
-  int rowsPerPass = warpgroupThreads / piecesPerRow;
-  int64_t rowBytes = paddedWidth(stage.matrix(0).columns) * 2;
-
-  Val piece = threadId() % piecesPerRow;
-  Val ownRow = threadId() / piecesPerRow;
-  Val ownOffset = piece / piecesPerSlab * stage.slabBytes() +
-                  swizzledOffset(ownRow, piece % piecesPerSlab);
-  Vals inputRows;
-  for (int first = 0; first < stage.height; first += rowsPerPass)
-    inputRows.push_back(
-        gemm.inputRowOf(job.firstRow + min(first + ownRow, job.rows - 1)));
-
-  Vals starts = gemm.matmul.locate(gemm.launch, job.expert);
+  Tokens tokens(gemm, job);
+  Panels panels(gemm, job);
   Val firstStep = gemm.firstStep(job);
   Val endStep = gemm.endStep(job);
   forRange(firstStep, endStep, 1, [&](Val step) {
     cursor.waitUntilEmpty();
     ifThen(threadId() == 0, [&] {
       job.storeTo(gemm.jobIn(cursor));
-      copyPanels(gemm, cursor, job, starts, step);
+      cursor.expectBulkBytes(tokens.bulkBytes() + panels.bulkBytes());
+      panels.copyInBulk(cursor, step);
       ifThen(step == max(endStep - 2, firstStep), nearEnd);
     });
-    // The pins make LLVM keep 32-bit rows, and not 64-bit addresses.
-    Val source = (gemm.launch.read(gemm.matmul.input.buffer) +
-                  (step * stepBytes + piece * pieceBytes));
-    Val destination = cursor.data() + ownOffset;
-    // Rows past these keep stale bits. Their results are never stored.
-    std::function<void(int)> copyFrom = [&](int first) {
-      for (int row = first; row < first + tileHeightStep; row += rowsPerPass) {
-        Val inputRow =
-            convertUnsigned(pin(inputRows[row / rowsPerPass]), i64());
-        copyPiece(destination + row * swizzleRowBytes,
-                  source + inputRow * rowBytes);
-      }
-      if (int next = first + tileHeightStep; next < stage.height)
-        ifThen(next < job.rows, [&] { copyFrom(next); });
-    };
-    copyFrom(0);
+    panels.copyInPieces(cursor, step);
+    tokens.copy(cursor, step);
     cursor.arriveAfterPieces();
     cursor.advance();
   });

@@ -3,7 +3,7 @@
 
 #include "moe/KernelGen/Gpu/Matvec.h"
 
-#include "WarpMatvec.h"
+#include "TileProduct.h"
 
 #include "moe/KernelGen/Encodings/RowScale.h"
 
@@ -46,7 +46,7 @@ public:
         matrix(matmul.matrices.front()),
         partials(sharedMemory(shape.slots * shape.slices * tileRows * 4 *
                               std::ssize(matmul.matrices))),
-        exchange(WarpMatvec::reserveExchange(matrix, shape.threads)) {
+        exchange(TileProduct::reserveExchange(matrix, shape.threads)) {
     if (scalesRows())
       inputRoots = sharedMemory(shape.slots * shape.slices * 4);
     // Pairs vary fastest, so those that share an expert find it in the cache.
@@ -70,7 +70,7 @@ public:
   }
 
 private:
-  bool scalesRows() const { return WarpMatvec::scalesRows(matrix); }
+  bool scalesRows() const { return TileProduct::scalesRows(matrix); }
 
   void awaitOnce() {
     if (!std::exchange(hasAwaited, true))
@@ -113,17 +113,23 @@ private:
     Val inputRow = matmul.sharesInput() ? pair / matmul.slots() : pair;
     Val input = matmul.input.rowAt(launch.read(matmul.input.buffer), inputRow,
                                    matrix.columns);
-    WarpMatvec product(
-        launch, matmul,
-        {expert, rowTile, slice * shape.tilesPerSlice, shape.tilesPerSlice,
-         shape.batch,
-         shape.slices * shape.tilesPerSlice * matrix.tile.depth ==
-             matrix.columns},
-        exchange);
+    WarpProduct::Slice part{expert,
+                            rowTile,
+                            slice,
+                            shape.slices,
+                            shape.tilesPerSlice,
+                            shape.batch,
+                            shape.slices * shape.tilesPerSlice *
+                                    matrix.tile.depth ==
+                                matrix.columns};
+    std::unique_ptr<WarpProduct> product =
+        matrix.hasPlainRows
+            ? startRowProduct(launch, matmul, part)
+            : std::make_unique<TileProduct>(launch, matmul, part, exchange);
     if (rowFactors.empty())
       rowFactors = loadRowFactors();
     awaitOnce();
-    Val root = product.multiply(input, [&](size_t m, Val row, Val sum) {
+    Val root = product->multiply(input, [&](size_t m, Val row, Val sum) {
       store(sum, partial(slot, slice, m, row));
     });
     if (scalesRows())

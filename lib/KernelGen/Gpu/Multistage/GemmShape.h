@@ -44,7 +44,10 @@ struct GemmShape {
   bool cooperates() const {
     return target.matrix == Target::Matrix::Cooperative;
   }
-  bool findsRoots() const { return cooperates() && matrix(0).isAsInPlace; }
+  bool findsRoots() const {
+    return matrix(0).hasPlainRows && cooperates() &&
+           (matrix(0).tile.scalesRows() || matrix(1).tile.scalesRows());
+  }
   bool exchangesBytes() const {
     return ring.isRounded && atom().kind != MatrixAtom::Kind::Dot;
   }

@@ -113,6 +113,8 @@ private:
     auto takeRoots = [&](ArrayRef<Val> state) {
       for (int side : {0, 1}) {
         roots[side] = Vals(state.slice(count + side * strands, strands));
+        if (!shape.matrix(side).tile.scalesRows())
+          roots[side].clear();
         shrinks[side] = llvm::map_to_vector(roots[side], shrinkFor);
       }
     };

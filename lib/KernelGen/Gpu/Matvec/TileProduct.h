@@ -1,42 +1,29 @@
-// One warp's part of the matvec: 16 rows of each matrix by one token, over a
-// slice of the depth.
+// A warp's part of the matvec, for weights in tiles.
 
-#ifndef MOE_LIB_KERNELGEN_GPU_MATVEC_WARPMATVEC_H
-#define MOE_LIB_KERNELGEN_GPU_MATVEC_WARPMATVEC_H
+#ifndef MOE_LIB_KERNELGEN_GPU_MATVEC_TILEPRODUCT_H
+#define MOE_LIB_KERNELGEN_GPU_MATVEC_TILEPRODUCT_H
+
+#include "WarpProduct.h"
 
 #include "moe/KernelGen/Encodings/Fragment.h"
-#include "moe/KernelGen/Gpu/Matmul.h"
 
 namespace moe::gen {
 
-class WarpMatvec {
+class TileProduct final : public WarpProduct {
 public:
-  struct Slice {
-    Val expert, rowTile, firstStep;
-    int64_t tiles;
-    /// The tiles in flight, which divide `tiles`.
-    int64_t batch;
-    /// No warp's slice reaches past the end of the rows.
-    bool isInside;
-  };
-
   /// Whether weights and input are scaled; see `RowScale.h`.
   static bool scalesRows(const PackedMatrix &matrix) {
-    return matrix.tile.atom.forOneColumn().element.isF16();
+    return !matrix.hasPlainRows &&
+           matrix.tile.atomForOneColumn().element.isF16();
   }
 
   /// The shared memory that a block's warps need, or null.
   static Val reserveExchange(const PackedMatrix &matrix, int threads);
 
-  /// Starts to load the first weights.
-  WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice,
-             Val exchange);
+  TileProduct(Launch &launch, const Matmul &matmul, const Slice &slice,
+              Val exchange);
 
-  /// `input` is the token's row. For each matrix and row of the tile, one lane
-  /// calls `keep` with the sum. Returns the root of the input's scale, if any.
-  Val multiply(
-      Val input,
-      llvm::function_ref<void(size_t matrix, Val row, Val sum)> keep) const;
+  Val multiply(Val input, Keep keep) const override;
 
 private:
   using Batch = llvm::SmallVector<TileFragments, 4>;
@@ -44,14 +31,15 @@ private:
   size_t sumsPerTile() const;
   Batch loadBatch(Val firstStep) const;
   Vals loadInput(Val input, Val firstStep) const;
-  Vals gatherQuarter(Val run) const;
+  llvm::SmallVector<Vals, 2> gatherQuarters(llvm::ArrayRef<Val> runs) const;
   Vals ownOperand(llvm::ArrayRef<Val> runs) const;
   Vals operandOfStep(llvm::ArrayRef<Val> own, int step) const;
   /// These add the products of a tile of each matrix.
   void multiplyByAtom(llvm::MutableArrayRef<TileFragments> tiles,
                       llvm::ArrayRef<Val> runs,
                       llvm::MutableArrayRef<Val> sums) const;
-  void multiplyInF32(llvm::MutableArrayRef<TileFragments> tiles, Val run,
+  void multiplyInF32(llvm::MutableArrayRef<TileFragments> tiles,
+                     llvm::ArrayRef<Val> runs,
                      llvm::MutableArrayRef<Val> sums) const;
   Vals multiplyBatch(Batch batch, Val input, Val firstStep, Vals state) const;
 
@@ -70,4 +58,4 @@ private:
 
 } // namespace moe::gen
 
-#endif // MOE_LIB_KERNELGEN_GPU_MATVEC_WARPMATVEC_H
+#endif // MOE_LIB_KERNELGEN_GPU_MATVEC_TILEPRODUCT_H

@@ -4,7 +4,7 @@
 // product. Dot instructions need only one column, and fetch it from those
 // lanes. With f32, it passes through shared memory.
 
-#include "WarpMatvec.h"
+#include "TileProduct.h"
 
 #include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Builder/Warp.h"
@@ -18,17 +18,18 @@ static constexpr int runBytes = 16;
 /// Of a quarter of f32, and a run that shifts the next to other banks.
 static constexpr int pitch = columnRun + runBytes;
 
-Val WarpMatvec::reserveExchange(const PackedMatrix &matrix, int threads) {
-  const MatrixAtom &atom = matrix.tile.atom;
-  return atom.isScalar ? sharedMemory(int64_t{threads} / atom.warp().size *
-                                      quarters * pitch)
-                       : Val();
+Val TileProduct::reserveExchange(const PackedMatrix &matrix, int threads) {
+  MatrixAtom atom = matrix.tile.atomForOneColumn();
+  return atom.element.isF32() && !matrix.hasPlainRows
+             ? sharedMemory(int64_t{threads} / atom.warp().size * quarters *
+                            pitch)
+             : Val();
 }
 
-WarpMatvec::WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice,
-                       Val exchange)
+TileProduct::TileProduct(Launch &launch, const Matmul &matmul,
+                         const Slice &slice, Val exchange)
     : launch(launch), matmul(matmul), matrix(matmul.matrices.front()),
-      atom(matrix.tile.atom.forOneColumn()), slice(slice), exchange(exchange),
+      atom(matrix.tile.atomForOneColumn()), slice(slice), exchange(exchange),
       starts(matmul.locate(launch, slice.expert)) {
   for (auto [each, weight, start] :
        llvm::zip(matmul.matrices, matmul.weights, starts))
@@ -36,10 +37,10 @@ WarpMatvec::WarpMatvec(Launch &launch, const Matmul &matmul, const Slice &slice,
         scalesRows(matrix)
             ? each.loadShrinks(launch.read(weight) + start, slice.rowTile)
             : Vals());
-  early = loadBatch(slice.firstStep);
+  early = loadBatch(slice.index * slice.tiles);
 }
 
-size_t WarpMatvec::sumsPerTile() const {
+size_t TileProduct::sumsPerTile() const {
   return static_cast<size_t>(atom.sumRowsPerLane()) * atom.sumColumnsPerLane();
 }
 
@@ -60,7 +61,7 @@ static void shrinkInput(Vals &values, Vals &state) {
 }
 
 /// Past the end it repeats the last tile, which then meets zeros.
-WarpMatvec::Batch WarpMatvec::loadBatch(Val firstStep) const {
+TileProduct::Batch TileProduct::loadBatch(Val firstStep) const {
   Batch batch;
   for (int i = 0; i < slice.batch; ++i) {
     Val step = min(firstStep + i, matrix.depthSteps() - 1);
@@ -76,7 +77,7 @@ WarpMatvec::Batch WarpMatvec::loadBatch(Val firstStep) const {
 
 /// For each tile of a batch, a run of four values for each of the lane's
 /// quarters.
-Vals WarpMatvec::loadInput(Val input, Val firstStep) const {
+Vals TileProduct::loadInput(Val input, Val firstStep) const {
   int steps = matrix.tile.steps();
   Vals values;
   for (int i = 0; i < slice.batch; ++i) {
@@ -96,7 +97,7 @@ Vals WarpMatvec::loadInput(Val input, Val firstStep) const {
 }
 
 /// B of every step, from the lane's runs of one tile.
-Vals WarpMatvec::ownOperand(ArrayRef<Val> runs) const {
+Vals TileProduct::ownOperand(ArrayRef<Val> runs) const {
   Vals pairs(2 * runs.size());
   for (auto [i, run] : llvm::enumerate(runs)) {
     Val words = bitcast(convert(run, atom.element), vectorOf(2, i32()));
@@ -106,7 +107,7 @@ Vals WarpMatvec::ownOperand(ArrayRef<Val> runs) const {
   return atom.operand(pairs);
 }
 
-Vals WarpMatvec::operandOfStep(ArrayRef<Val> own, int step) const {
+Vals TileProduct::operandOfStep(ArrayRef<Val> own, int step) const {
   return llvm::map_to_vector<4>(own, [&](Val word) {
     return atom.kind == MatrixAtom::Kind::Dot
                ? shuffle(word, step * atom.row.stride +
@@ -115,9 +116,9 @@ Vals WarpMatvec::operandOfStep(ArrayRef<Val> own, int step) const {
   });
 }
 
-void WarpMatvec::multiplyByAtom(MutableArrayRef<TileFragments> tiles,
-                                ArrayRef<Val> runs,
-                                MutableArrayRef<Val> sums) const {
+void TileProduct::multiplyByAtom(MutableArrayRef<TileFragments> tiles,
+                                 ArrayRef<Val> runs,
+                                 MutableArrayRef<Val> sums) const {
   Vals own = ownOperand(runs);
   for (int step = 0; step < matrix.tile.steps(); ++step) {
     Vals b = operandOfStep(own, step);
@@ -132,30 +133,38 @@ void WarpMatvec::multiplyByAtom(MutableArrayRef<TileFragments> tiles,
 
 /// Loading a quarter from global memory instead takes twice as long, since the
 /// four lie in the same banks of the cache.
-Vals WarpMatvec::gatherQuarter(Val run) const {
+SmallVector<Vals, 2> TileProduct::gatherQuarters(ArrayRef<Val> runs) const {
   int steps = matrix.tile.steps();
   bool isOneSubgroup = matmul.target.warpSize == atom.warp().size;
   auto meet = isOneSubgroup ? warpBarrier : barrier;
-  Val quarter =
-      exchange + (atom.warp().id() * quarters + atom.depth.get()) * pitch;
+  Vals places;
+  for (int i = 0; i < std::ssize(runs); ++i)
+    places.push_back(
+        exchange + (atom.warp().id() * quarters + atom.ownQuarter(i)) * pitch);
   meet();
-  storeAligned(convert(run, f32()),
-               quarter + atom.row.get() % steps * runBytes);
+  for (auto [run, place] : llvm::zip(runs, places))
+    storeAligned(convert(run, f32()),
+                 place + atom.row.get() % steps * runBytes);
   meet();
-  return splitLanes(loadAligned(vectorOf(4 * steps, f32()), quarter), 1);
+  return llvm::map_to_vector<2>(places, [&](Val place) {
+    return splitLanes(loadAligned(vectorOf(4 * steps, f32()), place), 1);
+  });
 }
 
-void WarpMatvec::multiplyInF32(MutableArrayRef<TileFragments> tiles, Val run,
-                               MutableArrayRef<Val> sums) const {
-  Vals values = gatherQuarter(run);
-  Val *sum = sums.begin();
-  for (TileFragments &tile : tiles)
-    for (int strand = 0; strand < atom.strands(); ++strand, ++sum)
-      *sum = tile.addProducts(strand, values, *sum);
+void TileProduct::multiplyInF32(MutableArrayRef<TileFragments> tiles,
+                                ArrayRef<Val> runs,
+                                MutableArrayRef<Val> sums) const {
+  SmallVector<Vals, 2> values = gatherQuarters(runs);
+  int rows = atom.rowsPerLane();
+  for (auto [m, tile] : llvm::enumerate(tiles))
+    for (int strand = 0; strand < atom.strands(); ++strand) {
+      Val &sum = sums[m * rows + strand % rows];
+      sum = tile.addProducts(strand, values[strand / rows], sum);
+    }
 }
 
-Vals WarpMatvec::multiplyBatch(Batch batch, Val input, Val firstStep,
-                               Vals state) const {
+Vals TileProduct::multiplyBatch(Batch batch, Val input, Val firstStep,
+                                Vals state) const {
   Vals values = loadInput(input, firstStep);
   keepOrder();
   if (scalesRows(matrix))
@@ -166,23 +175,22 @@ Vals WarpMatvec::multiplyBatch(Batch batch, Val input, Val firstStep,
     auto tiles = MutableArrayRef(batch).slice(i * matrices, matrices);
     auto own = ArrayRef(values).slice(i * runs, runs);
     if (atom.element.isF32())
-      multiplyInF32(tiles, own.front(), state);
+      multiplyInF32(tiles, own, state);
     else
       multiplyByAtom(tiles, own, state);
   }
   return state;
 }
 
-Val WarpMatvec::multiply(Val input,
-                         function_ref<void(size_t, Val, Val)> keep) const {
+Val TileProduct::multiply(Val input, Keep keep) const {
   Vals state(matmul.matrices.size() * sumsPerTile(), constant(f32(), 0));
   if (scalesRows(matrix))
     state.push_back(rootFor(0));
-  state = multiplyBatch(early, input, slice.firstStep, state);
+  state = multiplyBatch(early, input, slice.index * slice.tiles, state);
   state =
       forRange(slice.batch, slice.tiles, slice.batch, state,
                [&](Val done, const Vals &carried) {
-                 Val step = slice.firstStep + done;
+                 Val step = slice.index * slice.tiles + done;
                  return multiplyBatch(loadBatch(step), input, step, carried);
                });
 
