@@ -27,7 +27,9 @@ _ELEMENTS_AT_ONCE = 1 << 18
 _E2M1 = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
 
 
-def error_limit(form: Format) -> float:
+def error_limit(form: Format, allows_fp8: bool = False) -> float:
+    if allows_fp8 and form == FP8:
+        return 6e-2
     return 3e-2 if form.is_quantized else 1e-2
 
 

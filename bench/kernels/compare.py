@@ -198,7 +198,8 @@ def main() -> None:
             folder = args.compile_to or args.artifacts or scratch
             backend = choose_backend(args.target)
             os.environ["MOE_TOOLS"] = str(args.tools)  # For the package's libmoert.
-            setup = Setup(args.tools, folder, scratch, args.ggml, args.vllm, backend)
+            folders = (args.tools, folder, scratch, args.ggml, args.vllm)
+            setup = Setup(*folders, backend, "--gemm=fp8" in args.flags)
             if args.compile_to:
                 folder.mkdir(parents=True, exist_ok=True)
                 compiled = compile_artifacts(jobs, setup, args.flags, cleanup)

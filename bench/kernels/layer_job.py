@@ -89,7 +89,7 @@ class LayerJob:
                 *(self.preset, experts.shape_name, experts.type_name, *key),
                 floor_us=machine.floor_us(experts, batches[key]),
                 sides={name: _record(outcome) for name, outcome in of_cell.items()},
-                error_limit=error_limit(experts.format),
+                error_limit=error_limit(experts.format, setup.allows_fp8),
             )
             for key, of_cell in outcomes.items()
         ]

@@ -24,6 +24,8 @@ class Setup:
     vllm_folder: Path | None
     backend: str
     """As ggml names it: cpu, cuda or vulkan."""
+    allows_fp8: bool = False
+    """moec may round activations to FP8."""
 
     @property
     def on_gpu(self) -> bool:

@@ -175,7 +175,7 @@ class ReductionJob:
 
 @dataclass(frozen=True)
 class GemmJob:
-    """moec repacks weights as it loads them, so one time serves both orders."""
+    """moec transposes [E, K, N] as it loads it, so one time serves both orders."""
 
     experts: int = 16
     rows: int = 256

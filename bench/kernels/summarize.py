@@ -68,7 +68,7 @@ TARGETS = (
         ("bf16", "e4m3_g128"),
         "vllm and torch",
         mean=(1.1, 1, 1.2),
-        worst=(0.97, 0.97, 1),
+        worst=(1, 0.98, 1),
     ),
     Target("MXFP4 with x and y in bf16", ("mxfp4_a16",)),
 )

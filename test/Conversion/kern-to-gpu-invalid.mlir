@@ -21,7 +21,7 @@ func.func @another_targets_registers(%r: i32, %s: f32) {
 
 func.func @warpgroups(%r: i32, %s: f32, %b: i64) {
   // expected-error @below {{'kern.warpgroup_mma' op does not exist in this form}}
-  %0:4 = kern.warpgroup_mma [%r, %r, %r, %r] x %b + [%s, %s, %s, %s] : f32, f32, f32, f32
+  %0:4 = kern.warpgroup_mma bf16 [%r, %r, %r, %r : i32, i32, i32, i32] x %b + [%s, %s, %s, %s] : f32, f32, f32, f32
   return
 }
 

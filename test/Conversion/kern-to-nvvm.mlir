@@ -37,14 +37,29 @@ func.func @products(%r: i32, %s: f32, %b: i64) {
   // CHECK: nvvm.mma.sync {{.*}} #nvvm.shape<m = 16, n = 8, k = 16>
   %0:4 = kern.mma [%a, %a, %a, %a] x [%r, %r] + [%sum, %s, %s, %s] : f32, f32, f32, f32
   // CHECK: "wgmma.mma_async.sync.aligned.m64n8k16.f32.bf16.bf16 {$0,$1,$2,$3}, {$8,$9,$10,$11}, $12, 1, 1, 1, 0;", "=f,=f,=f,=f,0,1,2,3,r,r,r,r,l"
-  %1:4 = kern.warpgroup_mma [%a, %a, %a, %a] x %b + [%0#0, %0#1, %0#2, %0#3] : f32, f32, f32, f32
+  %1:4 = kern.warpgroup_mma bf16 [%a, %a, %a, %a : i32, i32, i32, i32] x %b + [%0#0, %0#1, %0#2, %0#3] : f32, f32, f32, f32
   return
 }
 
-// CHECK-LABEL: llvm.func @half_depth
-func.func @half_depth(%r: i32, %s: f32) {
-  // CHECK-COUNT-2: nvvm.mma.sync {{.*}} #nvvm.shape<m = 16, n = 8, k = 8>} : (vector<2xf16>
+// CHECK-LABEL: llvm.func @other_operands
+func.func @other_operands(%r: i32, %s: f32, %b: i64, %adds: i1) {
+  // CHECK: nvvm.mma.sync {{.*}} #nvvm.shape<m = 16, n = 8, k = 16>} : (vector<2xf16>
   %0:4 = kern.mma f16 [%r, %r, %r, %r] x [%r, %r] + [%s, %s, %s, %s] : f32, f32, f32, f32
+  // CHECK: wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {$0, $1, $2, $3}, $8, $9, p,
+  %1:4 = kern.warpgroup_mma f16 [%b : i64] x %b + [%s, %s, %s, %s] : f32, f32, f32, f32
+  // CHECK: "wgmma.mma_async.sync.aligned.m64n8k32.f32.e4m3.e4m3 {$0,$1,$2,$3}, {$8,$9,$10,$11}, $12, $13, 1, 1;", "=f,=f,=f,=f,0,1,2,3,r,r,r,r,l,b"
+  %2:4 = kern.warpgroup_mma f8E4M3FN [%r, %r, %r, %r : i32, i32, i32, i32] x %b
+      + [%s, %s, %s, %s] if %adds : f32, f32, f32, f32
+  return
+}
+
+// CHECK-LABEL: llvm.func @boxes
+// CHECK-SAME: %arg0: !llvm.ptr {llvm.align = 64 : i64, llvm.byval = !llvm.array<128 x i8>, nvvm.grid_constant}
+func.func @boxes(%map: !kern.ptr {kern.tensor_map = array<i64: 64, 2, 64, 0, 0, 128, 16, 1>},
+                 %row: i32) attributes {kern.threads = 32 : i32, kern.shared_bytes = 4096 : i32} {
+  %shared = kern.shared_memory
+  // CHECK: nvvm.cp.async.bulk.tensor.shared.cluster.global %{{.*}}, %arg0, %{{.*}}, box[%arg1, %arg1]
+  kern.copy_box %map[%row, %row] to %shared blocks 1 signals %shared
   return
 }
 

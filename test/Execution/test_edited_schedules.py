@@ -1,6 +1,7 @@
 """Schedules that are legal, but that the cost model never chooses."""
 
 import re
+from dataclasses import replace
 
 from moec_testing import settings
 from moec_testing.execution import ExecutionTest
@@ -23,9 +24,9 @@ ROUTER = "#moe.fma_product<tokens = 2, rows = 4, warps = 3>"
 
 
 class EditedSchedules(ExecutionTest):
-    def check(self, kernels, layout=None):
+    def check(self, kernels, layout=None, weights=MODEL.weights):
         """`kernels` are the router's, the first matmul's and the second's."""
-        model = MODEL.write(self.new_path(".gguf"))
+        model = replace(MODEL, weights=weights).write(self.new_path(".gguf"))
         flags = [f"--target={settings.target()}", f"--max-tokens={TOKENS}"]
         text = self.tool("moe-compile", model, *flags, "--emit=scheduled")
         text = re.sub(r", moe.variant_ends = array<[^>]*>", "", text)
@@ -40,6 +41,12 @@ class EditedSchedules(ExecutionTest):
             text = re.sub(*layout, text)
         compiled = self.compile(text, TOKENS, weights=model)
         compiled.check({"x": self.normal(TOKENS, MODEL.hidden)}, [1, 2])
+
+    def need_hopper_for(self, kernels):
+        if settings.target() != "sm_90a":
+            self.skipTest("only sm_90a has these kernels")
+        if settings.uses_executor() and CLUSTERS in kernels:
+            self.skipTest("the executor has no clusters")
 
     @each(
         {
@@ -70,11 +77,18 @@ class EditedSchedules(ExecutionTest):
         }
     )
     def test_hopper(self, kernels):
-        if settings.target() != "sm_90a":
-            self.skipTest("only sm_90a has these kernels")
-        if settings.uses_executor() and CLUSTERS in kernels:
-            self.skipTest("the executor has no clusters")
+        self.need_hopper_for(kernels)
         self.check([ROUTER, *kernels])
+
+    @each(
+        {
+            "clusters then parts": (CLUSTERS, THIRDS),
+            "multistage then parts": (TALL, THIRDS),
+        }
+    )
+    def test_hopper_in_place(self, kernels):
+        self.need_hopper_for(kernels)
+        self.check([ROUTER, *kernels], weights="bf16")
 
     @each({"packed": None, "in place": (r"#moe.strips<[^>]*>", "#moe.file_layout")})
     def test_cpu(self, layout):

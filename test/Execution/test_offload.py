@@ -163,7 +163,13 @@ class Offload(ExecutionTest):
         pair = self.compile_both(model, 1, external=True)
         self.compare_once(*pair, self.routed_inputs(model, [[1, 0]]))
 
-    @each({"long rows": ("mxfp4", 1504, 32), "odd": ("bf16", 203, 77)})
+    @each(
+        {
+            "long rows": ("mxfp4", 1504, 32),
+            "odd": ("bf16", 203, 77),
+            "plain rows": ("f16", 288, 96),
+        }
+    )
     def test_width(self, case):
         weights, hidden, width = case
         model = replace(SMALL, weights=weights, hidden=hidden, width=width)

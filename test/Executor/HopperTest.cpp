@@ -5,6 +5,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -158,6 +159,21 @@ TEST_F(Hopper, AProductReadsSwizzledRows) {
                   return std::bit_cast<uint32_t>(
                       0.5F + element(thread % 32 / 4 + 8, thread % 4 * 2 + 1));
                 });
+}
+
+TEST_F(Hopper, RoundsToE4M3) {
+  // Ties go to the even code, and what is too large to the largest.
+  const std::pair<float, uint32_t> cases[] = {
+      {1, 0x38},   {1.0625, 0x38}, {1.1875, 0x3a}, {-448, 0xfe},
+      {1e9, 0x7e}, {0x1p-9, 0x01}, {0x1p-10, 0},   {NAN, 0x7f}};
+  for (size_t i = 0; i < input.size(); ++i)
+    input[i] = std::bit_cast<uint32_t>(cases[i % 8].first);
+  expectResults(R"(
+    %place = getelementptr float, ptr %in, i32 %t
+    %low = load float, ptr %place
+    %pair = call i16 @llvm.nvvm.ff.to.e4m3x2.rn(float 2.0, float %low)
+    %result = zext i16 %pair to i32)",
+                [&](int thread) { return 0x4000 | cases[thread % 8].second; });
 }
 
 TEST_F(Hopper, AProductNeedsItsFences) {

@@ -17,10 +17,15 @@ static Status run(const std::vector<std::string> &arguments) {
   Result<Artifact> artifact = Artifact::open(file->bytes());
   MOE_TRY(artifact);
   const schema::Executable &executable = *(*artifact)->executables()->Get(0);
-  for (const schema::Kernel *kernel : *executable.kernels())
+  for (const schema::Kernel *kernel : *executable.kernels()) {
     std::cout << kernel->name()->str() << ' ' << kernel->operand_count() << ' '
               << kernel->threads() << ' ' << kernel->shared_bytes() << ' '
-              << kernel->awaits_predecessor() << '\n';
+              << kernel->awaits_predecessor();
+    if (kernel->tensor_maps())
+      for (const schema::TensorMap *map : *kernel->tensor_maps())
+        std::cout << ' ' << map->operand();
+    std::cout << '\n';
+  }
   if (arguments.size() == 3) {
     Result<std::string> ptx = executable.ptx() ? readKeptPtx(executable)
                                                : makeError("no PTX is kept");

@@ -28,13 +28,25 @@ class Card:
     dependent_launch: bool = False
     fast_integers: bool = False
 
+    def products(self, weights):
+        """The patterns of the matvec and the GEMM, for a type of weights."""
+        matvec, gemm = self.matvec, self.gemm
+        if weights in ("f16", "f32"):
+            matvec, gemm = (each.removesuffix(".BF16") for each in (matvec, gemm))
+        is_in_place = "HGMMA" in gemm and weights in ("bf16", "f16")
+        if weights == "f32" and "HGMMA" in gemm:
+            gemm = matvec
+        if weights == "f32" or is_in_place:
+            matvec = "FFMA|v_(pk_|dual_)?fmac?_f32(_e32|_e64)?"
+        return matvec, gemm
+
     @property
     def multiplies_bf16(self):
         return bool(re.search("BF16|wmma|mfma", self.gemm))
 
 
 def _nvidia(shared_kib, matvec="HMMA.16816.F32.BF16", gemm=None, **features):
-    wide = r"(LDG|LDGSTS)\..*128.*|UBLKCP.*"
+    wide = r"(LDG|LDGSTS)\..*128.*|UBLKCP.*|UTMALDG.*"
     return Card(
         32, shared_kib * K, 255, 16 * K, 8, matvec, gemm or matvec, wide, **features
     )

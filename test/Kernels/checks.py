@@ -21,6 +21,8 @@ class Launch:
     threads: int
     shared_bytes: int
     starts_early: int
+    mapped: list[int]
+    """The operands that are tensor maps."""
 
 
 @dataclass
@@ -43,7 +45,8 @@ class BinaryTest(ToolTest):
         rows = map(
             str.split, self.tool("moe-test-extract", artifact, code).splitlines()
         )
-        launches = {name: Launch(*map(int, numbers)) for name, *numbers in rows}
+        numbers = {name: list(map(int, words)) for name, *words in rows}
+        launches = {name: Launch(*n[:4], n[4:]) for name, n in numbers.items()}
         read = binaries.read_code_object if target in AMD else binaries.read_cubin
         return Built(target, code, warnings, launches, read(code))
 
@@ -59,8 +62,11 @@ class BinaryTest(ToolTest):
             self.check_with_comgr(built)
 
     def check_launch(self, name, kernel, launch, card):
-        pointers = [(8 * i, 8) for i in range(launch.operands)]
-        self.assertEqual(kernel.parameters, [*pointers, (8 * launch.operands, 4)], name)
+        sizes = [128 if i in launch.mapped else 8 for i in range(launch.operands)]
+        self.assertEqual([size for _, size in kernel.parameters], [*sizes, 4], name)
+        if not launch.mapped:
+            offsets = [offset for offset, _ in kernel.parameters]
+            self.assertEqual(offsets, [8 * i for i in range(len(offsets))], name)
         self.assertEqual(kernel.most_threads, launch.threads, name)
         self.assertEqual(kernel.warp_size, card.warp_size, name)
         self.assertEqual(launch.threads % card.warp_size, 0, name)
@@ -116,7 +122,7 @@ class BinaryTest(ToolTest):
             for name in built.launches:
                 self.assertIn("s_endpgm", code.disassemble(name), name)
 
-    def check_instructions(self, built):
+    def check_instructions(self, built, weights):
         card = CARDS[built.target]
 
         def expect(kind, opcode):
@@ -125,8 +131,9 @@ class BinaryTest(ToolTest):
             for name, kernel in found.items():
                 self.assertTrue(kernel.count(opcode), f"{name} has no {opcode}")
 
-        expect("matvec", card.matvec)
-        expect("gemm", card.gemm + ("|IMMA.168.*" if card.fast_integers else ""))
+        matvec, gemm = card.products(weights)
+        expect("matvec", matvec)
+        expect("gemm", gemm + ("|IMMA.168.*" if card.fast_integers else ""))
         expect("matvec|gemm|exact_product|sum_rows", card.wide_load)
         if card.async_copy:
-            expect("gemm", r"LDGSTS\..*128.*")
+            expect("gemm", r"LDGSTS\..*128.*|UTMALDG.2D")

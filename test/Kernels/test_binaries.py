@@ -62,7 +62,7 @@ class Binaries(BinaryTest):
     def test_layer(self, case):
         target, model, tokens = case
         built = self.build(target, self.header_of(model), f"--max-tokens={tokens}")
-        self.check_instructions(built)
+        self.check_instructions(built, model.weights)
         if tokens == 2048 and CARDS[target].multiplies_bf16:
             routers = [k for n, k in built.kernels.items() if "exact_product" in n]
             self.assertTrue(any(k.count("HMMA.*|v_(wmma|mfma).*") for k in routers))

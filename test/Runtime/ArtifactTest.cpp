@@ -66,9 +66,9 @@ TEST(Artifact, RefusesEveryTruncationAndEveryChangedByte) {
 
 TEST(Artifact, NamesALaterVersion) {
   std::vector<uint8_t> file = toyFile();
-  file[versionAt] = 2;
+  file[versionAt] = 3;
   EXPECT_REFUSED(openFile(file, file.size()), MOE_BAD_ARTIFACT,
-                 "format version 2 and this runtime reads version 1");
+                 "format version 3 and this runtime reads versions 1 to 2");
 }
 
 TEST(Artifact, NamesAMissingFile) {
