@@ -204,19 +204,28 @@ class GemmJob:
             return time_grouped_mm(setup, by_expert, weights["weight"], transposed)
 
         action = partial(_time_graph, setup, self.source, [[x, ids]], [y], weights)
+
+        def trace() -> float:
+            from bench.peers.torch_side import time_kernel
+
+            return time_kernel(action, "gemm")
+
         with steps.turn():
             _require(steps.attempt("moec", action))
-            (cell,) = _time_launches(setup, self.source, (self.rows,))
+            # moe-bench runs for longer than torch does, and so at lower clocks.
+            traced = steps.attempt("trace", trace) if setup.on_cuda else None
             peers = {
                 order: steps.attempt(order, partial(time_torch, order == "[E,K,N]"), 60)
                 for order in ("[E,N,K]", "[E,K,N]")
             }
+            (cell,) = _time_launches(setup, self.source, (self.rows,))
         last = by_expert[-1, -2:].astype(np.float64)
         exact = Reference(_BF16, weights, None).multiply("weight", -1, last)
         if (error := relative_error(y[-2:, -1], exact)) > error_limit(_BF16):
             raise BenchError(f"WRONG: the error is {error:.1e}")
 
         us = _spent_in(cell, "gemm") or cell["microseconds"]
+        us = traced if isinstance(traced, float) else us
         name = f"GEMM alone, {self.experts}x{self.rows} rows"
         name += f", N {self.columns}, K {self.depth}"
         rate = f"{2e-6 * y.size * self.depth / us:.0f} TFLOP/s"

@@ -1,10 +1,14 @@
 """Runs bf16 experts through PyTorch: sort, gather, two grouped_mm, the activation
 between them, and the weighted sum."""
 
+import statistics
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
+from itertools import pairwise
 
 import torch
+from torch.profiler import ProfilerActivity, profile
 
 from bench.kernels.machine import Setup
 from bench.kernels.timing import Measurement, median_seconds
@@ -40,6 +44,20 @@ class GroupedMm(Method):
         stage(inner, hidden)
         products = _grouped_mm(hidden, prepared.down.values, ends)
         sum_slots(products, call.y, positions, call.route_weights)
+
+
+def time_kernel(action: Callable[[], object], word: str) -> float:
+    """The median microseconds of a kernel that `action` launches many times. It counts
+    from the end of the one before, for which it may start early and wait."""
+    with profile(activities=[ProfilerActivity.CUDA]) as trace:
+        action()
+    ends = sorted(
+        (event.time_range.end, event.name)
+        for event in trace.events()
+        if event.name.startswith("moe_")
+    )
+    spans = (end - last for (last, _), (end, name) in pairwise(ends) if word in name)
+    return float(statistics.median(spans))
 
 
 def time_grouped_mm(

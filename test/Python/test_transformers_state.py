@@ -18,6 +18,7 @@ from tiny_models import (
 )
 
 import moec
+from moec_testing import settings
 from moec_testing.testcase import each
 
 
@@ -163,4 +164,18 @@ class State(TransformersTest):
         gc.collect()
         before = torch.cuda.memory_allocated()
         module(*inputs)
-        self.assertEqual(torch.cuda.memory_allocated(), before)
+        # Each row of f32 has a byte for its scale.
+        rows = len(module.gate_up_proj) * 3 * 256
+        self.assertEqual(torch.cuda.memory_allocated(), before + rows)
+
+    def test_hopper_reads_16_bit_floats_in_place(self):
+        self.need_gpu()
+        if settings.target() != "sm_90a":
+            self.skipTest("other cards pack them")
+        module = experts_of(self.build(*QWEN3).bfloat16())[0]
+        inputs = self.routed(40, torch.bfloat16)
+        kept = module.state_dict()
+        first = module(*inputs)
+        self.assertFalse(module._moec.packing.is_copy)
+        kept["down_proj"].mul_(2)
+        self.assertTrue(torch.equal(module(*inputs), 2 * first))

@@ -19,20 +19,29 @@ Val PackedMatrix::startOf(Val expert) const {
                  : wide(expert) * expertBytes();
 }
 
-Val PackedMatrix::locateRow(Val expert, Val rowTile, Val row) const {
-  Val index = sourceRow(rowTile, row);
-  return expert +
-         (inPlace ? wide(min(index, rows - 1)) * sourceRowBytes()
-                  : wide(index) * tile.format->rowBytes(paddedWidth(columns)));
+Vals PackedMatrix::locateRows(Val expert, Val rowTile, Val first,
+                              int step) const {
+  int64_t rowBytes =
+      tile.format->rowBytes(inPlace ? columns : paddedWidth(columns));
+  // Then all lie at fixed distances from the first, which saves registers.
+  bool hasWholeTiles = !inPlace || rows % warpRows() == 0;
+  if (inPlace && hasWholeTiles)
+    rowTile = min(rowTile, rows / tileRows - 1);
+  Val start = expert + wide(sourceRow(rowTile, first)) * rowBytes;
+  Vals starts;
+  for (int row = 0; row < tileRows; row += step)
+    starts.push_back(
+        hasWholeTiles
+            ? start + wide(sourceRow(0, row)) * rowBytes
+            : expert + wide(min(sourceRow(rowTile, first + row), rows - 1)) *
+                           rowBytes);
+  return starts;
 }
 
 TileAddress PackedMatrix::locate(Val expert, Val rowTile) const {
-  if (hasPlainRows) {
-    TileAddress address;
-    for (int i = 0; i < tile.atom.rowsPerLane(); ++i)
-      address.rows.push_back(locateRow(expert, rowTile, tile.atom.ownRow(i)));
-    return address;
-  }
+  if (hasPlainRows)
+    return {.rows = locateRows(expert, rowTile, tile.atom.ownRow(0),
+                               tile.atom.row.count)};
   Val panel = expert + wide(rowTile / tilesPerPanel) * panelBytes();
   Val index = rowTile % tilesPerPanel;
   if (tile.sharesScaleInPanel())

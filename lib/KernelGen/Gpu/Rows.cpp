@@ -225,8 +225,9 @@ Launch stageRows(const Target &target, Location location,
 
 Launch sumRows(Location location, const WeightedSum &sum) {
   // A thread's widest load is 16 bytes.
-  int lanes = std::gcd(16 / byteSize(sum.source.element()),
-                       static_cast<int>(sum.width % 8));
+  int lanes =
+      std::gcd(sum.source.encoding && !sum.source.element().isF32() ? 8 : 4,
+               static_cast<int>(sum.width % 8));
 
   auto sumRun = [&](Launch &launch, Val row, Val column) {
     auto addressOf = [&](const Rows &rows, Val base, Val stored) {

@@ -90,9 +90,9 @@ struct PackedMatrix {
   Vals loadWords(const TileAddress &first, Val steps) const;
   /// Gives the words as loading would.
   Vals storeWords(const Vals &words, Val expert, Val rowTile, Val step) const;
-  /// Of plain rows: a tile's row, and the piece from `column` on as words.
-  Val locateRow(Val expert, Val rowTile, Val row) const;
-  Val loadPiece(Val row, Val column) const;
+  /// Of plain rows: a tile's row `first`, which is below `step`, and each
+  /// `step`th after it. Padding may repeat other rows.
+  Vals locateRows(Val expert, Val rowTile, Val first, int step) const;
   /// The position in the output of the result of a tile's row.
   Val resultPosition(Val rowTile, Val row) const;
   Val loadRowFactor(Val expert, Val index) const;
@@ -106,6 +106,7 @@ struct PackedMatrix {
   }
 
 private:
+  Val loadPiece(Val row, Val column) const;
   void forEachPiece(
       const TileAddress &first, Val steps,
       llvm::function_ref<void(Val row, Val column, llvm::ArrayRef<int> words)>

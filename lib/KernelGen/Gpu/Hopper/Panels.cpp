@@ -107,7 +107,8 @@ void Panels::copyInPieces(const Ring::Cursor &cursor, Val step) const {
       Val target =
           cursor.data() + (stage.panelOffset(side) +
                            swizzledOffset(warp * tileRows + row, piece));
-      Val source = matrix.locateRow(locateExpert(side), rowTile, row) +
+      Val source = matrix.locateRows(locateExpert(side), rowTile, row, tileRows)
+                       .front() +
                    (step * stage.rowBytes() + piece * pieceBytes);
       for (int slab = 0; slab < stage.rowBytes() / swizzleRowBytes; ++slab)
         copyPiece(target + slab * panelSlabBytes,

@@ -23,9 +23,8 @@ public:
     for (auto [each, weight, start] :
          llvm::zip(matmul.matrices, matmul.weights,
                    matmul.locate(launch, slice.expert)))
-      for (int first = 0; first < tileRows; first += ofRows.count)
-        rows.push_back(each.locateRow(launch.read(weight) + start,
-                                      slice.rowTile, first + ofRows.get()));
+      rows.append(each.locateRows(launch.read(weight) + start, slice.rowTile,
+                                  ofRows.get(), ofRows.count));
     early = loadBatch(0);
   }
 
