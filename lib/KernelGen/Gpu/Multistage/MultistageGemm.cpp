@@ -163,10 +163,11 @@ private:
     size_t count = state.size();
     state.append(firstWords);
     Val steps = constant(i32(), matrix.depthSteps());
-    // With nothing to decode, LLVM would unroll Turing's loop until it spills.
+    // With nothing to decode, ptxas would unroll Turing's loop until it spills.
+    // It cannot tell that this adds zero.
     if (shape.target.matrix == Target::Matrix::MmaK8 &&
         !matrix.tile.scalesRows())
-      steps = pin(steps);
+      steps = steps + (job.rows >> 31);
     state = forRange(0, steps, 1, state, [&](Val step, const Vals &last) {
       Vals sums(ArrayRef(last).take_front(count));
       // Before the ring's barrier, or ptxas would delay these loads.
