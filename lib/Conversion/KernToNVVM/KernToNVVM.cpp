@@ -7,6 +7,7 @@
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -154,6 +155,22 @@ void markAsKernel(func::FuncOp kernel) {
         builder().getDenseI32ArrayAttr({facts.clusterBlocks, 1, 1}));
 }
 
+/// Without asynchronous copies, ptxas unrolls a short main loop, and moves its
+/// loads ahead until it spills.
+void keepMainLoopsRolled(ModuleOp kernels) {
+  MLIRContext *context = kernels.getContext();
+  auto rolled = LLVM::LoopAnnotationAttr::get(
+      context, {}, {}, {},
+      LLVM::LoopUnrollAttr::get(context, BoolAttr::get(context, true), {}, {},
+                                {}, {}, {}, {}),
+      {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {});
+  kernels.walk([&](scf::ForOp loop) {
+    if (!loop.getOps<kern::BarrierOp>().empty() &&
+        !loop.getOps<kern::MmaOp>().empty())
+      loop->setAttr("loop_annotation", rolled);
+  });
+}
+
 struct KernToNVVM : impl::KernToNVVMPassBase<KernToNVVM> {
   using Base::Base;
 
@@ -161,6 +178,8 @@ struct KernToNVVM : impl::KernToNVVMPassBase<KernToNVVM> {
     ModuleOp kernels = getOperation();
     const Target *gpu =
         findLoweringTarget(kernels, Target::Family::NVVM, target);
+    if (gpu && !gpu->has(Target::AsyncCopy))
+      keepMainLoopsRolled(kernels);
     int pins = 0;
     auto lowerOp = [&](Operation *op) { return lower(op, *gpu, pins); };
     if (!gpu ||

@@ -162,28 +162,24 @@ private:
     // The loop carries the sums, and then any words that were loaded ahead.
     size_t count = state.size();
     state.append(firstWords);
-    Val steps = constant(i32(), matrix.depthSteps());
-    // With nothing to decode, ptxas would unroll Turing's loop until it spills.
-    // It cannot tell that this adds zero.
-    if (shape.target.matrix == Target::Matrix::MmaK8 &&
-        !matrix.tile.scalesRows())
-      steps = steps + (job.rows >> 31);
-    state = forRange(0, steps, 1, state, [&](Val step, const Vals &last) {
-      Vals sums(ArrayRef(last).take_front(count));
-      // Before the ring's barrier, or ptxas would delay these loads.
-      Vals loaded = loadWords(
-          shape.loadsAhead() ? min(step + 1, matrix.depthSteps() - 1) : step);
-      ArrayRef<Val> words = shape.loadsAhead()
-                                ? ArrayRef(last).drop_front(count)
-                                : ArrayRef(loaded);
-      ring.advance(step, [&] {
-        Stage stage = stageOf(ring, step, words);
-        multiplyStage(stage, sums);
-      });
-      if (shape.loadsAhead())
-        sums.append(loaded);
-      return sums;
-    });
+    state = forRange(
+        0, matrix.depthSteps(), 1, state, [&](Val step, const Vals &last) {
+          Vals sums(ArrayRef(last).take_front(count));
+          // Before the ring's barrier, or ptxas would delay these loads.
+          Vals loaded = loadWords(shape.loadsAhead()
+                                      ? min(step + 1, matrix.depthSteps() - 1)
+                                      : step);
+          ArrayRef<Val> words = shape.loadsAhead()
+                                    ? ArrayRef(last).drop_front(count)
+                                    : ArrayRef(loaded);
+          ring.advance(step, [&] {
+            Stage stage = stageOf(ring, step, words);
+            multiplyStage(stage, sums);
+          });
+          if (shape.loadsAhead())
+            sums.append(loaded);
+          return sums;
+        });
     state.truncate(count);
     return state;
   }
