@@ -39,6 +39,8 @@ def _fp8(tensor: _Projection) -> Matrices:
     if not block:
         return matrices.fp8(codes, scales)
     parts = tensor.layer.moe_config.w13_num_shards if tensor.is_up else 1
+    if codes.shape[1] // parts % block[0] == 0:
+        return matrices.fp8(codes, scales, block[1])
     scales = scales.unflatten(1, (parts, -1)).repeat_interleave(block[0], 2)
     scales = scales[:, :, : codes.shape[1] // parts].flatten(1, 2)
     return matrices.fp8(codes, scales, block[1])
@@ -84,6 +86,14 @@ def _awq(tensor: _Projection) -> Matrices:
     return matrices.integers(4, codes, tensor("scales").mT, zeros)
 
 
+def _wna16(tensor: _Projection) -> Matrices:
+    """What GPTQ and AWQ become where Marlin does not take their shape."""
+    settings = tensor.method.quant_config
+    zeros = split_nibbles(tensor("qzeros").mT).mT if settings.has_zp else None
+    codes, scales = tensor("qweight"), tensor("scales")
+    return matrices.integers(settings.weight_bits, codes, scales, zeros)
+
+
 def _gguf(tensor: _Projection) -> Matrices:
     import gguf
 
@@ -115,6 +125,7 @@ _READERS: dict[str, Callable[[_Projection], Matrices]] = {
     "CompressedTensorsWNA16MoEMethod": _compressed_integers,
     "AutoGPTQMoEMethod": _gptq,
     "AutoAWQMoEMethod": _awq,
+    "MoeWNA16Method": _wna16,
     "GGUFMoEMethod": _gguf,
 }
 """By the method's own class: a subclass may store its weights in another way."""

@@ -60,6 +60,11 @@ class Sort(ExecutionTest):
         for tokens in (2, 9000):
             self.check(compiled, np.full((tokens, 8), value), 64)
 
+    def test_a_limit_far_above_the_batch(self):
+        """All blocks then share the pairs, and the last have none."""
+        compiled = self.compile(sort_graph(16, 2), 1 << 22)
+        self.check(compiled, self.rng.integers(-1, 16, (3000, 2)), 16)
+
     def test_one_token_for_each_of_256_experts(self):
         ids = self.rng.permutation(256).reshape(256, 1)
         self.check(self.compile(sort_graph(256, 1), 256), ids, 256)

@@ -36,7 +36,7 @@ os.environ["MOE_CACHE"] = f"{FOLDER.name}/cache"
 
 _COMPRESSED = "compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_"
 _METHODS = [
-    *("fp8", "modelopt", "mxfp4", "auto_gptq", "auto_awq"),
+    *("fp8", "modelopt", "mxfp4", "auto_gptq", "auto_awq", "moe_wna16"),
     *(_COMPRESSED + end for end in ("wna16", "w4a4_nvfp4", "w8a8_fp8", "w8a8_mxfp8")),
     _COMPRESSED + "w4a4_mxfp4",
 ]

@@ -45,6 +45,26 @@ class Formats(VllmTest):
         self.assertIn(f"moec takes {self.engine.NAME}", log)
         self.check(block, model)
 
+    @each({"gptq": Int4("gptq", symmetric_zero=7), "awq": Int4("awq", 64)})
+    def test_integers_that_marlin_does_not_take(self, storage):
+        from vllm.model_executor.layers.quantization.moe_wna16 import MoeWNA16Config
+
+        platform = type(self.engine.current_platform)
+        hopper = mock.Mock(to_int=lambda: 90)
+        self.enterContext(
+            mock.patch.object(platform, "get_device_capability", lambda *_: hopper)
+        )
+        model = Checkpoint(storage)
+        stated = {"zero_point": True, **model.config["quantization_config"]}
+        block, log = self.load(model, quant_config=MoeWNA16Config.from_config(stated))
+        self.assertEqual(type(block.layer.quant_method).__name__, "MoeWNA16Method")
+        self.assertIn("moec takes", log)
+        self.check(block, model)
+
+    def test_fp8_keeps_one_scale_for_a_block(self):
+        block, _ = self.load(Checkpoint(Fp8()))
+        self.assertIn("e4m3_b128", block.layer.quant_method.moec._ir)
+
     @each(["float16", "float32"])
     def test_type_of_the_model(self, name):
         model = Checkpoint()

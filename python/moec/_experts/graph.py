@@ -1,6 +1,7 @@
 """Writes the layer, with external routing, and compiles it."""
 
 import functools
+import os
 from typing import NamedTuple
 
 import torch
@@ -23,6 +24,13 @@ class Signature(NamedTuple):
     slots: int
     x_type: torch.dtype
     route_type: torch.dtype
+
+
+def _allows_fp8_activations() -> bool:
+    value = os.environ.get("MOE_FP8_ACTIVATIONS") or "0"
+    if value not in ("0", "1"):
+        raise ValueError(f"MOE_FP8_ACTIVATIONS must be 0 or 1, but is {value!r}")
+    return value == "1"
 
 
 def _target_of(device: torch.device) -> str:
@@ -82,6 +90,7 @@ class ExpertsGraph:
 
     def compile(self, *flags: str) -> Artifact:
         limit = f"--workspace-limit={_WORKSPACE_LIMIT}"
+        flags += ("--gemm=fp8",) * _allows_fp8_activations()
         return compile_cached(self.ir, self._target, _MAX_TOKENS, limit, *flags)
 
     def _weight(

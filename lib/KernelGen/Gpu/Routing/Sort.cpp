@@ -26,7 +26,8 @@ struct SortShape {
   int64_t firstExpert;
   int64_t experts;
   int warps;
-  int64_t pairsPerWarp;
+  /// Otherwise all of `mostBlocks` share the pairs, however many those are.
+  bool hasThreadForEachPair;
 
   SortShape(const Target &target, SortOp sort, int64_t maxPairs)
       : warp{target.warpSize},
@@ -35,14 +36,15 @@ struct SortShape {
         warps(std::min(mostWarps, target.threadsPerBlock / warp.size)) {
     while (warps > 1 && histograms() * experts > mostCounters(target))
       warps /= 2;
-    pairsPerWarp =
-        warp.size *
-        static_cast<int64_t>(llvm::PowerOf2Ceil(
-            llvm::divideCeilSigned(maxPairs, mostBlocks * threads())));
+    hasThreadForEachPair = maxPairs <= mostBlocks * threads();
   }
   int threads() const { return warps * warp.size; }
   int histograms() const { return warps + 2; }
-  int64_t pairsPerBlock() const { return warps * pairsPerWarp; }
+  Val pairsPerWarp(Val pairs) const {
+    return hasThreadForEachPair
+               ? Val(warp.size)
+               : ceilDiv(pairs, mostBlocks * threads()) * warp.size;
+  }
 };
 
 class SortKernel {
@@ -50,7 +52,8 @@ public:
   SortKernel(Launch &launch, const SortShape &shape, const SortedPairs &sorted,
              Val ids, Val pairs)
       : launch(launch), shape(shape), warp(shape.warp), sorted(sorted),
-        ids(ids), pairs(pairs), firstPair(blockId() * shape.pairsPerBlock()),
+        ids(ids), pairs(pairs), pairsPerWarp(shape.pairsPerWarp(pairs)),
+        firstPair(blockId() * shape.warps * pairsPerWarp),
         counters(sharedMemory(4 * shape.experts * shape.histograms())) {}
 
   void emit(bool idsAreSettled) {
@@ -95,12 +98,14 @@ private:
   }
 
   void count() const {
-    Val own = firstPair + warp.id() * shape.pairsPerWarp;
-    countRange(warp.id() + 1, own + warp.lane(),
-               min(own + shape.pairsPerWarp, pairs), warp.size, 1);
-    countRange(0, threadId(), firstPair, shape.threads(), loadsInFlight);
-    countRange(shape.warps + 1, firstPair + shape.pairsPerBlock() + threadId(),
-               pairs, shape.threads(), loadsInFlight);
+    Val own = firstPair + warp.id() * pairsPerWarp;
+    countRange(warp.id() + 1, own + warp.lane(), min(own + pairsPerWarp, pairs),
+               warp.size, 1);
+    countRange(0, threadId(), min(firstPair, pairs), shape.threads(),
+               loadsInFlight);
+    countRange(shape.warps + 1,
+               firstPair + shape.warps * pairsPerWarp + threadId(), pairs,
+               shape.threads(), loadsInFlight);
   }
 
   /// The sum of `value` over the lower threads, and over all of them.
@@ -181,9 +186,8 @@ private:
     Val ownWarp = warp.id();
     Val order = launch.write(sorted.order);
     Val position = launch.write(sorted.position);
-    forRange(0, shape.pairsPerWarp, warp.size, [&](Val offset) {
-      Val pair =
-          firstPair + ownWarp * shape.pairsPerWarp + offset + warp.lane();
+    forRange(0, pairsPerWarp, warp.size, [&](Val offset) {
+      Val pair = firstPair + ownWarp * pairsPerWarp + offset + warp.lane();
       Val id = idOf(pair, pairs);
       // Without an instruction for it, matching costs a vote for each bit.
       Val peers =
@@ -211,7 +215,7 @@ private:
   const SortShape &shape;
   Warp warp;
   const SortedPairs &sorted;
-  Val ids, pairs, firstPair, counters;
+  Val ids, pairs, pairsPerWarp, firstPair, counters;
 };
 
 } // namespace
@@ -232,7 +236,8 @@ Launch sortPairs(const Target &target, SortOp sort, Buffer ids,
           "sort_pairs",
           {{.threads = shape.threads(), .residentBlocks = 1},
            /*awaitsItself=*/true},
-          {slots, shape.pairsPerBlock()},
+          shape.hasThreadForEachPair ? plan::Grid{slots, shape.threads()}
+                                     : plan::Grid::constant(mostBlocks),
           [&](Launch &launch, Val tokens) {
             SortKernel(launch, shape, sorted, launch.read(ids), tokens * slots)
                 .emit(idsAreSettled);
