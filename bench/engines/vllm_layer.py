@@ -44,14 +44,15 @@ def quantization_of(kind: str, experts: Experts) -> Any:
 
         return GGUFConfig()
     group = 64 if experts.model.width % 128 else 128
-    name, stated = {
+    configs: dict[str, tuple[str, dict[str, Any]]] = {
         "fp8": (
             "fp8",
             {"activation_scheme": "dynamic", "weight_block_size": [128] * 2},
         ),
         "int4": ("auto_gptq", {"bits": 4, "group_size": group, "sym": True}),
         "mxfp4": ("gpt_oss_mxfp4", {}),
-    }[kind]
+    }
+    name, stated = configs[kind]
     method = {"quant_method": name.removeprefix("auto_"), "desc_act": False}
     return quantization.get_quantization_config(name).from_config(method | stated)
 
