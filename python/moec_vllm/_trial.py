@@ -16,7 +16,8 @@ from vllm.utils.flashinfer import autotune
 
 from ._packed import Packed
 
-_TOKENS = (1, 16, 256, 2048)
+# Each is capped at the engine's longest batch.
+_TOKENS = (1, 16, 256, 2048, 16384)
 _ROUNDS = 5
 _NOISE = 0.03
 _MOST_GROWTH = 1 / 16

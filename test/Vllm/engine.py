@@ -113,10 +113,10 @@ def quantization_of(model):
 class Block(torch.nn.Module):
     """The routed experts of a `Checkpoint`."""
 
-    def __init__(self, model, mode="always", config=None, **options):
+    def __init__(self, model, mode="always", config=None, longest=16, **options):
         super().__init__()
         self.config, self._mode = config or configs.VllmConfig(), mode
-        self.config.scheduler_config.max_num_batched_tokens = 16
+        self.config.scheduler_config.max_num_batched_tokens = longest
         options = {"params_dtype": torch.bfloat16, **options}
         options.setdefault("quant_config", quantization_of(model))
         sizes = (model.experts, model.used, model.hidden, model.width)

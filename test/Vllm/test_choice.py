@@ -102,6 +102,10 @@ class Trial(VllmTest):
         self.their_cost = lambda tokens: 0.9 if tokens == 1 else 5
         self.assert_left("0.90x at 1, 5.00x at 16")
 
+    def test_slower_at_the_longest_batch(self):
+        self.their_cost = lambda tokens: 0.9 if tokens > 2048 else 5
+        self.assert_left("5.00x at 2048, 0.90x at 2100 tokens", longest=2100)
+
     def test_different_results(self):
         self.their_factor = 2
         self.assert_left("results differ")
