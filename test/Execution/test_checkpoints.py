@@ -106,6 +106,21 @@ class Checkpoints(ExecutionTest):
         )
         compiled.check(self.routed_inputs(model, self.random_ids(model, 20)), [2])
 
+    def test_blocks_of_fp8_serve_a_graph_that_asks_for_rows(self):
+        """As those do that 0.1.0 imported."""
+        model = Checkpoint(Fp8())
+        folder, inputs = (
+            model.write(self.new_path("")),
+            {"x": self.normal(3, model.hidden)},
+        )
+        graph = self.tool("moe-import", folder)
+        self.assertIn("e4m3_b128", graph)
+        graph = graph.replace("e4m3_b128", "e4m3_g128")
+        compiled = self.compile(graph, 3, weights=folder)
+        expected = model.forward(inputs["x"])
+        self.compare(compiled.reference(inputs), expected, 1e-6)
+        self.compare(compiled.run(inputs), expected, QUANTIZED_TOLERANCE)
+
     @each(["e4m3_b128", "int4_g32_bf16"])
     def test_scales_far_from_one(self, name):
         """Up's are 2^70 times as large, and down's undo that."""

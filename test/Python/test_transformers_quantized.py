@@ -1,7 +1,9 @@
 """Checkpoints whose experts stay quantised, beside transformers' expansion of them."""
 
 import json
+import os
 import re
+from unittest import mock
 
 import numpy as np
 from tiny_models import (
@@ -14,6 +16,7 @@ from tiny_models import (
 )
 
 import moec
+from moec._experts import graph
 from moec_testing.checkpoint_formats import Fp8, Mxfp4
 from moec_testing.safetensors_writer import store_floats, write_folder
 from moec_testing.testcase import each
@@ -106,6 +109,24 @@ class Quantized(TransformersTest):
         model = self.expand(folder, kind[1], "moec")
         self.assertEqual(experts_of(model)[0].down_proj.dtype, torch.float32)
         self.assert_near(self.logits(model), self.logits(self.expand(folder, kind[1])))
+
+    def test_fp8_activations_on_request(self):
+        folder = self.write(QWEN3, BLOCKS)
+
+        def flags(value):
+            with (
+                mock.patch.dict(os.environ, MOE_FP8_ACTIVATIONS=value),
+                mock.patch.object(
+                    graph, "compile_cached", wraps=graph.compile_cached
+                ) as spy,
+            ):
+                self.logits(self.load(folder))
+            return spy.call_args.args
+
+        self.assertIn("--gemm=fp8", flags("1"))
+        self.assertNotIn("--gemm=fp8", flags(""))
+        with self.assertRaisesRegex(ValueError, "must be 0 or 1, but is 'yes'"):
+            flags("yes")
 
     @each(KINDS)
     def test_no_other_implementation(self, kind):
