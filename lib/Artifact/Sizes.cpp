@@ -47,6 +47,13 @@ uint64_t moe::loadedBytes(const schema::Weight &weight) {
                  : weightBytes(weight);
 }
 
+const schema::Weight *moe::findOffloaded(const schema::Program &program) {
+  for (const schema::Weight *weight : *program.weights())
+    if (weight->offloaded())
+      return weight;
+  return nullptr;
+}
+
 uint64_t moe::offloadedExpertBytes(const schema::Program &program) {
   uint64_t bytes = 0;
   for (const schema::Weight *weight : *program.weights())

@@ -283,6 +283,8 @@ private:
       return makeError("it has a cache, which only a GPU has");
     if (program.cache())
       MOE_TRY(checkCache(*program.cache(), chunk));
+    if (program.cache() && !findOffloaded(program))
+      return makeError("it has a cache, but no offloaded weight");
     uint32_t covered = 0;
     MOE_TRY(checkEach("variant", *program.variants(),
                       [&](const Variant &variant, uint32_t) -> Status {

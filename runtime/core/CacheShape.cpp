@@ -8,13 +8,6 @@ using namespace moe::runtime;
 /// Each miss passes over the whole directory. No model has this many experts.
 constexpr uint64_t mostKeptSlots = 1 << 20;
 
-const schema::Weight *runtime::findOffloaded(const schema::Program &program) {
-  for (const schema::Weight *weight : *program.weights())
-    if (weight->offloaded())
-      return weight;
-  return nullptr;
-}
-
 bool runtime::offloads(const schema::Executable &executable) {
   return std::any_of(
       executable.programs()->begin(), executable.programs()->end(),

@@ -8,8 +8,6 @@
 
 namespace moe::runtime {
 
-/// One of the program's offloaded weights, or null.
-const schema::Weight *findOffloaded(const schema::Program &program);
 bool offloads(const schema::Executable &executable);
 Status checkCacheOptions(const moe_context_options &options,
                          const schema::Artifact &artifact);

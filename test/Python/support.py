@@ -8,8 +8,6 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 import moec
 from moec_testing import settings
 from moec_testing.models import MoeModel
@@ -23,16 +21,6 @@ MAX_TOKENS = 64
 _FOLDER = tempfile.TemporaryDirectory(prefix="moec-test-")
 os.environ["MOE_CACHE"] = f"{_FOLDER.name}/cache"
 _compiled = {}
-
-
-def arrays_of(model):
-    """Floats as they are, and other formats as their bytes."""
-    return {
-        name: tensor.blocks.reshape(*tensor.shape[:-1], -1).view(
-            np.float32 if tensor.format.name == "f32" else np.uint8
-        )
-        for name, tensor in model.tensors().items()
-    }
 
 
 class Foreign:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
-from support import MAX_TOKENS, MODEL, QUANTIZED, Foreign, PackageTest, arrays_of
+from support import MAX_TOKENS, MODEL, QUANTIZED, Foreign, PackageTest
 
 import moec
 from moec import _native
@@ -42,7 +42,7 @@ class Artifacts(PackageTest):
             self.assertEqual(weight.offloaded, "_exps" in weight.name, weight.name)
         x = self.normal(3, MODEL.hidden)
         expected = self.reference(model, {"x": x})["y"]
-        for weights, size in ((model, "50%"), (arrays_of(MODEL), 1 << 20)):
+        for weights, size in ((model, "50%"), (MODEL.arrays(), 1 << 20)):
             layer = artifact.bind(weights, expert_cache=size)
             self.assert_close(layer(x), expected, FLOAT_TOLERANCE)
             self.assertEqual(layer.expert_cache().uses > 0, layer.device != "cpu")
@@ -108,7 +108,7 @@ class Weights(PackageTest):
     @each({"f32": MODEL, "q8_0": QUANTIZED})
     def test_arrays(self, model):
         path, artifact = self.compile(model)
-        layer = artifact.bind(arrays_of(model), 1)
+        layer = artifact.bind(model.arrays(), 1)
         gc.collect()  # The layer alone holds the arrays.
         x = self.normal(9, model.hidden)
         expected = self.reference(path, {"x": x}, layer=1)["y"]
@@ -116,7 +116,7 @@ class Weights(PackageTest):
         self.assert_same_bits(layer(x), artifact.bind(path, 1)(x))
 
     def test_slices_add_up(self):
-        x, whole = self.normal(9, MODEL.hidden), arrays_of(MODEL)
+        x, whole = self.normal(9, MODEL.hidden), MODEL.arrays()
         upper = {name: a[5:] if a.ndim == 3 else a for name, a in whole.items()}
         path, low = self.compile(experts=range(5))
         _, high = self.compile(experts=range(5, 8))
@@ -125,7 +125,7 @@ class Weights(PackageTest):
         self.assert_same_bits(high.bind(whole, 2)(x), high.bind(upper, 2)(x))
 
     def test_bad_arrays(self):
-        name, arrays = "blk.2.ffn_up_exps.weight", arrays_of(MODEL)
+        name, arrays = "blk.2.ffn_up_exps.weight", MODEL.arrays()
         artifact, good = self.compile()[1], arrays[name]
         with self.refuses(f"lack {name}"):
             artifact.bind({key: a for key, a in arrays.items() if key != name}, 2)

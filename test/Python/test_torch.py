@@ -4,7 +4,7 @@ import gc
 from unittest import mock
 
 import numpy as np
-from support import MAX_TOKENS, MODEL, Foreign, PackageTest, arrays_of
+from support import MAX_TOKENS, MODEL, Foreign, PackageTest
 
 import moec
 from moec import _native
@@ -68,7 +68,7 @@ class Torch(PackageTest):
     def test_weights_as_tensors(self):
         tensors = {
             name: torch.tensor(array, device=self.device, requires_grad=True)
-            for name, array in arrays_of(MODEL).items()
+            for name, array in MODEL.arrays().items()
         }
         layer, x = self.artifact.bind(tensors, 2), self.rows(20)
         del tensors

@@ -6,6 +6,7 @@
 
 using namespace moe;
 using namespace moe::schema;
+using toy::addCache;
 using toy::executable;
 using toy::program;
 
@@ -174,13 +175,20 @@ TEST(Artifact, RefusesSizesThatOverflow) {
   EXPECT_MALFORMED("token limit", a.max_tokens = 1U << 31);
 }
 
-schema::CacheT &addCache(ProgramT &program) {
-  program.cache = std::make_unique<CacheT>();
-  program.cache->experts = 4;
-  program.cache->uses = std::make_unique<Affine>(0, 2);
-  program.cache->slot_bytes = 256;
-  program.cache->history_bytes = 64;
-  return *program.cache;
+TensorMapT &addTensorMap(ArtifactT &artifact) {
+  auto &maps = executable(artifact).kernels[0]->tensor_maps;
+  maps.push_back(std::make_unique<TensorMapT>());
+  maps.back()->dimensions.resize(2);
+  return *maps.back();
+}
+
+TEST(Artifact, RefusesBrokenTensorMaps) {
+  EXPECT_MALFORMED("operand 9", addTensorMap(a).operand = 9);
+  EXPECT_MALFORMED("6 dimensions", addTensorMap(a).dimensions.resize(6));
+  EXPECT_MALFORMED("more tensor maps", a = toy::describe("gfx1100"),
+                   addTensorMap(a));
+  EXPECT_MALFORMED("more tensor maps",
+                   for (int i = 0; i < 5; ++i) addTensorMap(a));
 }
 
 TEST(Artifact, RefusesABrokenCache) {
@@ -192,6 +200,7 @@ TEST(Artifact, RefusesABrokenCache) {
   EXPECT_MALFORMED("sizes are out of range",
                    addCache(p).slot_bytes = 1LL << 47);
   EXPECT_MALFORMED("sizes are out of range", addCache(p).history_bytes = 4);
+  EXPECT_MALFORMED("no offloaded weight", addCache(p));
   EXPECT_MALFORMED("is packed or holds no experts",
                    p.weights[0]->offloaded = true, p.weights[0]->shape = {32});
 }

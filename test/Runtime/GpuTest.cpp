@@ -75,6 +75,25 @@ TEST_P(Gpu, ReportsAFullCard) {
   EXPECT_REFUSED(createContext(), MOE_DEVICE_ERROR, "out of memory");
 }
 
+TEST_P(Gpu, RefusesRunsUntilItsCacheFitsAgain) {
+  addCache(program(description));
+  auto &declared = *program(description).weights[0];
+  declared.offloaded = true;
+  declared.packing.reset();
+  ASSERT_OK(start());
+  moe_context_options larger{.size = sizeof larger,
+                             .expert_cache_percent = 100,
+                             .expert_cache_layers = 100};
+  driver().memoryLimit = 4096;
+  EXPECT_REFUSED(moe_context_set_expert_cache(context, &larger),
+                 MOE_DEVICE_ERROR, "the expert cache does not fit");
+  float *x = upload(Floats(128));
+  EXPECT_REFUSED(run(1, x, x + 32, x + 96), MOE_BAD_ARGUMENT, "has room for 0");
+  driver().memoryLimit = SIZE_MAX;
+  ASSERT_OK(moe_context_set_expert_cache(context, &larger));
+  EXPECT_OK(run(1, x, x + 32, x + 96));
+}
+
 TEST_P(Gpu, RefusesAnotherCard) {
   driver().capability = 80;
   driver().amd.architecture = "gfx942:sramecc+:xnack-";

@@ -93,6 +93,15 @@ ArtifactT toy::describe(const std::string &target) {
   return artifact;
 }
 
+CacheT &toy::addCache(ProgramT &program) {
+  program.cache = std::make_unique<CacheT>();
+  program.cache->experts = 4;
+  program.cache->uses = std::make_unique<Affine>(0, 2);
+  program.cache->slot_bytes = 256;
+  program.cache->history_bytes = 64;
+  return *program.cache;
+}
+
 toy::Floats toy::pattern(size_t count, int seed) {
   Floats values(count);
   for (size_t i = 0; i < count; ++i)

@@ -34,6 +34,9 @@ inline moe::schema::ProgramT &program(moe::schema::ArtifactT &artifact) {
   return *executable(artifact).programs[0];
 }
 
+/// Of four experts, which no kernel uses.
+moe::schema::CacheT &addCache(moe::schema::ProgramT &program);
+
 /// Small whole numbers, so that every sum is exact.
 Floats pattern(size_t count, int seed = 0);
 /// [experts, rows, columns] as [experts, columns, rows].

@@ -9,7 +9,8 @@
 //   MEMORY=BYTES    all allocations together
 //   SHAPE=MMNNKK    the one cooperative product, as 161616
 //   LOST_AFTER=N    submissions
-//   REFUSES_PAGES=1 importing host memory fails, and then all allocations do
+//   REFUSES_PAGES=1 importing host memory fails
+//   SPOILS=1        and then all allocations do
 //   STATISTICS=1    prints what the driver says of each kernel
 
 #include "vulkan/Api.h"
@@ -110,7 +111,7 @@ void release(VkDevice device, VkDeviceMemory memory,
 }
 
 VkResult refusePages() {
-  isSpoiled = true;
+  isSpoiled = setting("SPOILS");
   return VK_ERROR_INVALID_EXTERNAL_HANDLE;
 }
 

@@ -18,7 +18,8 @@ MIB = 1 << 20
 PYTHON = """
 import os, sys, moec, numpy as np
 artifact, model, x, y = sys.argv[1:]
-layer = moec.load(artifact).bind(model, device="vulkan")
+weights = dict(np.load(model)) if model.endswith(".npz") else model
+layer = moec.load(artifact).bind(weights, device="vulkan")
 np.save(y, layer(np.load(x)))
 if os.fork() == 0:
     try:
@@ -128,17 +129,29 @@ class Driver(ToolTest):
         self.compile(source=self.save_ir(text)).check(self.inputs, tokens=[1])
 
     def test_a_mapped_file_is_copied_and_not_offered_to_the_driver(self):
-        lavapipe.disguise(self, refuses_pages=1)
+        lavapipe.disguise(self, refuses_pages=1, spoils=1)
         self.compile("vulkan", "--offload").check(self.inputs)
+
+    def test_arrays_that_the_driver_refuses_are_copied(self):
+        compiled, arrays = self.compile("vulkan", "--offload"), self.new_path(".npz")
+        np.savez(arrays, **MODEL.arrays())
+        expected = compiled.run(self.inputs)["y"]
+        lavapipe.disguise(self, refuses_pages=1)
+        self.assert_same_bits(self.run_python(compiled, arrays)[0], expected)
+
+    def run_python(self, compiled, weights):
+        x, y = self.save(self.inputs["x"]), self.new_path(".npy")
+        done = self._launch(
+            [sys.executable, "-c", PYTHON, compiled.path, weights, x, y]
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return np.load(y), done.stdout
 
     def test_python_and_a_forked_child(self):
         compiled = self.compile()
-        x, y = self.save(self.inputs["x"]), self.new_path(".npy")
-        script = [sys.executable, "-c", PYTHON, compiled.path, self.model, x, y]
-        done = self._launch(script)
-        self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertIn("was forked after the GPU's driver had started", done.stdout)
-        self.assert_same_bits(np.load(y), compiled.run(self.inputs)["y"])
+        y, printed = self.run_python(compiled, self.model)
+        self.assertIn("was forked after the GPU's driver had started", printed)
+        self.assert_same_bits(y, compiled.run(self.inputs)["y"])
 
     def test_the_validation_layer_is_heeded(self):
         """This device claims matrices that the layer knows it lacks."""

@@ -21,7 +21,7 @@ public:
   void runToken(const schema::Program &program, std::vector<Expert> &experts,
                 std::span<const int32_t> ids, int64_t period) {
     ++now;
-    const schema::Slice *slice = runtime::findOffloaded(program)->slice();
+    const schema::Slice *slice = findOffloaded(program)->slice();
     for (int32_t id : ids)
       if (uint64_t own = int64_t(id) - (slice ? slice->first() : 0);
           own < experts.size())
@@ -72,9 +72,7 @@ moe_expert_cache_info bench::modelCache(const schema::Executable &executable,
   std::vector<std::vector<Expert>> experts;
   for (uint32_t layer = 0; layer < trace.layers; ++layer)
     experts.emplace_back(
-        runtime::findOffloaded(Trace::programOf(executable, layer))
-            ->shape()
-            ->Get(0));
+        findOffloaded(Trace::programOf(executable, layer))->shape()->Get(0));
   Model model(shape.keptSlots);
   for (uint32_t token = 0; token < trace.tokens; ++token)
     for (uint32_t layer = 0; layer < trace.layers; ++layer)

@@ -27,8 +27,7 @@ Result<Trace> Trace::read(const std::string &path,
   trace.ids = std::move(array->values);
 
   for (uint32_t layer = 0; layer < trace.layers; ++layer) {
-    const schema::Weight *weight =
-        runtime::findOffloaded(programOf(executable, layer));
+    const schema::Weight *weight = findOffloaded(programOf(executable, layer));
     if (!weight)
       return makeError("the artifact has no cache of experts to replay a trace "
                        "on; compile with --offload");

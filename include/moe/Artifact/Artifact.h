@@ -60,6 +60,8 @@ const Format *storageFormat(const schema::Weight &weight);
 uint64_t weightBytes(const schema::Weight &weight);
 /// The size as the kernels read it.
 uint64_t loadedBytes(const schema::Weight &weight);
+/// One of the program's offloaded weights, or null.
+const schema::Weight *findOffloaded(const schema::Program &program);
 /// One expert's part of the offloaded weights.
 uint64_t offloadedExpertBytes(const schema::Program &program);
 /// The workspace that is enough for every batch of up to `tokens`.

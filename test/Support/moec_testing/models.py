@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .gguf_writer import Tensor, Value, write_gguf
 
@@ -65,6 +67,15 @@ class MoeModel:
                 name = f"blk.{layer}.{suffix}"
                 tensors[name] = self._random_tensor(name, shape, rng)
         return tensors
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Floats as they are, and other formats as their bytes."""
+        return {
+            name: tensor.blocks.reshape(*tensor.shape[:-1], -1).view(
+                np.float32 if tensor.format.name == "f32" else np.uint8
+            )
+            for name, tensor in self.tensors().items()
+        }
 
     def write(self, path: Path, tensors: Mapping[str, Tensor] | None = None) -> Path:
         """`tensors` are added to the random ones, or replace them."""

@@ -9,11 +9,16 @@ namespace moe::gen {
 
 constexpr int fewestStages = 2;
 
+/// Registers are too few to hold anything ahead of its use.
+inline bool isCramped(const Target &target) {
+  return target.registersPerThread <= 128;
+}
+
 /// Without a matrix instruction, a lane has four sums for each row.
 inline int lowestTile(const Target &target) {
-  bool isCramped =
-      target.matrix == Target::Matrix::Fma && target.registersPerThread <= 128;
-  return isCramped ? tileHeightStep / 2 : tileHeightStep;
+  return target.matrix == Target::Matrix::Fma && isCramped(target)
+             ? tileHeightStep / 2
+             : tileHeightStep;
 }
 
 /// Whether the schedule may have `integers`.

@@ -6,6 +6,8 @@
 #include "CooperativeStage.h"
 #include "IntegerStage.h"
 
+#include "moe/KernelGen/Gpu/MultistageGemm.h"
+
 namespace moe::gen::multistage {
 
 /// A second copy of larger tiles, such as those of f32, would leave no room.
@@ -39,7 +41,7 @@ struct GemmShape {
              .stages = static_cast<int>(schedule.getStages()),
              .isRounded = schedule.getIntegers(),
              .isPadded = target.isVulkan() && !schedule.getIntegers(),
-             .isCramped = target.registersPerThread <= 128} {}
+             .isCramped = isCramped(target)} {}
 
   bool cooperates() const {
     return target.matrix == Target::Matrix::Cooperative;

@@ -29,7 +29,6 @@ struct RingShape {
   /// rather than swizzled. Cooperative matrices need that, and Intel's
   /// addresses do.
   bool isPadded;
-  /// Registers are too few to hold anything ahead of its use.
   bool isCramped;
 
   int rowBytes() const { return isRounded ? RoundedRun::bytes : depth * 2; }
