@@ -28,6 +28,31 @@ def tiny_with_tokenizer():
     return metadata | TOKENIZER, with_steady_routing(tensors)
 
 
+@contextlib.contextmanager
+def running(test, command, is_ready, **variables):
+    """Gives a server and the file of its output, once that satisfies `is_ready`."""
+    output = test.new_path(".log")
+    variables = os.environ | test.environment | variables
+    with output.open("w") as log:
+        server = subprocess.Popen(
+            command, cwd=test.folder, env=variables, stdout=log, stderr=log
+        )
+    try:
+        deadline = time.monotonic() + 300
+        while not is_ready(output):
+            is_starting = server.poll() is None and time.monotonic() < deadline
+            test.assertTrue(is_starting, output.read_text())
+            time.sleep(0.05)
+        yield server, output
+    finally:
+        # Ollama stops its runners only if it is asked to end.
+        server.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            server.wait(60)
+        server.kill()
+        server.wait()
+
+
 class ServerTest(LlamaTest):
     def setUp(self):
         super().setUp()
@@ -53,26 +78,13 @@ class ServerTest(LlamaTest):
     def serving(self, model, flags, plugin=PLUGIN):
         """Gives the file of the server's output."""
         command = [SERVER, "-m", model, "--host", "server.sock", "-c", "1024"]
-        variables = os.environ | self.environment | {"LD_PRELOAD": str(plugin)}
-        output = self.new_path(".log")
         (self.folder / "server.sock").unlink(missing_ok=True)
-        with output.open("w") as log:
-            server = subprocess.Popen(
-                [*command, *flags.split()],
-                cwd=self.folder,
-                env=variables,
-                stdout=log,
-                stderr=log,
-            )
-        try:
-            deadline = time.monotonic() + 300
-            while not self.request("/health"):
-                is_starting = server.poll() is None and time.monotonic() < deadline
-                self.assertTrue(is_starting, output.read_text())
-                time.sleep(0.05)
+        with running(
+            self,
+            [*command, *flags.split()],
+            lambda _: self.request("/health"),
+            LD_PRELOAD=str(plugin),
+        ) as (server, output):
             yield output
             server.terminate()
             self.assertEqual(server.wait(60), 0, output.read_text())
-        finally:
-            server.kill()
-            server.wait()

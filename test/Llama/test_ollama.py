@@ -2,13 +2,10 @@
 
 import http.client
 import json
-import os
 import socket
-import subprocess
-import time
 from pathlib import Path
 
-from server_case import tiny_with_tokenizer
+from server_case import running, tiny_with_tokenizer
 
 from moec_testing import settings
 from moec_testing.gguf_writer import write_gguf
@@ -34,20 +31,11 @@ class Ollama(ToolTest):
 
     def generate(self, *front):
         """The answer, and the server's output."""
-        output = self.new_path(".log")
-        with output.open("w") as log:
-            server = subprocess.Popen(
-                [*front, OLLAMA, "serve"],
-                env=os.environ | self.environment,
-                stdout=log,
-                stderr=log,
-            )
-        try:
-            deadline = time.monotonic() + 120
-            while "Listening on" not in output.read_text():
-                is_starting = server.poll() is None and time.monotonic() < deadline
-                self.assertTrue(is_starting, output.read_text())
-                time.sleep(0.05)
+        with running(
+            self,
+            [*front, OLLAMA, "serve"],
+            lambda log: "Listening on" in log.read_text(),
+        ) as (_, output):
             made = self._launch([OLLAMA, "create", "tiny"])
             self.assertEqual(made.returncode, 0, made.stderr)
             options = {"num_predict": 1, "temperature": 0, "num_thread": 1}
@@ -63,9 +51,6 @@ class Ollama(ToolTest):
             answer = json.load(connection.getresponse())
             self.assertIn("logprobs", answer, f"{answer}\n{output.read_text()}")
             return answer["logprobs"], output.read_text()
-        finally:
-            server.terminate()
-            server.wait()
 
     def test_run(self):
         write_gguf(self.folder / "tiny.gguf", *tiny_with_tokenizer())
