@@ -129,6 +129,18 @@ class State(TransformersTest):
             self.assertIs(type(parameter), torch.nn.Parameter)
             self.assertEqual(str(parameter.device), self.device)
 
+    def test_a_cast_frees_weights_that_are_read_in_place(self):
+        module = experts_of(self.build(*QWEN3))[0].bfloat16()
+        x, ids, weights = self.routed(9)
+        module(x.bfloat16(), ids, weights)
+        state, original = module._moec, weakref.ref(module.down_proj.untyped_storage())
+        packing = state.packing
+        self.assertTrue(state.can_replay(packing) or packing.is_copy)
+        module.float()
+        self.assertIsNone(original())
+        self.assertFalse(state.can_replay(packing))
+        self.assert_near(module(x, ids, weights), self.eager(module, x, ids, weights))
+
     @each({"copied": GPT_OSS, "read in place": QWEN3})
     def test_discarded_originals(self, family):
         model = self.build(*family)

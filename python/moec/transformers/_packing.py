@@ -1,5 +1,6 @@
 """A module's experts, compiled and bound."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -29,10 +30,11 @@ def _lies_in(weight: torch.Tensor, parameters: list[torch.nn.Parameter]) -> bool
 
 
 def _bind_in_place(context: Context, index: int, weights: dict[str, Any]) -> Runner:
-    tensors = [weights[info.name] for info, _ in packed_sizes(context, index)]
+    infos = packed_sizes(context, index)
+    addresses = [weights[info.name].data_ptr() for info, _ in infos]
     with context.lock:
-        layer = bind_packed(context, index, [each.data_ptr() for each in tensors])
-    return Runner(context, index, (layer, tensors))
+        layer = bind_packed(context, index, addresses)
+    return Runner(context, index, (layer, []))
 
 
 class Packing:
@@ -85,6 +87,10 @@ class Packing:
 
         self._tape, self._outline = tape, outline(module)
         self._places = None
+        storages = [] if self.is_copy else [p.untyped_storage() for p in parameters]
+        # A move or a cast must free what is read in place.
+        self._storages = list(map(weakref.ref, storages))
+        self._kept = storages if discards else None
         if self.is_copy or discards:
             for parameter in parameters:
                 _parking.park(parameter, discards, on_use)
@@ -94,8 +100,13 @@ class Packing:
         else:
             self._places = list(map(_place, parameters))
 
+    def hold(self) -> list[object] | None:
+        """What keeps the weights allocated, unless it is too late."""
+        storages = [storage() for storage in self._storages]
+        return None if any(each is None for each in storages) else storages
+
     def is_current(self, module: Any) -> bool:
-        if outline(module) != self._outline:
+        if outline(module) != self._outline or self.hold() is None:
             return False
         if self._places is None:
             has_weights = all(map(_parking.is_untouched, self._parameters))

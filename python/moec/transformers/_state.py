@@ -125,11 +125,19 @@ class State:
         packing = self.prepare(module, signature)
         if packing is None:
             return run_in_transformers(module, x, ids, weights)
+        held = packing.hold()  # Another thread may replace a parameter at any time.
+        if held is None:
+            return self.run(module, x, ids, weights)
         if _cuda_graphs.is_capturing(device):
             self._is_captured = True
             _cuda_graphs.depend_on(_premise(weakref.ref(self), weakref.ref(packing)))
         self._calls += 1
         return packing.run(x, ids.int(), weights)
+
+    def can_replay(self, captured: Packing | None) -> bool:
+        if self.packing and self.packing.hold() is None:
+            self._drop_packing()
+        return captured is not None and captured is self.packing
 
     def check_replay(self) -> bool:
         module, packing = self.module(), self.packing
@@ -149,7 +157,7 @@ def _premise(
 
     def is_allocated() -> bool:
         owner = state()
-        return bool(owner and owner.packing and owner.packing is packing())
+        return bool(owner and owner.can_replay(packing()))
 
     def is_current() -> bool:
         owner = state()
