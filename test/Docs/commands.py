@@ -18,6 +18,7 @@ SKIPPED = {
     r"curl|wget|git|hf|docker": "it needs the network",
     r"\S*/?llama-(cli|run)": "it waits for a person to type",
     r"vllm": "the wheel of vLLM has no kernels for a CPU",
+    r"bench/engines/vllm_layer\.py": "it needs vLLM on a GPU machine",
 }
 # The words that stand for a value. Every optional part of a synopsis is given.
 PLACEHOLDERS = {

@@ -47,7 +47,11 @@ struct Job : GemmJob {
   /// One shuffle tells ptxas that all lanes branch alike. After two it doubts
   /// that, and moves each of wgmma's descriptors to a uniform register anew.
   static Job loadFrom(Val address) {
-    Val fields = loadAligned(vectorOf(4, i32()), address);
+    // As one vector they would keep four registers in a row, and ptxas spills.
+    Vals fields;
+    for (int offset = 0; offset < bytes; offset += 4)
+      fields.push_back(
+          loadOrdered(i32(), address + offset, kern::Ordering::Volatile));
     Val shape = shuffle(fields[2], 0);
     return {{fields[0], fields[1], shape & 511, fields[3]}, Span(shape >> 9)};
   }
