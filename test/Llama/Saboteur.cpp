@@ -8,6 +8,9 @@
 #include <string>
 
 static bool suffers(const std::string &fault) {
+  // `moec check` loads this too, and its patience must keep the true time.
+  if (!std::getenv("MOE_PROBE_RESULT"))
+    return false;
   const char *side = std::getenv("MOE_DISABLE") ? " stock" : " plug-in";
   return std::getenv("MOE_TEST_FAULT") == fault + side;
 }

@@ -1,6 +1,6 @@
 """What `moec check` says of a program, and its exit status."""
 
-from llama_case import DEVICE, DRIVER, LIBRARIES, ON_GPU, ON_VULKAN, LlamaTest, tiny
+from llama_case import DEVICE, DRIVER, LIBRARIES, ON_GPU, LlamaTest, tiny
 from server_case import SERVER, ServerTest, tiny_with_tokenizer
 
 from moec_testing import settings
@@ -23,8 +23,6 @@ class Check(LlamaTest):
 
     def check_saboteur(self, fault):
         """It makes one of the two runs slow or wrong."""
-        if ON_VULKAN:
-            self.skipTest("by the saboteur's clock, lavapipe takes hours to start")
         preload = str(LIBRARIES / "libmoe-test-saboteur.so")
         return self.check(
             tiny_with_tokenizer(), LD_PRELOAD=preload, MOE_TEST_FAULT=fault
