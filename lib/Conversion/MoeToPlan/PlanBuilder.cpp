@@ -206,11 +206,12 @@ void PlanBuilder::launch(const gen::Launch &generated, plan::Device device) {
     kernel.getArguments().back().replaceAllUsesWith(
         arith::ConstantIntOp::create(entry, location, *tokens, 32));
     for (auto [index, operand] : llvm::enumerate(generated.operands)) {
+      if (!operand.isMapped)
+        continue;
       auto map = kern::getTensorMap(kernel, index);
       for (kern::Dimension &each : map)
         each.extent += std::exchange(each.extentPerToken, 0) * *tokens;
-      if (operand.isMapped)
-        kern::setTensorMap(kernel, index, map);
+      kern::setTensorMap(kernel, index, map);
     }
   }
   SmallVector<Value> arguments;

@@ -36,11 +36,6 @@ private:
     return shuffle(select(2 * job.group + warp / 4 < panels, job.rows, 1), 0);
   }
 
-  static TileSums split(llvm::ArrayRef<Val> both) {
-    size_t count = both.size() / 2;
-    return {Vals(both.take_front(count)), Vals(both.take_back(count))};
-  }
-
   /// The sums of both tiles.
   Vals multiply(const Job &job, int width) {
     Vals initial(width, constant(f32(), 0));
@@ -48,17 +43,14 @@ private:
       initial = Handover(gemm, job.span, warp).receive(initial, /*add=*/false);
     // With the maximum LLVM sees that the loop runs, and merges no sums.
     Val steps = max(gemm.endStep(job) - gemm.firstStep(job), 1);
-    TileSums sums =
-        multiplyStages(gemm, cursor, warp, steps, split(pin(initial)));
-    sums[0].append(sums[1]);
-    return sums[0];
+    return multiplyStages(gemm, cursor, warp, steps, pin(initial));
   }
 
   void finish(const Job &job, Vals sums, int fullRows) const {
     auto store = [&] {
       Val rowTile =
           (job.group * tilesPerPanel + warp) * stage.matrix(0).tilesPerWarp;
-      gemm.store(job, rowTile, split(sums), fullRows);
+      gemm.store(job, rowTile, splitByTile(sums), fullRows);
     };
     if (!gemm.splitsDepth()) {
       store();

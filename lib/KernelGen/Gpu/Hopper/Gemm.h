@@ -231,10 +231,15 @@ private:
   Vals starts;
 };
 
+inline TileSums splitByTile(llvm::ArrayRef<Val> both) {
+  size_t count = both.size() / 2;
+  return {Vals(both.take_front(count)), Vals(both.take_back(count))};
+}
+
 /// Adds the products of the cursor's next `steps` stages to the sums of the
 /// warp's two tiles, and releases the stages.
-TileSums multiplyStages(const Gemm &gemm, const Ring::Cursor &cursor, Val warp,
-                        Val steps, const TileSums &sums);
+Vals multiplyStages(const Gemm &gemm, const Ring::Cursor &cursor, Val warp,
+                    Val steps, const Vals &sums);
 
 /// The input as a tensor, or null if its rows must be gathered.
 Val mapTokens(Launch &launch, const Matmul &matmul);

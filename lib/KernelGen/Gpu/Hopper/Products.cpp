@@ -14,15 +14,12 @@ public:
       : gemm(gemm), stage(gemm.stage), cursor(cursor), warp(warp),
         element(gemm.matmul.input.element()) {}
 
-  TileSums multiply(Val steps, TileSums sums) const {
-    size_t count = sums[0].size();
-    auto split = [&](llvm::ArrayRef<Val> both) {
-      return TileSums{Vals(both.take_front(count)),
-                      Vals(both.slice(count, count))};
-    };
+  /// The loop carries the sums, and then one tile's products of 8-bit floats.
+  Vals multiply(Val steps, Vals state) const {
+    size_t count = state.size();
     auto depthStep = [&](Val, const Vals &last) {
-      TileSums next = split(last);
-      Vals products(llvm::ArrayRef(last).drop_front(2 * count));
+      TileSums next = splitByTile(llvm::ArrayRef(last).take_front(count));
+      Vals products(llvm::ArrayRef(last).drop_front(count));
       cursor.waitUntilFull();
       if (gemm.copiesPieces())
         fenceAsyncProxy();
@@ -37,10 +34,11 @@ public:
       next[0].append(products);
       return next[0];
     };
-    sums[0].append(sums[1]);
     if (stage.isFp8)
-      sums[0].append(pin(Vals(count, constant(f32(), 0))));
-    return split(forRange(0, steps, 1, sums[0], depthStep));
+      state.append(pin(Vals(count / 2, constant(f32(), 0))));
+    state = forRange(0, steps, 1, state, depthStep);
+    state.truncate(count);
+    return state;
   }
 
 private:
@@ -140,8 +138,8 @@ private:
 
 } // namespace
 
-TileSums multiplyStages(const Gemm &gemm, const Ring::Cursor &cursor, Val warp,
-                        Val steps, const TileSums &sums) {
+Vals multiplyStages(const Gemm &gemm, const Ring::Cursor &cursor, Val warp,
+                    Val steps, const Vals &sums) {
   return Products(gemm, cursor, warp).multiply(steps, sums);
 }
 
