@@ -44,7 +44,7 @@ def quantization_of(kind: str, experts: Experts) -> Any:
 
         return GGUFConfig()
     group = 64 if experts.model.width % 128 else 128
-    configs: dict[str, tuple[str, dict[str, Any]]] = {
+    methods: dict[str, tuple[str, dict[str, Any]]] = {
         "fp8": (
             "fp8",
             {"activation_scheme": "dynamic", "weight_block_size": [128] * 2},
@@ -52,7 +52,7 @@ def quantization_of(kind: str, experts: Experts) -> Any:
         "int4": ("auto_gptq", {"bits": 4, "group_size": group, "sym": True}),
         "mxfp4": ("gpt_oss_mxfp4", {}),
     }
-    name, stated = configs[kind]
+    name, stated = methods[kind]
     method = {"quant_method": name.removeprefix("auto_"), "desc_act": False}
     return quantization.get_quantization_config(name).from_config(method | stated)
 
@@ -132,7 +132,7 @@ class Side:
         return graph, y
 
 
-def compare(shape: str, kind: str, counts: list[int]) -> list[float]:
+def compare(shape: str, kind: str, counts: list[int]) -> None:
     fits_k_blocks = Experts.parse(shape, "q4_k").has_whole_blocks
     experts = Experts.parse(shape, "q4_k" if fits_k_blocks else "q4_0")
     sides = [Side(kind, experts, mode) for mode in ("", "always")]
@@ -165,7 +165,6 @@ def compare(shape: str, kind: str, counts: list[int]) -> list[float]:
     verdict = "takes" if Side(kind, experts, "1").is_taken else "leaves"
     mean = statistics.geometric_mean(ratios)
     print(f"{shape} {kind}: geometric mean {mean:.2f}x; the trial {verdict} the layer")
-    return ratios
 
 
 def main() -> None:
