@@ -29,7 +29,7 @@ def tiny_with_tokenizer():
 
 
 @contextlib.contextmanager
-def running(test, command, is_ready, **variables):
+def running(test, command, is_ready, seconds=300, **variables):
     """Gives a server and the file of its output, once that satisfies `is_ready`."""
     output = test.new_path(".log")
     variables = os.environ | test.environment | variables
@@ -38,7 +38,7 @@ def running(test, command, is_ready, **variables):
             command, cwd=test.folder, env=variables, stdout=log, stderr=log
         )
     try:
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + seconds
         while not is_ready(output):
             is_starting = server.poll() is None and time.monotonic() < deadline
             test.assertTrue(is_starting, output.read_text())

@@ -35,6 +35,7 @@ class Ollama(ToolTest):
             self,
             [*front, OLLAMA, "serve"],
             lambda log: "Listening on" in log.read_text(),
+            seconds=120,
         ) as (_, output):
             made = self._launch([OLLAMA, "create", "tiny"])
             self.assertEqual(made.returncode, 0, made.stderr)
