@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -36,6 +37,10 @@ def pytest_configure(config):
     for flag, (variable, _) in (VALUES | SWITCHES).items():
         if value := config.getoption(flag):
             os.environ[variable] = str(value)
+    if not hasattr(config, "workerinput"):
+        scratch = tempfile.TemporaryDirectory(prefix="moec-scratch-")
+        config.add_cleanup(scratch.cleanup)
+        os.environ["MOE_TEST_SCRATCH"] = scratch.name
     paths = [*map(str, config.getini("pythonpath")), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     if settings.target() == settings.ANY_GPU and not settings.why_no_gpu():

@@ -59,7 +59,7 @@ function(moe_test_compiled_on target filter)
     COMMAND moe-test-compiled --gtest_filter=${filter})
   set_property(TEST compiled-${target} PROPERTY ENVIRONMENT
     LD_LIBRARY_PATH=${drivers} MOE_EXECUTOR=${target} MOE_EXECUTOR_SLOW_LINK=1
-    MOE_DUMP_KERNELS=${dumps} MOE_PTXAS=)
+    MOE_DUMP_KERNELS=${dumps} MOE_EXECUTOR_CACHE=${dumps} MOE_PTXAS=)
 endfunction()
 
 moe_test_compiled_on(sm_80 */Offloaded.*/cuda:*/Shared.*)

@@ -2,6 +2,7 @@
 //
 // MOE_EXECUTOR names the GPU, MOE_DUMP_KERNELS is the folder where the compiler
 // left each module's IR, and MOE_EXECUTOR_SEED varies the order of threads.
+// MOE_EXECUTOR_CACHE is a folder in which to keep the kernels' host code.
 // MOE_EXECUTOR_MEMORY limits an allocation's bytes, and MOE_EXECUTOR_REFUSES
 // says which host memory cannot be pinned: read-only, registered, allocated or
 // all. MOE_EXECUTOR_SLOW_LINK makes a copy from pinned memory take 40 ms.
@@ -56,11 +57,12 @@ static bool startsWith(const char *image, const fs::path &file) {
 
 static Result<std::unique_ptr<Module>> loadSourceOf(const void *image) {
   std::string folder = setting("MOE_DUMP_KERNELS");
+  std::string cache = setting("MOE_EXECUTOR_CACHE");
   std::error_code missing;
   for (fs::path file : fs::directory_iterator(folder, missing))
     if (file.extension() == ".bin" &&
         startsWith(static_cast<const char *>(image), file))
-      return Module::parse(readFile(file.replace_extension(".ll")), folder);
+      return Module::parse(readFile(file.replace_extension(".ll")), cache);
   return makeError("'", folder, "' has no IR for the loaded code; compile and ",
                    "run with MOE_DUMP_KERNELS naming the same folder");
 }

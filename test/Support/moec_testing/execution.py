@@ -1,6 +1,8 @@
 """The base of tests that compile for a target and compare with moe-ref."""
 
+import hashlib
 import json
+import pickle
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,8 +51,19 @@ class Compiled:
         return self.test.evaluate("moe-run", arguments, inputs, self._outputs())
 
     def reference(self, inputs: Arrays, layer: int | None = None) -> dict[str, Array]:
-        arguments = [self.source, *self.routing, *self._flags(layer)]
-        return self.test.evaluate("moe-ref", arguments, inputs, self._outputs())
+        """What moe-ref gives. Each target asks the same, so answers are kept."""
+        files = [_contents(path) for path in (self.source, self.weights) if path]
+        question = (self.test.id(), files, self.routing, layer, inputs)
+        digest = hashlib.sha256(pickle.dumps(question)).hexdigest()
+        kept = settings.scratch() / f"{digest}.npz"
+        if not kept.exists():
+            arguments = [self.source, *self.routing, *self._flags(layer)]
+            answer = self.test.evaluate("moe-ref", arguments, inputs, self._outputs())
+            path = self.test.new_path(".npz")
+            np.savez(path, allow_pickle=False, **answer)
+            path.replace(kept)
+        with np.load(kept) as arrays:
+            return dict(arrays)
 
     def check(
         self,
@@ -94,6 +107,13 @@ class Compiled:
     def _flags(self, layer: int | None) -> list[str]:
         flags = [f"--weights={self.weights}"] if self.weights else []
         return flags + ([] if layer is None else [f"--layer={layer}"])
+
+
+def _contents(path: Path) -> object:
+    if path.is_dir():
+        return {part.name: _contents(part) for part in sorted(path.iterdir())}
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def take(arrays: Arrays, rows: slice | Array) -> dict[str, Array]:

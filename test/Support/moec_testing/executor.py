@@ -33,6 +33,7 @@ def attach(test: ToolTest, target: str | None = None) -> None:
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, paths)),
         "MOE_DUMP_KERNELS": dumps.name,
         "MOE_EXECUTOR": target,
+        "MOE_EXECUTOR_CACHE": str(settings.scratch()),
         "MOE_EXECUTOR_SEED": os.environ.get("MOE_EXECUTOR_SEED", "0"),
         # The executor would not read what ptxas takes so long to make.
         "MOE_PTXAS": "",

@@ -41,6 +41,11 @@ def full_matrices() -> bool:
     return bool(os.environ.get("MOE_FULL_MATRICES"))
 
 
+def scratch() -> Path:
+    """A folder that all tests of one run share, for work that they would repeat."""
+    return Path(os.environ["MOE_TEST_SCRATCH"])
+
+
 def compile_only() -> bool:
     return bool(os.environ.get("MOE_COMPILE_ONLY"))
 
