@@ -50,6 +50,7 @@ moe_add_mlir_library(MoeKernelGen
   Gpu/Multistage/DotStage.cpp
   Gpu/Multistage/IntegerStage.cpp
   Gpu/Multistage/MultistageGemm.cpp
+  Gpu/Multistage/Stage.cpp
   Gpu/Multistage/TokenRing.cpp
   Gpu/Routing/ChooseExperts.cpp
   Gpu/Routing/ExactProduct.cpp

@@ -2,6 +2,8 @@
 
 #include "Shader.h"
 
+#include "moe/KernelGen/Gpu/MultistageGemm.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -98,7 +100,11 @@ private:
   int partBytes;
 };
 
-Value strideOf(uint32_t pitch) { return Val(pitch / pieceBytes).value(); }
+/// From a known stride, a driver keeps each row's offset in a register.
+Value strideOf(uint32_t pitch, Val address, const Target &target) {
+  Val stride = pitch / pieceBytes;
+  return (isCramped(target) ? stride + hiddenZero(address) : stride).value();
+}
 
 } // namespace
 
@@ -146,7 +152,7 @@ std::optional<Lanes> lowerMemoryOp(Operation *any, Operands operands,
         return Lanes{{spirv::KHRCooperativeMatrixLoadOp::create(
                           builder(), shader.lowerType(op.getType()), first,
                           isLeft ? Layout::RowMajor : Layout::ColumnMajor,
-                          strideOf(op.getPitch()),
+                          strideOf(op.getPitch(), operand(0), shader.target),
                           flagsOf(MemoryAccess::NonPrivatePointer), nullptr)
                           .getResult()}};
       })
@@ -154,8 +160,8 @@ std::optional<Lanes> lowerMemoryOp(Operation *any, Operands operands,
         Value first = shader.locatePiece(operand(1));
         spirv::KHRCooperativeMatrixStoreOp::create(
             builder(), first, operand(0).value(), Layout::RowMajor,
-            strideOf(op.getPitch()), flagsOf(MemoryAccess::NonPrivatePointer),
-            nullptr);
+            strideOf(op.getPitch(), operand(1), shader.target),
+            flagsOf(MemoryAccess::NonPrivatePointer), nullptr);
         return Lanes();
       })
       .Default(std::nullopt);

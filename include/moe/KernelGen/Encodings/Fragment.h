@@ -26,6 +26,12 @@ public:
       : TileFragments(layout, layout.loadWords(tile), {}) {}
 
   const TileLayout &getLayout() const { return *layout; }
+  /// Takes the same words again, and forgets all that it has made of them.
+  void reload(llvm::ArrayRef<Val> same) {
+    TileFragments fresh(*layout, same, shrinks);
+    fresh.largest = largest;
+    *this = fresh;
+  }
   /// The registers of the `step`th instruction, for `MatrixAtom::operand`.
   Vals decode(int step);
   /// Adds the products of a strand and its columns' `values`, all in f32. The

@@ -14,6 +14,12 @@ inline bool isCramped(const Target &target) {
   return target.registersPerThread <= 128;
 }
 
+/// A zero that a driver must compute from `small`, which is below 2^24. It can
+/// neither hoist what depends on it, nor share that with another of 8 variants.
+inline Val hiddenZero(Val small, int variant = 0) {
+  return small >> (31 - variant);
+}
+
 /// Without a matrix instruction, a lane has four sums for each row.
 inline int lowestTile(const Target &target) {
   return target.matrix == Target::Matrix::Fma && isCramped(target)

@@ -23,26 +23,32 @@ static SmallVector<Vals, 2> readTokens(const Stage &stage, int piece,
   return pairs;
 }
 
-/// One step and one token at a time, which is all that Intel has registers for.
-/// The tokens are stored as f16.
+/// One tile, piece and token at a time, which is all that Intel has registers
+/// for. The tokens are stored as f16.
 void multiplyInF32(Stage &stage, MutableArrayRef<Val> sums) {
   const MatrixAtom &atom = stage.atom();
   int perTile = static_cast<int>(sums.size() / 2);
   constexpr int perPiece = RingShape::stepsPerPiece;
-  for (int step = 0; step < stage.tiles[0].getLayout().steps(); ++step) {
-    std::array<Vals, 2> weights = {stage.tiles[0].decode(step),
-                                   stage.tiles[1].decode(step)};
-    for (int token = 0; token < perTile / atom.strands(); ++token) {
-      Val piece = stage.ring.locate(stage.step, token, 0, atom.ownQuarter(0),
-                                    step / perPiece);
-      Val values = convert(
-          loadAligned(vectorOf(4, f16()), piece + step % perPiece * 8), f32());
-      for (int side : {0, 1})
-        for (auto [i, weight] : llvm::enumerate(weights[side])) {
+  for (int side : {0, 1}) {
+    int pieces = stage.ring.getShape().piecesPerQuarter();
+    for (int piece = 0; piece < pieces; ++piece) {
+      stage.beginPiece(piece);
+      TileFragments &tile = stage.tiles[side];
+      Vals weights;
+      for (int step = 0; step < perPiece; ++step)
+        weights.append(tile.decode(piece * perPiece + step));
+      for (int token = 0; token < perTile / atom.strands(); ++token) {
+        Val values =
+            convert(loadAligned(vectorOf(4 * perPiece, f16()),
+                                stage.ring.locate(stage.step, token, 0,
+                                                  atom.ownQuarter(0), piece)),
+                    f32());
+        for (auto [i, weight] : llvm::enumerate(weights)) {
           Val &sum =
               sums[side * perTile + atom.indexOfSum(i % atom.strands(), token)];
           sum = fma(weight, values[i / atom.strands()], sum);
         }
+      }
     }
   }
 }

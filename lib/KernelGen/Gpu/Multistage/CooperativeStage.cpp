@@ -71,10 +71,11 @@ Vals CooperativeStage::addTerms(const Stage &stage, int piece, Val term,
 
 void CooperativeStage::multiply(Stage &stage, MutableArrayRef<Val> sums) const {
   // Where the driver can unroll this, it keeps each matrix's addresses.
-  Val end =
-      pieceDepth + (stage.ring.getShape().isCramped ? stage.step >> 31 : 0);
+  Val end = pieceDepth +
+            (stage.ring.getShape().isCramped ? hiddenZero(stage.step) : 0);
   for (int piece = 0; piece < stage.ring.getShape().piecesPerQuarter();
        ++piece) {
+    stage.beginPiece(piece);
     publish(stage, piece);
     llvm::copy(forRange(0, end, shape.depth, sums,
                         [&](Val term, const Vals &last) {

@@ -131,7 +131,10 @@ struct GemmShape {
                                   warps() * matrix(0).tilesPerWarp);
   }
   /// Each has a copy of the main loop, so that few rows cost few operations.
+  /// But a driver holds what the copies share in registers throughout.
   llvm::SmallVector<int> widths() const {
+    if (ring.isCramped)
+      return {ring.height};
     llvm::SmallVector<int> all;
     for (int width = std::max(atom().columns, target.cooperative.columns);
          width < ring.height; width += std::min(width, tileHeightStep))

@@ -28,14 +28,12 @@ public:
     Vals starts = rows.matmul.locate(rows.launch, job.expert);
     for (int side : {0, 1}) {
       const PackedMatrix &matrix = shape.matrix(side);
-      // A spare warp repeats the last tile, and its results are dropped.
-      Val own = min(rowTile + side * (matrix.tilesPerWarp - 1),
-                    matrix.tilesPerColumn() - 1);
+      Val own = ownTile(side, rowTile);
       Val weights = rows.launch.read(side ? rows.matmul.weights.back()
                                           : rows.matmul.weights.front());
-      Val expert = weights + (side ? starts.back() : starts.front());
-      tiles[side] = matrix.locate(expert, own);
-      shrinks[side] = matrix.loadShrinks(expert, own);
+      experts[side] = weights + (side ? starts.back() : starts.front());
+      tiles[side] = matrix.locate(experts[side], own);
+      shrinks[side] = matrix.loadShrinks(experts[side], own);
     }
   }
 
@@ -47,24 +45,39 @@ public:
   }
 
 private:
+  /// A spare warp repeats the last tile, and its results are dropped.
+  Val ownTile(int side, Val first) const {
+    const PackedMatrix &matrix = shape.matrix(side);
+    return min(first + side * (matrix.tilesPerWarp - 1),
+               matrix.tilesPerColumn() - 1);
+  }
+
   /// Those of both tiles.
   Vals loadWords(Val step) const {
     Vals words;
     for (int side : {0, 1}) {
       const PackedMatrix &matrix = shape.matrix(side);
-      words.append(matrix.loadWords(tiles[side], step));
+      // Dot products take a step in one part, and leave no room for addresses.
+      TileAddress tile =
+          shape.ring.isCramped && shape.ring.isRounded
+              ? matrix.locate(experts[side],
+                              ownTile(side, rowTile + hiddenZero(step)))
+              : tiles[side];
+      words.append(matrix.loadWords(tile, step));
     }
     return words;
   }
 
-  Stage stageOf(const TokenRing &ring, Val step, ArrayRef<Val> words) const {
+  Stage stageOf(const TokenRing &ring, Val step, ArrayRef<Val> words,
+                function_ref<Vals(Val)> load) const {
     size_t firstWords = shape.matrix(0).tile.words;
     return {ring,
             step,
             {TileFragments(shape.matrix(0).tile, words.take_front(firstWords),
                            shrinks[0]),
              TileFragments(shape.matrix(1).tile, words.drop_front(firstWords),
-                           shrinks[1])}};
+                           shrinks[1])},
+            load};
   }
 
   Val exchange() const { return memory + shape.ringBytes(); }
@@ -173,7 +186,8 @@ private:
                                     ? ArrayRef(last).drop_front(count)
                                     : ArrayRef(loaded);
           ring.advance(step, [&] {
-            Stage stage = stageOf(ring, step, words);
+            auto load = std::bind_front(&GemmKernel::loadWords, this);
+            Stage stage = stageOf(ring, step, words, load);
             multiplyStage(stage, sums);
           });
           if (shape.loadsAhead())
@@ -189,6 +203,7 @@ private:
   const MatrixAtom &atom;
   GemmJob job;
   Val memory, rowTile;
+  std::array<Val, 2> experts;
   std::array<TileAddress, 2> tiles;
   std::array<Vals, 2> shrinks, roots;
 };

@@ -5,6 +5,7 @@
 
 #include "TokenRing.h"
 #include "moe/KernelGen/Encodings/Fragment.h"
+#include "moe/KernelGen/Gpu/MultistageGemm.h"
 
 namespace moe::gen {
 
@@ -13,7 +14,13 @@ struct Stage {
   const TokenRing &ring;
   Val step;
   std::array<TileFragments, 2> tiles;
+  /// Those of both tiles, in a depth step.
+  llvm::function_ref<Vals(Val)> loadWords;
+  int parts = 0;
 
+  /// Where registers are few, every piece or second piece begins a part, which
+  /// loads the words that it needs and shares no address with other parts.
+  void beginPiece(int piece);
   const MatrixAtom &atom() const { return tiles[0].getLayout().atom; }
 };
 

@@ -1,0 +1,21 @@
+#include "Stage.h"
+
+namespace moe::gen {
+
+static bool needsManyRegisters(const TileFragments &tile) {
+  const Format &format = *tile.getLayout().format;
+  return format.grid || format.scale.size() > 1 || format.elementBits == 32;
+}
+
+void Stage::beginPiece(int piece) {
+  if (!ring.getShape().isCramped ||
+      (piece % 2 && llvm::none_of(tiles, needsManyRegisters)))
+    return;
+  step = step + hiddenZero(step, parts++);
+  Vals words = loadWords(step);
+  size_t first = tiles[0].getLayout().words;
+  tiles[0].reload(llvm::ArrayRef(words).take_front(first));
+  tiles[1].reload(llvm::ArrayRef(words).drop_front(first));
+}
+
+} // namespace moe::gen
