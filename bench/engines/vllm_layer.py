@@ -29,7 +29,7 @@ from bench.kernels.timing import median_seconds
 from bench.kernels.workload import Experts
 
 SHAPES = ("qwen3-30b-a3b", "gpt-oss-20b")
-TYPES = ("bf16", "fp8", "int4", "mxfp4", "gguf")
+TYPES = ("bf16", "fp8", "int4", "awq", "nvfp4", "mxfp4", "gguf")
 TOKENS = (1, 4, 16, 64, 512, 2048, 8192)
 ROUNDS = 3
 TOLERANCE = 8e-2
@@ -50,6 +50,8 @@ def quantization_of(kind: str, experts: Experts) -> Any:
             {"activation_scheme": "dynamic", "weight_block_size": [128] * 2},
         ),
         "int4": ("auto_gptq", {"bits": 4, "group_size": group, "sym": True}),
+        "awq": ("auto_awq", {"bits": 4, "group_size": group, "zero_point": True}),
+        "nvfp4": ("modelopt_fp4", {"quant_method": "modelopt", "quant_algo": "NVFP4"}),
         "mxfp4": ("gpt_oss_mxfp4", {}),
     }
     name, stated = methods[kind]
@@ -61,9 +63,13 @@ def randomize(name: str, data: torch.Tensor, experts: Experts) -> None:
     """Gives products of about unit size. vLLM's padding stays zero."""
     model = experts.model
     spread = (model.hidden if name.startswith("w13") else model.width) ** -0.5
-    if "g_idx" in name or "zeros" in name or "bias" in name:
+    if "g_idx" in name or "bias" in name:
         return
-    if data.dtype == torch.uint8 and "scale" in name:
+    if name.endswith(("scale_2", "input_scale")):
+        data.fill_(spread / 3)
+    elif data.dtype == torch.float8_e4m3fn and "scale" in name:
+        data.copy_(torch.rand(data.shape) + 0.5)
+    elif data.dtype == torch.uint8 and "scale" in name:
         data.fill_(127 + round(np.log2(spread / 3)))
     elif data.dtype == torch.uint8:
         rows = 2 * model.width if name.startswith("w13") else model.hidden
@@ -113,7 +119,8 @@ class Side:
                 load_gguf(layer, experts)
             else:
                 for name, parameter in layer.named_parameters():
-                    randomize(name, parameter.data, experts)
+                    if kind == "awq" or "zeros" not in name:
+                        randomize(name, parameter.data, experts)
             if not mode:
                 del layer.quant_method.process_weights_after_loading
             layer.quant_method.process_weights_after_loading(layer)
