@@ -1,7 +1,6 @@
 // The encodings that a matmul may read and write, and the pass that picks them.
 
 #include "Ranges.h"
-#include "moe/KernelGen/Encodings/PackedLayout.h"
 #include "moe/Schedule/Checks.h"
 #include "moe/Schedule/Graph.h"
 #include "moe/Schedule/Passes.h"
@@ -32,7 +31,7 @@ public:
                          ? Choices(producer, target, tokens).outputs().front()
                          : plain();
     auto warpgroups = dyn_cast<WarpgroupGemmAttr>(kernel);
-    bool decodes = warpgroups && !gen::mayStayInPlace(target, op);
+    bool decodes = warpgroups && decodesInWarpgroups(op, target);
     // No kernel undoes the permutation.
     if (given.has(RowTraits::Permuted) && !decodes)
       return {};

@@ -78,9 +78,12 @@ public:
       tuning.matvecTokens = std::max<int64_t>(matvecTokens, 1);
     if (!tuning.matvecWarps)
       tuning.matvecWarps = preferred.matvecWarps;
+    bool decodes = llvm::any_of(
+        function.getOps<GroupedMatmulOp>(),
+        [&](GroupedMatmulOp op) { return decodesInWarpgroups(op, target); });
     if (!tuning.tileHeight)
-      tuning.tileHeight = decodesWeights(function) ? preferred.tallestTile
-                                                   : preferred.tallestPlainTile;
+      tuning.tileHeight =
+          decodes ? preferred.tallestTile : preferred.tallestPlainTile;
   }
 
   SmallVector<int64_t> getVariantEnds() const override {
@@ -109,13 +112,6 @@ public:
   }
 
 private:
-  bool decodesWeights(func::FuncOp function) const {
-    return llvm::any_of(
-        function.getOps<GroupedMatmulOp>(), [&](GroupedMatmulOp op) {
-          return takesSchedule(op, target) && !gen::mayStayInPlace(target, op);
-        });
-  }
-
   bool takesMatvec(int64_t maxTokens) const {
     return !tuning.batchInvariant && maxTokens <= tuning.matvecTokens;
   }

@@ -1,6 +1,7 @@
 #include "moe/Schedule/Graph.h"
 
 #include "moe/Format/Format.h"
+#include "moe/KernelGen/Encodings/PackedLayout.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -36,6 +37,11 @@ bool hasFineWeights(GroupedMatmulOp op) {
     Encoding encoding = getFormat(weight.getType())->element.encoding;
     return encoding == Encoding::F16 || encoding == Encoding::F32;
   });
+}
+
+bool decodesInWarpgroups(GroupedMatmulOp op, const Target &target) {
+  return target.has(Target::Warpgroups) && takesSchedule(op, target) &&
+         !hasFineWeights(op) && !gen::mayStayInPlace(target, op);
 }
 
 RouteOp findRouter(GroupedMatmulOp op) {

@@ -46,12 +46,6 @@ static Type findOperandType(GroupedMatmulOp op, const Formats &formats,
   return Float16Type::get(context);
 }
 
-/// Whether Hopper's GEMM decodes the op's weights, and so wants permuted rows.
-static bool decodesInWarpgroups(GroupedMatmulOp op, const Target &target) {
-  return target.has(Target::Warpgroups) && takesSchedule(op, target) &&
-         !hasFineWeights(op) && !gen::mayStayInPlace(target, op);
-}
-
 static bool mayPermuteResults(GroupedMatmulOp op, const Target &target) {
   return decodesInWarpgroups(op, target) &&
          llvm::all_of(op->getUses(), [&](OpOperand &use) {

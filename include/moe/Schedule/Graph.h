@@ -15,6 +15,8 @@ bool takesSchedule(mlir::Operation *op, const Target &target);
 
 /// Whether a weight is of f16 or f32, whose precision bf16 would lose.
 bool hasFineWeights(GroupedMatmulOp op);
+/// Whether Hopper's GEMM decodes the op's weights, and so wants permuted rows.
+bool decodesInWarpgroups(GroupedMatmulOp op, const Target &target);
 
 /// The router whose ids the op's slots have, or null.
 RouteOp findRouter(GroupedMatmulOp op);
