@@ -69,10 +69,10 @@ typedef struct moe_tensor {
   size_t rank;
   uint64_t bytes;        /* For one token, if the shape has a token count. */
   uint32_t first_expert; /* Of a weight that is a slice of a model's experts. */
-  /* Only binding and packing read these two. With `column_major` set to 1,
-   * floats of shape [..., R, K] lie in memory as [..., K, R]. */
+  /* 1: floats of shape [..., R, K] lie in memory as [..., K, R]. Binding and
+   * packing take either order, whichever the artifact describes. */
   uint32_t column_major;
-  const void *data;
+  const void *data;   /* Only binding and packing read this. */
   uint32_t offloaded; /* 1: a weight that stays in host memory. */
   uint32_t reserved;
 } moe_tensor;

@@ -239,6 +239,9 @@ private:
     const Packing *packing = weight.packing();
     if (weight.offloaded() && (packing || shape.size() != 3))
       return makeError("it is offloaded, but is packed or holds no experts");
+    if (weight.column_major() && !weight.turned() &&
+        (packing || weight.offloaded()))
+      return makeError("it is packed or offloaded, but is not turned");
     if (!packing)
       return {};
     if (packing->slabs() == 0 || packing->slabs() > maxInt32 ||

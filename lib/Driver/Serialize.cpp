@@ -136,6 +136,8 @@ private:
     weight.format = op.getFormat();
     weight.shape = op.getShape().vec();
     weight.offloaded = op.getOffloaded();
+    weight.column_major = op.getColumnMajor();
+    weight.turned = op.getTurned();
     if (op.getFirstExpert())
       weight.slice = std::make_unique<schema::Slice>(
           op.getFirstExpertAttr().getInt(), op.getSourceExpertsAttr().getInt());

@@ -42,6 +42,7 @@ moe_add_mlir_library(MoeKernelGen
   Gpu/Hopper/Producer.cpp
   Gpu/Hopper/Products.cpp
   Gpu/Matmul.cpp
+  Gpu/Matvec/ColumnProduct.cpp
   Gpu/Matvec/Matvec.cpp
   Gpu/Matvec/RowProduct.cpp
   Gpu/Matvec/TileProduct.cpp

@@ -34,8 +34,11 @@ SmallVector<StringRef> listKernels(Operation *op, const Target &target) {
     return {CpuProductAttr::name};
   SmallVector<StringRef> names;
   if (auto matmul = dyn_cast<GroupedMatmulOp>(op)) {
-    names = {MatvecAttr::name, MultistageGemmAttr::name};
-    if (gen::suitsWarpgroups(target, gen::packedMatrices(target, matmul)))
+    gen::PackedMatrices matrices = gen::packedMatrices(target, matmul);
+    names = {MatvecAttr::name};
+    if (!matrices.front().hasColumns())
+      names.push_back(MultistageGemmAttr::name);
+    if (gen::suitsWarpgroups(target, matrices))
       names.push_back(WarpgroupGemmAttr::name);
     return names;
   }
@@ -125,14 +128,14 @@ private:
       return refuse(
           "reroutes must be false unless the ids come from a moe.route");
     CombineOp sum = findSlotSum(matmul);
+    gen::PackedMatrix matrix = gen::packedMatrices(target, matmul).front();
     if (kernel.getSumsSlots() &&
-        !(sum && sum.getNumSlots() <= gen::mostSummedSlots(target)))
+        !(sum && sum.getNumSlots() <= gen::mostSummedSlots(target, matrix)))
       return refuse("sums_slots must be false unless the only user is a "
                     "moe.combine of up to " +
-                    Twine(gen::mostSummedSlots(target)) + " slots");
-    gen::PackedMatrix matrix = gen::packedMatrices(target, matmul).front();
+                    Twine(gen::mostSummedSlots(target, matrix)) + " slots");
     int64_t summed = kernel.getSumsSlots() ? sum.getNumSlots() : 1;
-    if (!isWithin("slices", kernel.getSlices(), 1,
+    if (!isWithin("slices", kernel.getSlices(), gen::fewestMatvecSlices(matrix),
                   gen::mostMatvecSlices(target, matrix, summed)))
       return false;
     // A batch is unrolled, and more would not fit the registers anyway.

@@ -36,10 +36,9 @@ Attribute chooseExactProduct(Value matrix, const Target &target,
 /// The fewest that give the launch its warps, and leave few of them idle.
 static int64_t chooseSlices(const gen::PackedMatrix &matrix, int64_t pairs,
                             int64_t most, int64_t warps) {
-  int64_t wanted =
-      llvm::divideCeilSigned(warps, pairs * matrix.tilesPerColumn());
-  int64_t slices = 1;
-  for (int64_t count = 1; count <= most && slices < wanted; ++count) {
+  int64_t wanted = llvm::divideCeilSigned(warps, pairs * matrix.matvecBlocks());
+  int64_t slices = gen::fewestMatvecSlices(matrix);
+  for (int64_t count = slices; count <= most && slices < wanted; ++count) {
     int64_t idle = (count - matrix.depthSteps() % count) % count;
     if (idle <= matrix.depthSteps() / 8)
       slices = count;
@@ -76,10 +75,11 @@ MatvecAttr chooseMatvec(GroupedMatmulOp op, const Target &target,
   bool reroutes = batches.maxTokens == 1 && router && !isOffloaded(op) &&
                   router.getNumExperts() <= mostReroutedExperts;
   int64_t slots = op.isDense() ? 1 : op.getSort().getNumSlots();
-  bool sumsSlots = findSlotSum(op) && slots <= gen::mostSummedSlots(target);
+  gen::PackedMatrices matrices = gen::packedMatrices(target, op);
+  bool sumsSlots = findSlotSum(op) &&
+                   slots <= gen::mostSummedSlots(target, matrices.front());
   int64_t summed = sumsSlots ? slots : 1;
 
-  gen::PackedMatrices matrices = gen::packedMatrices(target, op);
   // Where instructions are the limit, each warp's start and end count.
   const gen::TileLayout &tile = matrices.front().tile;
   bool isBusy =

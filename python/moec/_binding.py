@@ -30,7 +30,7 @@ def _describe(info: TensorInfo, given: View) -> _native.Tensor:
         raise Error(
             f"weight {info.name} is {given.dtype}, but must be {dtype} for {info.type}"
         )
-    if not given.is_dense:
+    if not (given.is_dense or (given.is_column_major and given.dtype != "uint8")):
         raise Error(f"weight {info.name} is not contiguous")
     shape, size = given.shape, math.prod(given.shape)
     if given.dtype == "uint8":
@@ -44,6 +44,7 @@ def _describe(info: TensorInfo, given: View) -> _native.Tensor:
         rank=len(shape),
         bytes=size,
         first_expert=info.first_expert if shape == info.shape else 0,
+        column_major=given.is_column_major,
         data=given.address,
     )
 

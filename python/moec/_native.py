@@ -44,6 +44,8 @@ class TensorInfo:
     """Of a weight that is a slice of a model's experts."""
     offloaded: bool = False
     """Of a weight that stays in host memory."""
+    column_major: bool = False
+    """Of a weight whose graph says so."""
 
 
 @dataclass(frozen=True)
@@ -249,6 +251,7 @@ def list_tensors(artifact: Handle, layer: int, role: int) -> tuple[TensorInfo, .
             t.bytes,
             t.first_expert,
             bool(t.offloaded),
+            bool(t.column_major),
         )
         for t in tensors
     )

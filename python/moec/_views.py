@@ -42,6 +42,8 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     device: Device
     is_dense: bool
+    is_column_major: bool
+    """It would be dense with its last two dimensions swapped."""
     owner: object
     """Keeps the memory alive."""
 
@@ -55,7 +57,6 @@ def _device(kind: int, ordinal: int) -> Device:
     return Device(_DL_GPUS[kind], ordinal)
 
 
-@functools.lru_cache(maxsize=256)
 def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
     expected = 1
     for size, stride in zip(shape[::-1], strides[::-1], strict=True):
@@ -63,6 +64,15 @@ def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
             return 0 in shape
         expected *= size
     return True
+
+
+@functools.lru_cache(maxsize=256)
+def _order(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[bool, bool]:
+    """`is_dense` and `is_column_major`."""
+    if _is_dense(shape, strides):
+        return True, False
+    swapped = ((*each[:-2], *each[:-3:-1]) for each in (shape, strides))
+    return False, _is_dense(*swapped)
 
 
 def view_capsule(capsule: object) -> View:
@@ -73,10 +83,10 @@ def view_capsule(capsule: object) -> View:
     dtype = _DL_DTYPES.get((code, bits, lanes)) or f"DLPack's type {code}"
     layout = f"{rank}q"
     shape = struct.unpack_from(layout, _ADDRESS_SPACE, sizes)
-    is_dense = not strides or _is_dense(
-        shape, struct.unpack_from(layout, _ADDRESS_SPACE, strides)
-    )
-    return View(data + offset, dtype, shape, _device(kind, ordinal), is_dense, capsule)
+    order = True, False
+    if strides:
+        order = _order(shape, struct.unpack_from(layout, _ADDRESS_SPACE, strides))
+    return View(data + offset, dtype, shape, _device(kind, ordinal), *order, capsule)
 
 
 def is_torch(array: object) -> bool:
@@ -89,7 +99,14 @@ def view(array: Any, stream: int = 0) -> View:
         # numpy exports neither bfloat16 nor read-only arrays through DLPack.
         dtype = array.dtype.name if array.dtype.isnative else array.dtype.str
         is_dense = array.flags.c_contiguous
-        return View(array.ctypes.data, dtype, array.shape, HOST, is_dense, array)
+        by_column = (
+            not is_dense
+            and array.ndim > 1
+            and array.swapaxes(-1, -2).flags.c_contiguous
+        )
+        return View(
+            array.ctypes.data, dtype, array.shape, HOST, is_dense, by_column, array
+        )
     if is_torch(array):
         # Its __dlpack__ refuses parameters, and any GPU but the current one.
         return view_capsule(sys.modules["torch"].utils.dlpack.to_dlpack(array))

@@ -30,7 +30,7 @@ describeTensors(const moe_artifact &handle, uint32_t index, moe_role role) {
                          weight->format()->c_str(), weight->shape()->data(),
                          weight->shape()->size(), weightBytes(*weight),
                          weight->slice() ? weight->slice()->first() : 0,
-                         /*column_major=*/0, /*data=*/nullptr,
+                         weight->column_major(), /*data=*/nullptr,
                          weight->offloaded()});
     return tensors;
   }

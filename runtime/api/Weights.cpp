@@ -42,7 +42,7 @@ static Status pack(const Context &context, const schema::Weight &weight,
       args.source_on_device ? Loader::Source::Device : Loader::Source::Host;
   // The host transposes, from memory that stays as it is meanwhile.
   std::vector<uint8_t> onHost;
-  if (tensor.column_major &&
+  if (needsTurning(weight, tensor.column_major) &&
       (tensor.data == args.packed ||
        (args.source_on_device && !context.device->isHost()))) {
     onHost.resize(tensor.bytes);
@@ -63,7 +63,8 @@ moe_status moe_weight_packed_bytes(const moe_context *context, uint32_t layer,
     MOE_REQUIRE(bytes);
     auto weight = findWeight(*context->context, layer, position);
     MOE_CHECK(MOE_BAD_ARGUMENT, weight);
-    *bytes = (*weight)->packing() ? loadedBytes(**weight) : 0;
+    bool isChanged = (*weight)->packing() || (*weight)->turned();
+    *bytes = isChanged ? loadedBytes(**weight) : 0;
     return MOE_OK;
   });
 }

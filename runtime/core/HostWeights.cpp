@@ -41,10 +41,20 @@ static Result<TensorData> select(const ModelTensor &tensor,
                            weightBytes(weight));
 }
 
-/// Reads matrices whose columns are contiguous as if their rows were.
-static Result<TensorData> transposed(const TensorData &data,
-                                     const schema::Weight &weight,
-                                     std::string_view name) {
+bool runtime::needsTurning(const schema::Weight &weight, bool isColumnMajor) {
+  return isColumnMajor != (weight.column_major() && !weight.turned());
+}
+
+/// The weight's matrices in the order that its loading or its kernels read.
+static Result<TensorData> oriented(const TensorData &data, bool isColumnMajor,
+                                   const schema::Weight &weight,
+                                   std::string_view name) {
+  if (!needsTurning(weight, isColumnMajor))
+    return data;
+  if (!data.data())
+    return makeError("tensor ", printable(name),
+                     " is not stored as plain rows, "
+                     "so its graph must not call it column_major");
   std::vector<int64_t> shape = shapeOf(weight);
   const Format &format = *storageFormat(weight);
   if (shape.size() < 2 || format.blockSize != 1 || format.blockBytes < 2)
@@ -53,6 +63,8 @@ static Result<TensorData> transposed(const TensorData &data,
         "matrix of floats, and it is ", format.name, " ", formatShape(shape));
   int64_t rows = shape.end()[-2];
   int64_t columns = shape.back();
+  if (!isColumnMajor)
+    std::swap(rows, columns);
   int size = format.blockBytes;
   auto gather = [=, source = data.data()](int64_t first, int64_t count,
                                           uint8_t *target) -> Status {
@@ -144,7 +156,9 @@ runtime::findWeights(const schema::Executable &executable,
     const ModelTensor *tensor = model->findTensor(name);
     if (!tensor)
       return makeError("tensor ", printable(name), " is missing");
-    return select(*tensor, weight, /*hasAllExperts=*/true);
+    Result<TensorData> data = select(*tensor, weight, /*hasAllExperts=*/true);
+    MOE_TRY(data);
+    return oriented(*data, /*isColumnMajor=*/false, weight, name);
   };
   auto found = collect(executable, layer, find);
   if (!found)
@@ -175,13 +189,11 @@ Result<TensorData> runtime::readWeight(const schema::Weight &weight,
   if (given.first_expert != first)
     return makeError("tensor ", printable(given.name), " starts at expert ",
                      given.first_expert, ", not ", first);
-  if (!given.column_major)
-    return data;
-  if (hasAllExperts && weight.shape()->size() < 3)
+  if (given.column_major && hasAllExperts && weight.shape()->size() < 3)
     return makeError("tensor ", printable(given.name),
                      " is column-major, so its slice of "
                      "experts is not contiguous; give only the slice");
-  return transposed(*data, weight, given.name);
+  return oriented(*data, given.column_major, weight, given.name);
 }
 
 Result<HostWeights> runtime::findWeights(const schema::Executable &executable,

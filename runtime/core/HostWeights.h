@@ -22,6 +22,9 @@ Status checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
 Status checkSameBlock(const schema::Artifact &artifact, uint32_t layer,
                       std::span<const moe_tensor> tensors);
 
+/// Whether matrices that are given so must be transposed as they load.
+bool needsTurning(const schema::Weight &weight, bool isColumnMajor);
+
 /// The weight's bytes in a caller's tensor, whatever its name. Reads no data.
 Result<TensorData> readWeight(const schema::Weight &weight,
                               const moe_tensor &given);

@@ -90,6 +90,12 @@ class EditedSchedules(ExecutionTest):
         self.need_hopper_for(kernels)
         self.check([ROUTER, *kernels], weights="bf16")
 
+    @each({"parts": (THIRDS, THIRDS), "clusters then parts": (CLUSTERS, THIRDS)})
+    def test_hopper_on_columns(self, kernels):
+        self.need_hopper_for(kernels)
+        declare = r'(moe.weight "[^"]*_exps.weight")', r"\1 column_major"
+        self.check([ROUTER, *kernels], declare, weights="bf16")
+
     @each({"packed": None, "in place": (r"#moe.strips<[^>]*>", "#moe.file_layout")})
     def test_cpu(self, layout):
         if not settings.target().startswith("cpu"):

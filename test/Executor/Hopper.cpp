@@ -179,9 +179,10 @@ void fenceProxy(Site) {
   Machine::current().lane->pending.needsProxyFence = false;
 }
 
-/// "Matrix Descriptor Format", for a K-major operand with the 128-byte swizzle.
-std::vector<uint8_t> readRows(uint64_t descriptor, uint32_t firstRow,
-                              size_t rows) {
+/// "Matrix Descriptor Format", with the 128-byte swizzle, and its "Canonical
+/// Layouts": K-major or, for up to 64 rows of 16 bits, M-major.
+std::vector<uint8_t> readRows(uint64_t descriptor, bool isTransposed,
+                              uint32_t firstRow, size_t rows) {
   Machine &machine = Machine::current();
   if (descriptor >> 62 != 1 || descriptor >> 49 & 7)
     machine.fail("only the 128-byte swizzle with no base offset is modelled");
@@ -190,12 +191,14 @@ std::vector<uint8_t> readRows(uint64_t descriptor, uint32_t firstRow,
   // The field has 18 bits, and the executor's addresses need 19.
   start = SharedMemory::base + (start - SharedMemory::base) % (1 << 18);
   std::vector<uint8_t> bytes(rows * 32);
-  for (uint32_t piece = 0; piece < 2 * rows; ++piece) {
-    uint32_t row = firstRow + piece / 2;
-    uint32_t at =
-        swizzle(start + row / 8 * stride + row % 8 * 128 + piece % 2 * 16);
-    std::memcpy(&bytes[size_t{piece} * 16], machine.shared(Read, at, 16, 16),
-                16);
+  uint32_t size = isTransposed ? 2 : 16;
+  for (uint32_t byte = 0; byte < bytes.size(); byte += size) {
+    uint32_t line = firstRow + byte / 32;
+    uint32_t inLine = byte % 32;
+    if (isTransposed)
+      inLine = 2 * std::exchange(line, inLine / 2);
+    uint32_t at = swizzle(start + line / 8 * stride + line % 8 * 128 + inLine);
+    std::memcpy(&bytes[byte], machine.shared(Read, at, size, size), size);
   }
   return bytes;
 }
@@ -207,7 +210,7 @@ void fenceProducts(Wave wave) {
 
 /// The descriptor is two of the operands.
 std::vector<uint8_t> beginToRead(Wave wave, int operand, uint32_t firstRow,
-                                 size_t rows) {
+                                 size_t rows, bool isTransposed = false) {
   Pending &pending = wave.front().pending;
   if (pending.needsProductFence)
     Machine::current().fail(
@@ -217,9 +220,10 @@ std::vector<uint8_t> beginToRead(Wave wave, int operand, uint32_t firstRow,
         "wgmma needs a fence.proxy.async to see a cp.async");
   uint64_t descriptor = uint64_t{uniformOperand(wave, operand + 1)} << 32 |
                         uniformOperand(wave, operand);
-  pending.sharedOperands.push_back({descriptor, firstRow,
-                                    readRows(descriptor, firstRow, rows),
-                                    pending.productGroups});
+  pending.sharedOperands.push_back(
+      {descriptor, isTransposed, firstRow,
+       readRows(descriptor, isTransposed, firstRow, rows),
+       pending.productGroups});
   return pending.sharedOperands.back().rows;
 }
 
@@ -232,15 +236,16 @@ void multiplyRegisters(Wave wave) {
                       beginToRead(wave, sums + 4, 0, size_t{2} * sums));
 }
 
-/// The same with A's descriptor. After B's, it is told to add, and neither to
-/// negate nor to transpose.
+/// The same with A's descriptor. After B's, it is told to add, not to negate
+/// either, whether to transpose A, and not to transpose B.
 template <Operands Type>
 void multiplyShared(Wave wave) {
   auto sums = static_cast<int>(wave.front().registers->resultWords);
-  for (int i = 0; i < 5; ++i)
+  for (int i : {0, 1, 2, 4})
     if (uniformOperand(wave, sums + 4 + i) != (i < 3 ? 1 : 0))
       Machine::current().fail("this form of wgmma is not modelled");
-  auto a = beginToRead(wave, sums, wave.front().wave % 4 * 16, 16);
+  auto a = beginToRead(wave, sums, wave.front().wave % 4 * 16, 16,
+                       uniformOperand(wave, sums + 7));
   multiplyInWarpgroup(wave, Type, true, a,
                       beginToRead(wave, sums + 2, 0, size_t{2} * sums));
 }
@@ -258,7 +263,7 @@ void awaitProducts(Wave wave) {
   std::erase_if(pending.sharedOperands, [&](const SharedOperand &operand) {
     if (operand.group + pendingGroups >= pending.productGroups)
       return false;
-    if (readRows(operand.descriptor, operand.firstRow,
+    if (readRows(operand.descriptor, operand.isTransposed, operand.firstRow,
                  operand.rows.size() / 32) != operand.rows)
       Machine::current().fail(
           "race: an operand has changed under a running wgmma");
@@ -280,6 +285,8 @@ std::span<const Instruction> hopperInstructions() {
       {"llvm.nvvm.cp.async.bulk.global.to.shared.cluster", copyBulk},
       {"llvm.nvvm.cp.async.bulk.tensor.g2s.tile.2d",
        &copyBoxAt<uint32_t, uint32_t>},
+      {"llvm.nvvm.cp.async.bulk.tensor.g2s.tile.3d",
+       &copyBoxAt<uint32_t, uint32_t, uint32_t>},
       {"llvm.nvvm.cp.async.bulk.tensor.g2s.tile.4d",
        &copyBoxAt<uint32_t, uint32_t, uint32_t, uint32_t>},
       {"llvm.nvvm.ff.to.e4m3x2.rn", roundToE4M3},

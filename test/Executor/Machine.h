@@ -59,6 +59,7 @@ struct PhaseBarrier {
 /// Rows of 32 bytes that a `wgmma` under way has read from shared memory.
 struct SharedOperand {
   uint64_t descriptor;
+  bool isTransposed;
   uint32_t firstRow;
   std::vector<uint8_t> rows;
   uint32_t group;

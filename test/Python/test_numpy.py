@@ -115,6 +115,12 @@ class Weights(PackageTest):
         self.assert_close(layer(x), expected, QUANTIZED_TOLERANCE)
         self.assert_same_bits(layer(x), artifact.bind(path, 1)(x))
 
+    def test_arrays_in_either_order(self):
+        artifact, x = self.compile()[1], self.normal(9, MODEL.hidden)
+        arrays, name = MODEL.arrays(), "blk.2.ffn_up_exps.weight"
+        turned = {**arrays, name: arrays[name].swapaxes(1, 2).copy().swapaxes(1, 2)}
+        self.assert_same_bits(artifact.bind(turned, 2)(x), artifact.bind(arrays, 2)(x))
+
     def test_slices_add_up(self):
         x, whole = self.normal(9, MODEL.hidden), MODEL.arrays()
         upper = {name: a[5:] if a.ndim == 3 else a for name, a in whole.items()}

@@ -180,14 +180,21 @@ class State(TransformersTest):
         rows = len(module.gate_up_proj) * 3 * 256
         self.assertEqual(torch.cuda.memory_allocated(), before + rows)
 
-    def test_hopper_reads_16_bit_floats_in_place(self):
+    @each({"rows": False, "columns": True})
+    def test_hopper_reads_16_bit_floats_in_place(self, is_transposed):
         self.need_gpu()
         if settings.target() != "sm_90a":
             self.skipTest("other cards pack them")
         module = experts_of(self.build(*QWEN3).bfloat16())[0]
         inputs = self.routed(40, torch.bfloat16)
+        expected = self.eager(module, *inputs)
+        if is_transposed:
+            module.is_transposed = True
+            for parameter in module.parameters():
+                parameter.data = parameter.data.mT.contiguous()
         kept = module.state_dict()
         first = module(*inputs)
+        self.assert_near(first, expected)
         self.assertFalse(module._moec.packing.is_copy)
         kept["down_proj"].mul_(2)
         self.assertTrue(torch.equal(module(*inputs), 2 * first))

@@ -37,6 +37,22 @@ TEST_P(Bind, TakesColumnMajorWeights) {
   expectRight(5);
 }
 
+TEST_P(Bind, TakesEitherOrderWhateverTheArtifactExpects) {
+  WeightT &declared = *program(description).weights[0];
+  declared.column_major = declared.turned = true;
+  ASSERT_OK(createContext());
+  uint64_t bytes = 0;
+  ASSERT_OK(moe_weight_packed_bytes(context, 3, 0, &bytes));
+  EXPECT_EQ(bytes, weight.size() * sizeof(float));
+  Floats columns = columnMajor(weight);
+  for (Floats *stored : {&weight, &columns}) {
+    moe_tensor tensor = tensorOf(*stored);
+    tensor.column_major = stored == &columns;
+    ASSERT_OK(bind(tensor));
+    expectRight(5);
+  }
+}
+
 TEST_P(Bind, RefusesColumnMajorBlocks) {
   WeightT &declared = *program(description).weights[0];
   declared.format = "q8_0";

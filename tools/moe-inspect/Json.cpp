@@ -45,6 +45,8 @@ std::string moe::formatJson(const Report &report) {
                        weight->format()->str(), *weight->shape()));
     weights.back()["packed"] = weight->packing() != nullptr;
     weights.back()["offloaded"] = weight->offloaded();
+    weights.back()["column_major"] = weight->column_major();
+    weights.back()["turned"] = weight->turned();
   }
   Json regions = Json::array();
   for (const Report::Region &region : report.regions)

@@ -53,7 +53,9 @@ static void printInterface(std::ostream &out, const Report &report) {
       out << ", experts " << slice->first() << ':'
           << slice->first() + weight.shape()->Get(0) << " of "
           << slice->experts();
-    out << (weight.packing() ? ", repacked" : "")
+    out << (weight.column_major() ? ", column-major" : "")
+        << (weight.turned() ? ", turned" : "")
+        << (weight.packing() ? ", repacked" : "")
         << (weight.offloaded() ? ", offloaded\n" : "\n");
   }
   if (const schema::Cache *cache = program.cache())

@@ -44,7 +44,9 @@ static Value multiplyInSharedMemory(kern::WarpgroupMmaOp op) {
       builder(), type, sums, op.getA().front(), op.getB(), shape,
       typeOfOperands(op), typeOfOperands(op), NVVM::WGMMATypes::f32,
       NVVM::WGMMAScaleOut::one, NVVM::WGMMAScaleIn::one,
-      NVVM::WGMMAScaleIn::one, NVVM::MMALayout::row, NVVM::MMALayout::col,
+      NVVM::WGMMAScaleIn::one,
+      op.getTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      NVVM::MMALayout::col,
       /*satfinite=*/nullptr);
 }
 

@@ -158,6 +158,13 @@ Value PlanBuilder::getHostWeight(Value weight) {
   return op;
 }
 
+Value PlanBuilder::getColumns(Value weight) {
+  auto op =
+      program.getWeight(weight, "columns").getDefiningOp<plan::WeightOp>();
+  op.setTurned(false);
+  return op;
+}
+
 plan::CacheOp PlanBuilder::getCache(int64_t experts, plan::Affine uses,
                                     const CacheBytes &bytes) {
   SmallVector<Type> parts(5, builder.getType<plan::MemoryType>());

@@ -55,6 +55,8 @@ public:
                               llvm::function_ref<gen::Packing()> describe);
   /// A `moe.weight` as the file holds it, in host memory on every target.
   mlir::Value getHostWeight(mlir::Value weight);
+  /// A `column_major` weight as it is given. All other forms of it are turned.
+  mlir::Value getColumns(mlir::Value weight);
   struct CacheBytes {
     int64_t slot, entry, history, forecast, mailbox;
   };

@@ -97,7 +97,8 @@ Value ProgramBuilder::getWeight(Value weight, const Twine &key,
       source.getName(),
       format ? StringRef(format->name) : StringRef(plan::idsFormatName),
       getShape(weight), source.getFirstExpertAttr(),
-      source.getSourceExpertsAttr(), attribute, /*offloaded=*/false);
+      source.getSourceExpertsAttr(), attribute, /*offloaded=*/false,
+      source.getColumnMajor(), /*turned=*/source.getColumnMajor());
   return memory;
 }
 

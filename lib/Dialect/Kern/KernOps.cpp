@@ -148,6 +148,8 @@ LogicalResult WarpgroupMmaOp::verify() {
         return type.isInteger(getA().size() == 1 ? 64 : 32);
       }))
     return emitOpError("expects a as one i64 or as four i32");
+  if (getTransposed() && (getA().size() != 1 || !getElement().isFloat(16)))
+    return emitOpError("transposes only 16-bit floats in shared memory");
   return success(
       ((getA().size() == 1 && !getAdds()) ||
        succeeded(verifyCount(*this, "registers of a", getA().size(), 4))) &&

@@ -146,6 +146,8 @@ LogicalResult WeightOp::verify() {
     return emitOpError(
         "needs both the start of its slice and the whole's size");
   std::optional<PackingAttr> packing = getPacking();
+  if (getColumnMajor() && !getTurned() && (packing || getOffloaded()))
+    return emitOpError("must be turned, since it is packed or offloaded");
   if (!packing)
     return success();
   if (getOffloaded())

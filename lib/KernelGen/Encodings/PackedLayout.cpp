@@ -14,6 +14,9 @@ Val PackedMatrix::firstColumn(Val step, Val quarter) const {
 }
 
 Val PackedMatrix::startOf(Val expert) const {
+  if (hasColumns())
+    return wide(expert) * (columns * sourceColumnBytes()) +
+           tile.format->rowBytes(inPlace->firstRow);
   return inPlace ? (wide(expert) * inPlace->expertRows + inPlace->firstRow) *
                        sourceRowBytes()
                  : wide(expert) * expertBytes();
@@ -126,6 +129,8 @@ void PackedMatrix::storeRowFactor(Val factor, Val expert, Val index) const {
 }
 
 Val PackedMatrix::resultPosition(Val rowTile, Val row) const {
+  if (hasColumns())
+    return rowTile * tileRows + row;
   auto [holder, index] = tile.atom.holderOfSumRow(row);
   int run = tile.atom.sumRowsPerLane();
   return rowTile / tilesPerWarp * warpRows() + holder * (run * tilesPerWarp) +
@@ -172,6 +177,15 @@ bool mayStayInPlace(const Target &target, GroupedMatmulOp op) {
           (target.has(Target::Warpgroups) && suitsTensorMaps(op)));
 }
 
+/// Only Hopper's GEMM can read columns.
+static bool mayReadColumns(const Target &target, GroupedMatmulOp op) {
+  return target.has(Target::Warpgroups) &&
+         op.getNumColumns() % columnLineRows == 0 &&
+         llvm::all_of(op.getWeights(), [](mlir::Value weight) {
+           return weight.getDefiningOp<WeightOp>().getColumnMajor();
+         });
+}
+
 PackedMatrices packedMatrices(const Target &target, GroupedMatmulOp op) {
   PackedMatrices matrices;
   for (auto [weight, firstRow, tiles] :
@@ -187,7 +201,7 @@ PackedMatrices packedMatrices(const Target &target, GroupedMatmulOp op) {
                         tiles.getScattered(), mayStayInPlace(target, op)});
     if (tiles.getInPlace())
       matrices.back().inPlace = {op.isDense() ? 0 : getShape(weight)[1],
-                                 firstRow};
+                                 firstRow, mayReadColumns(target, op)};
   }
   return matrices;
 }

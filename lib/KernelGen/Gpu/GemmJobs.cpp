@@ -98,7 +98,8 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
 
   SmallVector<ResultColumn, 4> columns;
   for (int i = 0; i < ownRows * matrix.tilesPerWarp; ++i) {
-    Val column = columnAt(matrix.resultOrder, position + i);
+    Val column =
+        columnAt(matrix.resultOrder, position + matrix.resultOffset(i));
     columns.push_back({column,
                        matmul.loadColumnExtras(launch, job.expert, column),
                        matmul.loadWeightRoots(launch, job.expert,
@@ -144,11 +145,19 @@ void GemmRows::store(const GemmJob &job, Val rowTile, const TileSums &sums,
         value = select(result.column < matrix.rows, value, 0);
       values.push_back(value);
     }
-    Val rounded = roundResults(values, matmul.result.element());
+    // Neighbours leave in one store.
+    size_t together = matrix.hasColumns() ? 1 : values.size();
+    Vals rounded;
+    for (size_t i = 0; i < values.size(); i += together)
+      rounded.push_back(roundResults(ArrayRef(values).slice(i, together),
+                                     matmul.result.element()));
     bool surelyExists = (run + 1) * atom.columns <= fullRows;
     ifThen(surelyExists ? constant(integer(1), 1) : tokenAt(index) < tokensLeft,
            [&] {
-             storeAligned(rounded, output + tokenAt(index) * stride * bytes);
+             for (int i = 0; i < std::ssize(rounded); ++i)
+               storeAligned(rounded[i], output + (tokenAt(index) * stride +
+                                                  matrix.resultOffset(i)) *
+                                                     bytes);
            });
   };
   // Products of 8-bit floats have left the registers for all.

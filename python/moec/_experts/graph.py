@@ -12,7 +12,7 @@ from .._devices import parse_device
 from .._native import Error
 from .activation import Activation, Emitter, emit_activation
 from .ir import TOKENS, Body, UnsupportedError, Value
-from .matrices import Matrices, float_name
+from .matrices import Matrices, float_name, is_column_major
 
 # Longer batches than the workspace holds run in chunks.
 _MAX_TOKENS = 1 << 22
@@ -44,7 +44,8 @@ def _target_of(device: torch.device) -> str:
 
 class ExpertsGraph:
     """`ir` is the layer. `weights` are views of the given tensors where they can be.
-    `up` includes a gate, which `activation` takes from its columns."""
+    `up` includes a gate, which `activation` takes from its columns. With
+    `in_place`, experts whose columns are contiguous are declared so."""
 
     def __init__(
         self,
@@ -53,7 +54,9 @@ class ExpertsGraph:
         activation: Activation,
         down: Matrices,
         weighs_input: bool = False,
+        in_place: bool = False,
     ) -> None:
+        self._in_place = in_place
         self._target = _target_of(signature.device)
         self._body = body = Body()
         self.weights: dict[str, torch.Tensor] = {}
@@ -101,7 +104,8 @@ class ExpertsGraph:
         shape = (*tensor.shape[:-1], columns or tensor.shape[-1])
         if not tensor.is_floating_point():
             element = f"!moe.quant<{element}>"
-        return self._body.weight(name, shape, element)
+        by_column = self._in_place and is_column_major(tensor)
+        return self._body.weight(name, shape, element, by_column)
 
     def _scale(self, rows: Value, matrices: Matrices, columns: range) -> Value:
         if matrices.factors is None:

@@ -42,8 +42,15 @@ class Body:
         self.lines.append(f"{result} = moe.{text} {result.type}")
         return result
 
-    def weight(self, name: str, shape: tuple[int, ...], element: str) -> Value:
-        return self._add(f'weight "{name}" :', shape, element)
+    def weight(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        element: str,
+        column_major: bool = False,
+    ) -> Value:
+        order = " column_major" * column_major
+        return self._add(f'weight "{name}"{order} :', shape, element)
 
     def unary(self, op: str, x: Value, parameters: str = "") -> Value:
         return self._add(f"{op} {x} {parameters} :", x.shape)

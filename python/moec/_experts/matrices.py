@@ -41,6 +41,15 @@ def floats(weights: torch.Tensor) -> Matrices:
     return Matrices(float_name(weights.dtype), weights.shape[-1], weights)
 
 
+def is_column_major(tensor: torch.Tensor) -> bool:
+    return (
+        tensor.ndim == 3
+        and tensor.is_floating_point()
+        and not tensor.is_contiguous()
+        and tensor.mT.is_contiguous()
+    )
+
+
 def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.flatten().contiguous().view(torch.uint8).view(*tensor.shape[:-1], -1)
 

@@ -11,6 +11,7 @@ from .._context import Context
 from .._devices import parse_device
 from .._experts.graph import ExpertsGraph, Signature
 from .._experts.ir import UnsupportedError
+from .._experts.matrices import is_column_major
 from .._runner import Runner
 from ..torch import evaluate, launch, usable
 from . import _aliases, _parking
@@ -26,7 +27,8 @@ def _place(tensor: torch.Tensor) -> tuple[object, ...]:
 def _lies_in(weight: torch.Tensor, parameters: list[torch.nn.Parameter]) -> bool:
     is_view = any(torch._C._is_alias_of(weight, each) for each in parameters)
     is_aligned = weight.data_ptr() % (4 if weight.is_cpu else 16) == 0
-    return bool(is_view and is_aligned and weight.is_contiguous())
+    is_dense = weight.is_contiguous() or is_column_major(weight)
+    return bool(is_view and is_aligned and is_dense)
 
 
 def _bind_in_place(context: Context, index: int, weights: dict[str, Any]) -> Runner:
@@ -57,7 +59,8 @@ class Packing:
         aliased = [name for name, each in named.items() if _aliases.has_alias(each)]
         up, down = matrices_of(module)
         tape = Tape(activation_of(module), up.data.shape[1])
-        graph = ExpertsGraph(signature, up, activation_of(module), down)
+        layer = signature, up, activation_of(module), down
+        graph = ExpertsGraph(*layer, in_place=True)
 
         def allow_copy() -> None:
             if aliased:
@@ -72,6 +75,8 @@ class Packing:
         )
         if self.is_copy:
             allow_copy()
+            # Rows suit the kernels better.
+            graph = ExpertsGraph(*layer)
         artifact, threads = graph.compile(), torch.get_num_threads()
         context = artifact._context(parse_device(device), threads)
         index, positions = artifact.layers[0], range(len(graph.weights))

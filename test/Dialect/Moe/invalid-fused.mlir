@@ -244,3 +244,11 @@ func.func @f(%x: tensor<?x2x2x8xf32>) {
   %0 = moe.combine %x : (tensor<?x2x2x8xf32>) -> tensor<?x8xf32>
   return
 }
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{can be column_major only as experts' floats}}
+  %w = moe.weight "w" column_major : tensor<4x6x32x!moe.quant<q8_0>>
+  return
+}

@@ -132,8 +132,9 @@ def Kern_WarpgroupMmaOp
   let description = [{
     Each of four warps holds 16 rows of `a` as in `kern.mma`, and four sums for
     every 8 of the N columns. `b` is the descriptor of a tile in shared memory, and
-    `a` may be one too. With `a` in registers, a false `adds` makes it ignore the
-    sums. The results are valid once the instruction's group has been waited for.
+    `a` may be one too, of 16-bit columns if it is `transposed`. With `a` in
+    registers, a false `adds` makes it ignore the sums. The results are valid once
+    the instruction's group has been waited for.
 
     ```mlir
     %r:4 = kern.warpgroup_mma bf16 [%a0, %a1, %a2, %a3 : i32, i32, i32, i32] x %b
@@ -142,11 +143,12 @@ def Kern_WarpgroupMmaOp
   }];
   let arguments = (ins TypeAttrOf<AnyTypeOf<[BF16, F16, F8E4M3FN]>>:$element,
                        Variadic<AnyTypeOf<[I32, I64]>>:$a, I64:$b,
-                       Variadic<F32>:$sums, Optional<I1>:$adds);
+                       Variadic<F32>:$sums, Optional<I1>:$adds,
+                       UnitAttr:$transposed);
   let results = (outs Variadic<F32>:$results);
   let assemblyFormat = [{
-    $element ` ` `[` $a `:` type($a) `]` `x` $b `+` `[` $sums `]` (`if` $adds^)?
-    attr-dict `:` type($results)
+    $element ` ` `[` $a `:` type($a) `]` (`transposed` $transposed^)?
+    `x` $b `+` `[` $sums `]` (`if` $adds^)? attr-dict `:` type($results)
   }];
   let hasVerifier = 1;
 }

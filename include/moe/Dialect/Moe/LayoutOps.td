@@ -10,17 +10,20 @@ def Moe_WeightOp : Moe_Op<"weight"> {
   let description = [{
     Names a tensor that is bound when the artifact is loaded. With `slice`, the
     tensor has `source_experts` in its first dimension, and the weight is those
-    from `first_expert` on.
+    from `first_expert` on. With `column_major`, the experts' floats of shape
+    `[E, N, K]` will be given as `[E, K, N]`, which changes no value.
 
     ```mlir
     %up = moe.weight "blk.0.ffn_up_exps.weight"
         : tensor<128x768x2048x!moe.quant<q4_k>>
     %last = moe.weight "blk.0.ffn_up_exps.weight" slice 96 of 128
         : tensor<32x768x2048x!moe.quant<q4_k>>
+    %down = moe.weight "down_proj" column_major : tensor<128x2048x768xbf16>
     ```
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<I64Attr>:$first_expert,
-                       OptionalAttr<I64Attr>:$source_experts);
+                       OptionalAttr<I64Attr>:$source_experts,
+                       UnitAttr:$column_major);
   let results = (outs Moe_TensorOf<[F32, F16, BF16, I32, Moe_QuantType]>:$result);
   let builders = [
     OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::ArrayRef<int64_t>":$shape,
@@ -29,8 +32,8 @@ def Moe_WeightOp : Moe_Op<"weight"> {
       build($_builder, $_state, type, name, nullptr, nullptr);
     }]>];
   let assemblyFormat = [{
-    $name (`slice` $first_expert^ `of` $source_experts)? attr-dict `:`
-    type($result)
+    $name (`slice` $first_expert^ `of` $source_experts)?
+    (`column_major` $column_major^)? attr-dict `:` type($result)
   }];
   let extraClassDeclaration = [{
     /// The shape of the model's tensor, of which this may be a slice.

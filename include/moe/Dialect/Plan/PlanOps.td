@@ -85,6 +85,8 @@ def Plan_WeightOp : Plan_MemoryOp<"weight", "ProgramOp",
     Each `plan.layer` says which tensor this is; the name is only for readers.
     With `slice`, it is a range of the first dimension, as in `moe.weight`. An
     `offloaded` one stays in host memory, where a GPU reads it over the link.
+    Kernels read the columns of a `column_major` one, unless it is `turned` into
+    rows as it loads.
 
     ```mlir
     %up = plan.weight "up" "q4_k" [128, 768, 2048] packing
@@ -96,9 +98,11 @@ def Plan_WeightOp : Plan_MemoryOp<"weight", "ProgramOp",
                        OptionalAttr<Plan_Count>:$first_expert,
                        OptionalAttr<Plan_Count>:$source_experts,
                        OptionalAttr<Plan_PackingAttr>:$packing,
-                       UnitAttr:$offloaded);
+                       UnitAttr:$offloaded, UnitAttr:$column_major,
+                       UnitAttr:$turned);
   let assemblyFormat = [{
     $name $format $shape (`slice` $first_expert^ `of` $source_experts)?
+    (`column_major` $column_major^)? (`turned` $turned^)?
     (`packing` $packing^)? (`offloaded` $offloaded^)? attr-dict
   }];
 }

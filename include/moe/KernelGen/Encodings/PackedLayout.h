@@ -12,6 +12,9 @@ constexpr int panelRows = 128;
 constexpr int tilesPerPanel = panelRows / tileRows;
 /// A lane loads so many columns of a plain row at once.
 constexpr int pieceColumns = 8;
+/// A cache line of a column. With half of one, the matvec takes 1.1 to 1.4
+/// times as long.
+constexpr int columnLineRows = 64;
 
 /// The experts' matrices, stored as [expert][panel][depth step][tile]. A
 /// panel's spans follow every second step, but the scales of whole panels
@@ -38,8 +41,17 @@ struct PackedMatrix {
   struct Source {
     int64_t expertRows;
     int64_t firstRow;
+    bool isColumnMajor;
   };
   std::optional<Source> inPlace;
+
+  /// No copy can permute the rows of such a matrix.
+  bool hasColumns() const { return inPlace && inPlace->isColumnMajor; }
+  /// The results of a block of the matvec, and its blocks for one pair.
+  int matvecRows() const { return hasColumns() ? columnLineRows : tileRows; }
+  int64_t matvecBlocks() const {
+    return (hasColumns() ? rows : paddedWidth(rows)) / matvecRows();
+  }
 
   int64_t panels() const { return paddedWidth(rows) / panelRows; }
   int64_t tilesPerColumn() const { return panels() * tilesPerPanel; }
@@ -73,6 +85,9 @@ struct PackedMatrix {
   }
 
   int64_t sourceRowBytes() const { return tile.format->rowBytes(columns); }
+  int64_t sourceColumnBytes() const {
+    return tile.format->rowBytes(inPlace->expertRows);
+  }
 
   /// The rows whose results one warp stores together.
   int warpRows() const { return tilesPerWarp * tileRows; }
@@ -95,6 +110,12 @@ struct PackedMatrix {
   Vals locateRows(Val expert, Val rowTile, Val first, int step) const;
   /// The position in the output of the result of a tile's row.
   Val resultPosition(Val rowTile, Val row) const;
+  /// From the first of a lane's results for one token to its `index`th. Of
+  /// columns, a warpgroup's tiles are neighbours, and not a warp's.
+  int resultOffset(int index) const {
+    return hasColumns() ? index % 2 * (tileRows / 2) + index / 2 * 4 * tileRows
+                        : index;
+  }
   Val loadRowFactor(Val expert, Val index) const;
   void storeRowFactor(Val factor, Val expert, Val index) const;
   /// The reciprocal scales of the lane's rows of a tile; none unless they are

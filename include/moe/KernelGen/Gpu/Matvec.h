@@ -8,12 +8,18 @@
 namespace moe::gen {
 
 /// A thread finishes one row of one slot, so a block can sum only so many.
-inline int64_t mostSummedSlots(const Target &target) {
-  return target.threadsPerBlock / tileRows;
+inline int64_t mostSummedSlots(const Target &target,
+                               const PackedMatrix &matrix) {
+  return target.threadsPerBlock / matrix.matvecRows();
 }
 
 /// The threads of a block whose warps cut the depth into `slices`.
 int matvecThreads(const Target &target, int64_t summedSlots, int64_t slices);
+/// So that each row has a thread.
+inline int64_t fewestMatvecSlices(const PackedMatrix &matrix) {
+  return llvm::divideCeilSigned(matrix.matvecRows(),
+                                matrix.tile.atom.warp().size);
+}
 int64_t mostMatvecSlices(const Target &target, const PackedMatrix &matrix,
                          int64_t summedSlots);
 

@@ -31,7 +31,8 @@ gen::Matmul GpuLowering::describe(GroupedMatmulOp op, gen::Rows input,
        llvm::zip(op.getWeights(), op.getRowOffsets(), getLayouts(op),
                  matmul.matrices)) {
     if (matrix.inPlace) {
-      matmul.weights.push_back(plan.getDense(weight));
+      matmul.weights.push_back(matrix.hasColumns() ? plan.getColumns(weight)
+                                                   : plan.getDense(weight));
       continue;
     }
     std::string key =

@@ -93,6 +93,9 @@ LogicalResult WeightOp::verify() {
   if (format && format->isQuantized() && getFirstExpert() &&
       getType().getRank() == 1)
     return emitOpError("cannot slice within a quantised row");
+  if (getColumnMajor() &&
+      (!format || format->isQuantized() || getType().getRank() != 3))
+    return emitOpError("can be column_major only as experts' floats [E, N, K]");
   int64_t width = getType().getShape().back();
   if (format && width % format->blockSize != 0)
     return emitOpError("has rows of ")

@@ -57,7 +57,8 @@ Value Slicer::sliceTensor(OpBuilder &builder, Value tensor,
     return WeightOp::create(
         builder, location, type.clone(shape), weight.getNameAttr(),
         builder.getI64IntegerAttr(first + begin),
-        builder.getI64IntegerAttr(weight.getSourceShape()[0]));
+        builder.getI64IntegerAttr(weight.getSourceShape()[0]),
+        weight.getColumnMajor());
   }
   SmallVector<int64_t> shape{end - begin, getStaticElements(type) / experts};
   if (type.getRank() == 3 && type.getDimSize(0) == experts)

@@ -48,9 +48,8 @@ private:
 
   void finish(const Job &job, Vals sums, int fullRows) const {
     auto store = [&] {
-      Val rowTile =
-          (job.group * tilesPerPanel + warp) * stage.matrix(0).tilesPerWarp;
-      gemm.store(job, rowTile, splitByTile(sums), fullRows);
+      gemm.store(job, stage.firstTileOf(job.group, warp), splitByTile(sums),
+                 fullRows);
     };
     if (!gemm.splitsDepth()) {
       store();

@@ -89,7 +89,7 @@ Launch warpgroupGemm(const Matmul &matmul, WarpgroupGemmAttr schedule,
               Ring(stage.stages(), stage.bytes(), consumerWarps, clusterBlocks),
               sharedMemory(int64_t{stage.stages()} * Job::bytes),
               mailbox,
-              Panels::mapTensors(launch, matmul),
+              Panels::mapTensors(launch, matmul, stage),
               mapTokens(launch, matmul)};
 
     awaitPredecessor();

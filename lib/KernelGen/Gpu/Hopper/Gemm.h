@@ -71,6 +71,12 @@ struct StageLayout {
 
   /// The panels are swizzled rows like the tokens', which wgmma reads itself.
   bool holdsRows() const { return matrices.front().hasPlainRows; }
+  /// Or they are columns: each step of the depth has a warpgroup's 64 rows.
+  bool holdsColumns() const { return matrices.front().hasColumns(); }
+  /// From the first warpgroup's part of a slab, or of columns, to the second's.
+  int warpgroupBytes() const {
+    return (holdsColumns() ? depth() : 4 * tileRows) * swizzleRowBytes;
+  }
   int rowBytes() const { return depth() * (isFp8 ? 1 : 2); }
   /// With few tokens memory is the limit, and it serves longer runs faster.
   int depth() const {
@@ -89,6 +95,11 @@ struct StageLayout {
   /// The matrix of the first or the second panel.
   const PackedMatrix &matrix(int side) const {
     return side ? matrices.back() : matrices.front();
+  }
+  /// Among all of the matrix's tiles. See `PackedMatrix::resultOffset`.
+  Val firstTileOf(Val group, Val warp) const {
+    Val first = (group * tilesPerPanel + warp) * matrix(0).tilesPerWarp;
+    return holdsColumns() && !isGated() ? first - warp % 4 : first;
   }
   /// Rows are cut into slabs that are as deep as one swizzled row.
   int slabBytes() const { return height * swizzleRowBytes; }
@@ -217,12 +228,16 @@ public:
   void copyInPieces(const Ring::Cursor &cursor, Val step) const;
 
   /// The operands through which matrices in place are read; else none.
-  static Vals mapTensors(Launch &launch, const Matmul &matmul);
+  static Vals mapTensors(Launch &launch, const Matmul &matmul,
+                         const StageLayout &stage);
 
 private:
   Val locateExpert(int side) const;
   void copyTiles(const Ring::Cursor &cursor, int side, Val step) const;
-  void copyBox(const Ring::Cursor &cursor, int side, Val step) const;
+  void copyRows(const Ring::Cursor &cursor, int side, Val step) const;
+  void copyColumns(const Ring::Cursor &cursor, int side, Val step) const;
+  void copyBox(const Ring::Cursor &cursor, int side, int offset,
+               llvm::ArrayRef<Val> corner) const;
 
   const Gemm &gemm;
   const StageLayout &stage;

@@ -9,13 +9,23 @@ namespace moe::gen::hopper {
 static constexpr int rowsPerLane = 2;
 static constexpr int laneRowStride = tileRows / rowsPerLane;
 
-/// The two middle dimensions permute the rows as `resultPosition` does.
-Vals Panels::mapTensors(Launch &launch, const Matmul &matmul) {
+/// Of rows, the two middle dimensions permute them as `resultPosition` does.
+Vals Panels::mapTensors(Launch &launch, const Matmul &matmul,
+                        const StageLayout &stage) {
   Vals maps;
   for (auto [matrix, buffer, weight] :
        llvm::zip(matmul.matrices, matmul.weights, matmul.op.getWeights())) {
     if (!matrix.inPlace)
       continue;
+    if (matrix.hasColumns()) {
+      int64_t rows = matrix.inPlace->expertRows;
+      maps.push_back(launch.readAsTensor(
+          buffer,
+          {{rows, 2, slabColumns},
+           {matrix.columns, matrix.sourceColumnBytes(), stage.depth()},
+           {getShape(weight).front(), rows * matrix.sourceRowBytes(), 1}}));
+      continue;
+    }
     int64_t rows = getStaticElements(getTensorType(weight)) / matrix.columns;
     int64_t rowBytes = matrix.sourceRowBytes();
     int64_t run = matrix.warpRows() / laneRowStride;
@@ -53,19 +63,34 @@ void Panels::copyTiles(const Ring::Cursor &cursor, int side, Val step) const {
                     matrix.panelSpanBytes(), /*evictFirst=*/false);
 }
 
+void Panels::copyBox(const Ring::Cursor &cursor, int side, int offset,
+                     llvm::ArrayRef<Val> corner) const {
+  cursor.copyBox(cursor.data() + (stage.panelOffset(side) + offset),
+                 side ? gemm.maps.back() : gemm.maps.front(), corner,
+                 gemm.clusterBlocks(), gemm.schedule.getStreamsWeights());
+}
+
 /// Rows past the matrix are the next one's or zeros, and their results dropped.
-void Panels::copyBox(const Ring::Cursor &cursor, int side, Val step) const {
+void Panels::copyRows(const Ring::Cursor &cursor, int side, Val step) const {
   const PackedMatrix &matrix = stage.matrix(side);
-  auto [expertRows, firstRow] = *matrix.inPlace;
+  auto [expertRows, firstRow, isColumnMajor] = *matrix.inPlace;
   Val firstWarp = job.expert * (expertRows / matrix.warpRows()) +
                   (firstRow / matrix.warpRows()) + job.group * consumerWarps;
   for (int slab = 0; slab < stage.rowBytes() / swizzleRowBytes; ++slab)
-    cursor.copyBox(cursor.data() +
-                       (stage.panelOffset(side) + slab * panelSlabBytes),
-                   side ? gemm.maps.back() : gemm.maps.front(),
-                   {step * stage.depth() + slab * slabColumns, 0,
-                    stage.isGated() ? 0 : side * rowsPerLane, firstWarp},
-                   gemm.clusterBlocks(), gemm.schedule.getStreamsWeights());
+    copyBox(cursor, side, slab * panelSlabBytes,
+            {step * stage.depth() + slab * slabColumns, 0,
+             stage.isGated() ? 0 : side * rowsPerLane, firstWarp});
+}
+
+void Panels::copyColumns(const Ring::Cursor &cursor, int side, Val step) const {
+  const PackedMatrix &matrix = stage.matrix(side);
+  for (int warpgroup = 0; warpgroup < consumerWarpgroups; ++warpgroup) {
+    Val rowTile = stage.firstTileOf(job.group, 4 * warpgroup) +
+                  (stage.isGated() ? 0 : 4 * side);
+    copyBox(cursor, side, warpgroup * stage.warpgroupBytes(),
+            {rowTile * tileRows + matrix.inPlace->firstRow,
+             step * stage.depth(), job.expert});
+  }
 }
 
 int64_t Panels::bulkBytes() const {
@@ -78,8 +103,10 @@ void Panels::copyInBulk(const Ring::Cursor &cursor, Val step) const {
     return;
   for (int side : {0, 1}) {
     auto copy = [&] {
-      if (stage.holdsRows())
-        copyBox(cursor, side, step);
+      if (stage.holdsColumns())
+        copyColumns(cursor, side, step);
+      else if (stage.holdsRows())
+        copyRows(cursor, side, step);
       else
         copyTiles(cursor, side, step);
     };

@@ -117,12 +117,12 @@ Val describeOperand(Val base, int64_t offset) {
 void fenceProducts() { kern::WarpgroupFenceOp::create(builder()); }
 
 Vals startProduct(Type element, ArrayRef<Val> a, Val b, ArrayRef<Val> sums,
-                  Val adds) {
+                  Val adds, bool isTransposed) {
   SmallVector<Value> addends = valuesOf(sums);
   return valsOf(
       kern::WarpgroupMmaOp::create(builder(), ValueRange(addends).getTypes(),
                                    element, valuesOf(a), b.value(), addends,
-                                   adds ? adds.value() : Value())
+                                   adds ? adds.value() : Value(), isTransposed)
           .getResults());
 }
 

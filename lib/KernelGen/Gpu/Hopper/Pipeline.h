@@ -85,13 +85,14 @@ void meetInCluster();
 void giveUpRegisters(int keep);
 void takeRegisters(int count);
 
-/// The descriptor of swizzled rows at `base + offset`.
+/// The descriptor of swizzled rows, or columns, at `base + offset`.
 Val describeOperand(Val base, int64_t offset);
 /// Orders register writes before the products that follow.
 void fenceProducts();
 /// See `kern.warpgroup_mma`.
 Vals startProduct(mlir::Type element, llvm::ArrayRef<Val> a, Val b,
-                  llvm::ArrayRef<Val> sums, Val adds = {});
+                  llvm::ArrayRef<Val> sums, Val adds = {},
+                  bool isTransposed = false);
 void commitProducts();
 void waitForProducts(int groupsLeftRunning);
 

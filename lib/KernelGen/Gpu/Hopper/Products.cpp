@@ -67,15 +67,18 @@ private:
   /// Letting products run on into the next stage only delays this one's
   /// release.
   void multiplyRows(TileSums &sums) const {
-    Val rows = cursor.data() + warp / 4 * (4 * tileRows * swizzleRowBytes);
+    Val rows = cursor.data() + warp / 4 * stage.warpgroupBytes();
     fenceProducts();
-    for (int step = 0; step < steps(); ++step)
+    for (int step = 0; step < steps(); ++step) {
+      int offset = stage.holdsColumns()
+                       ? step * productBytes / 2 * swizzleRowBytes
+                       : offsetOf(step, panelSlabBytes);
       for (int side : {0, 1})
         sums[side] = startProduct(
-            element,
-            describeOperand(rows, stage.panelOffset(side) +
-                                      offsetOf(step, panelSlabBytes)),
-            describeTokens(step), sums[side]);
+            element, describeOperand(rows, stage.panelOffset(side) + offset),
+            describeTokens(step), sums[side], /*adds=*/{},
+            stage.holdsColumns());
+    }
     commitProducts();
     waitForProducts(0);
     gemm.ring.release(cursor.stage());

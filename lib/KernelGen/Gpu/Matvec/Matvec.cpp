@@ -1,5 +1,6 @@
-// The grouped matvec. A block makes 16 results of one (token, slot) pair, or of
-// all the slots of a token when it also sums them. Its warps split the depth.
+// The grouped matvec. A block makes a few results of one (token, slot) pair, or
+// of all the slots of a token when it also sums them. Its warps split the
+// depth.
 
 #include "moe/KernelGen/Gpu/Matvec.h"
 
@@ -20,6 +21,7 @@ int64_t slotsAtOnce(const Target &target, int64_t slots) {
 }
 
 struct MatvecShape {
+  int rows;      ///< Of one block.
   int64_t slots; ///< Of one block.
   int64_t warpSlots;
   int64_t slices;
@@ -28,7 +30,8 @@ struct MatvecShape {
   int threads;
 
   MatvecShape(const Matmul &matmul, MatvecAttr schedule)
-      : slots(schedule.getSumsSlots() ? matmul.slots() : 1),
+      : rows(matmul.matrices.front().matvecRows()),
+        slots(schedule.getSumsSlots() ? matmul.slots() : 1),
         warpSlots(slotsAtOnce(matmul.target, slots)),
         slices(schedule.getSlices()),
         tilesPerSlice(llvm::divideCeilSigned(
@@ -44,7 +47,7 @@ public:
                Val tokens)
       : launch(launch), matmul(matmul), operands(operands), shape(shape),
         matrix(matmul.matrices.front()),
-        partials(sharedMemory(shape.slots * shape.slices * tileRows * 4 *
+        partials(sharedMemory(shape.slots * shape.slices * shape.rows * 4 *
                               std::ssize(matmul.matrices))),
         exchange(TileProduct::reserveExchange(matrix, shape.threads)) {
     if (scalesRows())
@@ -52,7 +55,7 @@ public:
     // Pairs vary fastest, so those that share an expert find it in the cache.
     Val groups = tokens * (matmul.slots() / shape.slots);
     firstPair = blockId() % groups * shape.slots;
-    rowTile = blockId() / groups;
+    rowTile = blockId() / groups * (shape.rows / tileRows);
   }
 
   void emit() {
@@ -104,7 +107,7 @@ private:
 
   Val partial(Val slot, Val slice, size_t matrixIndex, Val row) const {
     Val tile = (slot * shape.slices + slice) * matmul.matrices.size();
-    return partials + ((tile + matrixIndex) * tileRows + row) * 4;
+    return partials + ((tile + matrixIndex) * shape.rows + row) * 4;
   }
 
   void multiply(Val slot, Val slice) {
@@ -123,7 +126,8 @@ private:
                                     matrix.tile.depth ==
                                 matrix.columns};
     std::unique_ptr<WarpProduct> product =
-        matrix.hasPlainRows
+        matrix.hasColumns() ? startColumnProduct(launch, matmul, part)
+        : matrix.hasPlainRows
             ? startRowProduct(launch, matmul, part)
             : std::make_unique<TileProduct>(launch, matmul, part, exchange);
     if (rowFactors.empty())
@@ -139,7 +143,8 @@ private:
 
   /// A thread finishes one row of one slot.
   std::pair<Val, Val> ownRowAndSlot() const {
-    return {threadId() % tileRows, min(threadId() / tileRows, shape.slots - 1)};
+    return {threadId() % shape.rows,
+            min(threadId() / shape.rows, shape.slots - 1)};
   }
 
   /// Right after the first weights, whose trip to memory they then share.
@@ -183,10 +188,10 @@ private:
       return select(valid, value, 0);
     };
     Val value =
-        sumSlots(valueIf(threadId() < tileRows * shape.slots, finishRow, 0));
+        sumSlots(valueIf(threadId() < shape.rows * shape.slots, finishRow, 0));
     for (Val addend : addends)
       value = value + addend;
-    ifThen((threadId() < tileRows) & (column < matrix.rows), [&] {
+    ifThen((threadId() < shape.rows) & (column < matrix.rows), [&] {
       storeAt(convert(value, matmul.result.element()),
               launch.write(matmul.result.buffer), resultIndex);
     });
@@ -217,7 +222,7 @@ private:
     return values;
   }
 
-  /// Gives the first 16 threads their row's sum over the slots.
+  /// Gives the first threads their row's sum over the slots.
   Val sumSlots(Val value) const {
     if (shape.slots == 1)
       return value;
@@ -227,10 +232,10 @@ private:
     auto addOthers = [&] {
       Val sum = value;
       for (int slot = 1; slot < shape.slots; ++slot)
-        sum = sum + loadAt(f32(), terms, slot * tileRows + threadId());
+        sum = sum + loadAt(f32(), terms, slot * shape.rows + threadId());
       return sum;
     };
-    return valueIf(threadId() < tileRows, addOthers, 0);
+    return valueIf(threadId() < shape.rows, addOthers, 0);
   }
 
   Launch &launch;
@@ -275,7 +280,7 @@ Launch groupedMatvec(const Matmul &matmul, MatvecAttr schedule,
         std::max(1, matmul.target.matvecThreads() /
                         (needsMoreRegisters ? 2 : 1) / shape.threads);
   plan::Grid grid{matmul.slots() / shape.slots *
-                  matmul.matrices.front().tilesPerColumn()};
+                  matmul.matrices.front().matvecBlocks()};
   return {matmul.op.getLoc(),
           schedule.getSumsSlots() ? "matvec_sum" : "matvec",
           {facts, /*awaitsItself=*/true},

@@ -1,5 +1,5 @@
-// One warp's part of the matvec: 16 rows of each matrix by one token, over a
-// slice of the depth.
+// One warp's part of the matvec: the block's rows of each matrix by one token,
+// over a slice of the depth.
 
 #ifndef MOE_LIB_KERNELGEN_GPU_MATVEC_WARPPRODUCT_H
 #define MOE_LIB_KERNELGEN_GPU_MATVEC_WARPPRODUCT_H
@@ -34,6 +34,9 @@ public:
 std::unique_ptr<WarpProduct> startRowProduct(Launch &launch,
                                              const Matmul &matmul,
                                              const WarpProduct::Slice &slice);
+std::unique_ptr<WarpProduct>
+startColumnProduct(Launch &launch, const Matmul &matmul,
+                   const WarpProduct::Slice &slice);
 
 } // namespace moe::gen
 
