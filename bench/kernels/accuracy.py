@@ -22,6 +22,8 @@ Doubles = NDArray[np.float64]
 
 PEER_ERROR_LIMIT = 1e-1
 """It only shows that a peer did the work: FP8 activations alone cost 4e-2."""
+_CHECKED_TOKENS = 32
+"""Rows' errors vary so much that a few rows cannot rank two sides."""
 _THREADS = 8
 _ELEMENTS_AT_ONCE = 1 << 18
 _E2M1 = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
@@ -43,7 +45,7 @@ def choose_tokens(results: list[Activations]) -> list[int]:
     """Among them are those on which the first result differs most from each other
     one, so a fault in any row of any shows."""
     first, count = as_floats(results[0]), len(results[0])
-    tokens = {0, count // 2, count - 1}
+    tokens = set(np.linspace(0, count - 1, _CHECKED_TOKENS).astype(int).tolist())
     for other in results[1:]:
         apart = first - as_floats(other)
         tokens.add(int(np.argmax(np.einsum("th,th->t", apart, apart))))

@@ -31,7 +31,7 @@ Key = tuple[int, str]
 Outcome = Measurement | BenchError
 Measure = Callable[[list[Call]], Measurement]
 
-_PATIENCE_SECONDS = {"moec": 20, "ggml": 20}
+_PATIENCE_SECONDS = {"moec": 20, "ggml": 20, "sonic_moe": 400}
 _COMPILING_SECONDS = 120
 """The patience with the other sides, which may have to compile."""
 

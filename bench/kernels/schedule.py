@@ -17,7 +17,7 @@ from bench.kernels.presets import Job
 from bench.kernels.results import Cell, Part, Report
 from bench.kernels.workers import Steps, Worker, new_processes
 from bench.kernels.workload import Experts
-from bench.peers.catalog import BASELINES
+from bench.peers.catalog import PEERS
 from bench.peers.vllm_kernel import Config, candidates, find_sources
 
 _CORES = len(os.sched_getaffinity(0))
@@ -83,7 +83,7 @@ def _compile_peers(
         ] + [
             rehearsers.submit(_rehearse, setup, job, peer)
             for peer in job.peers
-            if peer not in BASELINES
+            if not (PEERS[peer].is_baseline or PEERS[peer].tunes_itself)
         ]
 
     return {at: start(job) for at, job in enumerate(jobs) if isinstance(job, LayerJob)}

@@ -17,7 +17,9 @@ class Peer:
     method: str = ""
     """The module and name of its torch_method.Method, if it has one."""
     is_baseline: bool = False
-    """The others, the rivals, may be faster. They come from vLLM's wheel."""
+    """The others, the rivals, may be faster."""
+    tunes_itself: bool = False
+    """Its first call times kernels, so it cannot compile them beforehand."""
 
 
 PEERS = {
@@ -30,6 +32,9 @@ PEERS = {
     "marlin": Peer(("e4m3_g128", "mxfp4_a16"), "bench.peers.marlin_side.Marlin"),
     "deep_gemm": Peer(("bf16", "e4m3_g128"), "bench.peers.deep_gemm_side.GroupedGemm"),
     "mega_moe": Peer(("e4m3_g128", "mxfp4_a16"), "bench.peers.deep_gemm_side.MegaMoe"),
+    "sonic_moe": Peer(
+        ("bf16",), "bench.peers.sonic_moe_side.SonicMoe", tunes_itself=True
+    ),
 }
 BASELINES = tuple(name for name, peer in PEERS.items() if peer.is_baseline)
 
