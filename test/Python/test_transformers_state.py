@@ -185,7 +185,8 @@ class State(TransformersTest):
         self.need_gpu()
         if settings.target() != "sm_90a":
             self.skipTest("other cards pack them")
-        module = experts_of(self.build(*QWEN3).bfloat16())[0]
+        options = {**QWEN3[1], "moe_intermediate_size": 64}
+        module = experts_of(self.build(QWEN3[0], options).bfloat16())[0]
         inputs = self.routed(40, torch.bfloat16)
         expected = self.eager(module, *inputs)
         if is_transposed:
