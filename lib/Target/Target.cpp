@@ -48,7 +48,7 @@ std::span<const Target> allTargets() {
       {"vulkan-dot8",      SPIRV, 256, 8,  Fma,         dot, 32 * k, 128, {64 * k,  64 * k, 1024}, 32, 512},
       {"vulkan-fma32",     SPIRV, 256, 32, Fma,         0,   32 * k, 256, {64 * k,  64 * k, 2048}, 36, 512},
       {"vulkan-dot32",     SPIRV, 256, 32, Fma,         dot, 32 * k, 256, {64 * k,  64 * k, 2048}, 64, 1024},
-      {"vulkan-m8n8k8",    SPIRV, 256, 8,  Cooperative, 0,   32 * k, 256, {64 * k,  64 * k, 1024}, 8,  256, {8, 8, 8}},
+      {"vulkan-m8n8k8",    SPIRV, 256, 8,  Cooperative, 0,   32 * k, 128, {64 * k,  64 * k, 1024}, 8,  256, {8, 8, 8}},
       {"vulkan-m8n8k16",   SPIRV, 256, 8,  Cooperative, 0,   32 * k, 128, {64 * k,  64 * k, 1024}, 32, 512, {8, 8, 16}},
       {"vulkan-m8n16k16",  SPIRV, 256, 16, Cooperative, 0,   48 * k, 128, {128 * k, 64 * k, 1024}, 20, 512, {8, 16, 16}},
       {"vulkan-m16n16k16", SPIRV, 256, 32, Cooperative, 0,   48 * k, 256, {100 * k, 64 * k, 2048}, 96, 1024, {16, 16, 16}},

@@ -19,7 +19,7 @@ TALL = "#moe.multistage_gemm<tile_height = 32, stages = 2>"
 THIRDS = "#moe.warpgroup_gemm<tile_height = 16, split_k = 3, split_jobs = 5>"
 CLUSTERS = "#moe.warpgroup_gemm<tile_height = 16, cluster_blocks = 2>"
 PAIRED = "#moe.warpgroup_gemm<tile_height = 32, resident_blocks = 2>"
-LOW_TARGETS = "gfx906|gfx103.|vulkan(-dot.*|-fma.*|-m8.*16)?"
+LOW_TARGETS = "gfx906|gfx103.|vulkan(-dot.*|-fma.*|-m8.*)?"
 ROUTER = "#moe.fma_product<tokens = 2, rows = 4, warps = 3>"
 
 
