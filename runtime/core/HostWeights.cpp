@@ -53,8 +53,8 @@ static Result<TensorData> oriented(const TensorData &data, bool isColumnMajor,
     return data;
   if (!data.data())
     return makeError("tensor ", printable(name),
-                     " is not stored as plain rows, "
-                     "so its graph must not call it column_major");
+                     " is not stored as plain rows, so its graph must not call "
+                     "it column_major");
   std::vector<int64_t> shape = shapeOf(weight);
   const Format &format = *storageFormat(weight);
   if (shape.size() < 2 || format.blockSize != 1 || format.blockBytes < 2)

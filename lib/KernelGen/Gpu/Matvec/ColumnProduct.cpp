@@ -67,14 +67,7 @@ private:
   }
 
   Vals multiplyRun(ArrayRef<Val> pieces, Val input, Val run, Vals sums) const {
-    Type element = matmul.input.element();
-    Val first = firstColumn(run);
-    Val values =
-        convert(slice.isInside ? loadAligned(vectorOf(ownColumns, element),
-                                             input + first * byteSize(element))
-                               : loadPadded(element, input, first, ownColumns,
-                                            matrix.columns),
-                f32());
+    Val values = loadValues(matmul, slice, input, firstColumn(run), ownColumns);
     for (int column = 0; column < ownColumns; ++column)
       for (auto [i, sum] : llvm::enumerate(sums)) {
         Val words = pieces[column * starts.size() + i / pieceRows];

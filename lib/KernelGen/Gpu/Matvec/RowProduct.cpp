@@ -80,15 +80,9 @@ private:
 
   Vals multiplyBatch(ArrayRef<Val> pieces, Val input, Val done,
                      Vals sums) const {
-    Type element = matmul.input.element();
     for (int run = 0; run < runsPerBatch(); ++run) {
-      Val column = ownColumn(done, run);
-      Val values = convert(slice.isInside
-                               ? loadAligned(vectorOf(pieceColumns, element),
-                                             input + column * byteSize(element))
-                               : loadPadded(element, input, column,
-                                            pieceColumns, matrix.columns),
-                           f32());
+      Val values =
+          loadValues(matmul, slice, input, ownColumn(done, run), pieceColumns);
       for (auto [i, sum] : llvm::enumerate(sums)) {
         const Format &format = formatOf(i);
         Val words = pieces[run * rows.size() + i];

@@ -29,6 +29,19 @@ public:
   /// `input` is the token's row. For each matrix and row of the tile, one lane
   /// calls `keep` with the sum. Returns the root of the input's scale, if any.
   virtual Val multiply(Val input, Keep keep) const = 0;
+
+protected:
+  /// Neighbouring columns of the token's row as f32, and zeros past its end.
+  static Val loadValues(const Matmul &matmul, const Slice &slice, Val input,
+                        Val first, int count) {
+    mlir::Type element = matmul.input.element();
+    return convert(slice.isInside
+                       ? loadAligned(vectorOf(count, element),
+                                     input + first * byteSize(element))
+                       : loadPadded(element, input, first, count,
+                                    matmul.matrices.front().columns),
+                   f32());
+  }
 };
 
 std::unique_ptr<WarpProduct> startRowProduct(Launch &launch,
