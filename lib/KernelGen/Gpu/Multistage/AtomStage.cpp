@@ -23,34 +23,45 @@ static SmallVector<Vals, 2> readTokens(const Stage &stage, int piece,
   return pairs;
 }
 
-/// One tile, piece and token at a time, which is all that Intel has registers
-/// for. The tokens are stored as f16.
-void multiplyInF32(Stage &stage, MutableArrayRef<Val> sums) {
+/// Adds the products of some of the tiles, in `steps` steps from `first` on.
+static void addStepsInF32(Stage &stage, ArrayRef<int> sides, int first,
+                          int steps, MutableArrayRef<Val> sums) {
   const MatrixAtom &atom = stage.atom();
   int perTile = static_cast<int>(sums.size() / 2);
   constexpr int perPiece = RingShape::stepsPerPiece;
-  for (int side : {0, 1}) {
-    int pieces = stage.ring.getShape().piecesPerQuarter();
-    for (int piece = 0; piece < pieces; ++piece) {
-      stage.beginPiece(piece);
-      TileFragments &tile = stage.tiles[side];
-      Vals weights;
-      for (int step = 0; step < perPiece; ++step)
-        weights.append(tile.decode(piece * perPiece + step));
-      for (int token = 0; token < perTile / atom.strands(); ++token) {
-        Val values =
-            convert(loadAligned(vectorOf(4 * perPiece, f16()),
-                                stage.ring.locate(stage.step, token, 0,
-                                                  atom.ownQuarter(0), piece)),
-                    f32());
-        for (auto [i, weight] : llvm::enumerate(weights)) {
-          Val &sum =
-              sums[side * perTile + atom.indexOfSum(i % atom.strands(), token)];
-          sum = fma(weight, values[i / atom.strands()], sum);
-        }
+  std::array<Vals, 2> weights;
+  for (int side : sides)
+    for (int step = first; step < first + steps; ++step)
+      weights[side].append(stage.tiles[side].decode(step));
+  for (int token = 0; token < perTile / atom.strands(); ++token) {
+    Val piece = stage.ring.locate(stage.step, token, 0, atom.ownQuarter(0),
+                                  first / perPiece);
+    Val values = convert(
+        loadAligned(vectorOf(4 * steps, f16()), piece + first % perPiece * 8),
+        f32());
+    for (int side : sides)
+      for (auto [i, weight] : llvm::enumerate(weights[side])) {
+        Val &sum =
+            sums[side * perTile + atom.indexOfSum(i % atom.strands(), token)];
+        sum = fma(weight, values[i / atom.strands()], sum);
       }
-    }
   }
+}
+
+/// The tokens are stored as f16. Where registers are few, the tiles take turns.
+void multiplyInF32(Stage &stage, MutableArrayRef<Val> sums) {
+  const RingShape &shape = stage.ring.getShape();
+  constexpr int perPiece = RingShape::stepsPerPiece;
+  if (!shape.isCramped) {
+    for (int step = 0; step < shape.piecesPerQuarter() * perPiece; ++step)
+      addStepsInF32(stage, {0, 1}, step, 1, sums);
+    return;
+  }
+  for (int side : {0, 1})
+    for (int piece = 0; piece < shape.piecesPerQuarter(); ++piece) {
+      stage.beginPiece(piece);
+      addStepsInF32(stage, side, piece * perPiece, perPiece, sums);
+    }
 }
 
 void multiplyByAtom(Stage &stage, MutableArrayRef<Val> sums) {
