@@ -41,6 +41,7 @@ use_test_tools() {
     export MOE_COMGR_LIBRARY=${MOE_COMGR_LIBRARY:-$rocm/libamd_comgr.so.2}
   fi
   [[ ! -d $test_tools/vllm ]] || export MOE_VLLM_FOLDER=${MOE_VLLM_FOLDER:-$test_tools/vllm}
+  [[ ! -d $test_tools/mesa ]] || export MOE_MESA_FOLDER=${MOE_MESA_FOLDER:-$test_tools/mesa}
   [[ ! -d $test_tools/vulkan ]] ||
     export MOE_VULKAN_FOLDER=${MOE_VULKAN_FOLDER:-$test_tools/vulkan}
 }

@@ -30,6 +30,13 @@ RADEONS = {
     "navi21": "vulkan-dot32",
     "navi31": "vulkan-m16n16k16",
 }
+# The PCI ids of Tiger Lake, Arc A and Arc B.
+INTEL_CARDS = {
+    "vulkan": "9a49",
+    "vulkan-dot8": "9a49",
+    "vulkan-m8n8k16": "56a0",
+    "vulkan-m8n16k16": "e20b",
+}
 
 
 def with_each_format(names):
@@ -73,24 +80,43 @@ class Code(ToolTest):
         text = self.compile("vulkan", case[0], shape, "--emit=scheduled").read_text()
         self.assertEqual("scattered = true" in text, case[1])
 
-    @each(with_each_format(RADEONS))
-    def test_radv_does_not_spill(self, case):
+    def find_in_mesa(self, pattern):
         mesa = os.environ.get("MOE_MESA_FOLDER")
         if not mesa:
             self.skipTest("MOE_MESA_FOLDER names no Mesa 25 with amdgpu's DRM shim")
-        artifact = self.compile(RADEONS[case[0]], case[1])
-        (shim,) = Path(mesa).rglob("libamdgpu_noop_drm_shim.so")
+        return next(Path(mesa).rglob(pattern))
+
+    def check_no_spills(self, artifact, driver, shim, statistic):
         self.environment |= {
-            "AMDGPU_GPU_ID": case[0],
-            "LD_LIBRARY_PATH": str(shim.parent),
+            "LD_LIBRARY_PATH": str(self.find_in_mesa(f"libvulkan_{driver}.so").parent),
             "LD_PRELOAD": str(shim),
             "MESA_SHADER_CACHE_DISABLE": "true",
-            "VK_DRIVER_FILES": str(next(Path(mesa).rglob("radeon_icd*.json"))),
+            "VK_DRIVER_FILES": str(self.find_in_mesa(f"{driver}_icd*.json")),
         }
         lavapipe.disguise(self, statistics=1)
         # Its kernels are compiled before it finds that there are no weights.
         weights = f"--weights={self.new_path('.gguf')}"
         done = self._launch([settings.tool("moe-bench"), artifact, weights])
-        scratch = re.findall(r"(.*)\tScratch size\t(\d+)", done.stdout)
-        self.assertIn("moe_gemm", dict(scratch), done.stderr)
-        self.assertEqual([kernel for kernel in scratch if kernel[1] != "0"], [])
+        spills = re.findall(rf"(.*)\t{statistic}\t(\d+)", done.stdout)
+        self.assertIn("moe_gemm", dict(spills), done.stderr)
+        self.assertEqual([kernel for kernel in spills if kernel[1] != "0"], [])
+
+    @each(with_each_format(RADEONS))
+    def test_radv_does_not_spill(self, case):
+        shim = self.find_in_mesa("libamdgpu_noop_drm_shim.so")
+        artifact = self.compile(RADEONS[case[0]], case[1])
+        self.environment["AMDGPU_GPU_ID"] = case[0]
+        self.check_no_spills(artifact, "radeon", shim, "Scratch size")
+
+    @each(with_each_format(INTEL_CARDS))
+    def test_anv_does_not_spill(self, case):
+        build = settings.tool("moe-run").parents[1]
+        shim = build / "fake-vulkan/libmoe-test-fake-intel.so"
+        if not shim.exists():
+            self.skipTest(f"{shim} is not built; it needs libdrm's headers")
+        artifact, node = self.compile(*case), self.new_path(".node")
+        with node.open("wb") as file:
+            file.truncate(64 << 30)
+        self.environment["MOE_FAKE_INTEL_ID"] = INTEL_CARDS[case[0]]
+        self.environment["MOE_FAKE_INTEL_NODE"] = node.name  # Mesa keeps 19 bytes.
+        self.check_no_spills(artifact, "intel", shim, "Spill Count")
