@@ -4,7 +4,9 @@ namespace moe::gen {
 
 static bool needsManyRegisters(const TileFragments &tile) {
   const Format &format = *tile.getLayout().format;
-  return format.grid || format.scale.size() > 1 || format.elementBits == 32;
+  if (format.isQuantized())
+    return format.grid || format.scale.size() > 1;
+  return format.elementBits == 32 || tile.getLayout().scalesRows();
 }
 
 void Stage::beginPiece(int piece) {
