@@ -78,12 +78,13 @@ public:
       tuning.matvecTokens = std::max<int64_t>(matvecTokens, 1);
     if (!tuning.matvecWarps)
       tuning.matvecWarps = preferred.matvecWarps;
-    bool decodes = llvm::any_of(
-        function.getOps<GroupedMatmulOp>(),
-        [&](GroupedMatmulOp op) { return decodesInWarpgroups(op, target); });
-    if (!tuning.tileHeight)
+    if (!tuning.tileHeight) {
+      bool decodes = llvm::any_of(
+          function.getOps<GroupedMatmulOp>(),
+          [&](GroupedMatmulOp op) { return decodesInWarpgroups(op, target); });
       tuning.tileHeight =
           decodes ? preferred.tallestTile : preferred.tallestPlainTile;
+    }
   }
 
   SmallVector<int64_t> getVariantEnds() const override {

@@ -3,8 +3,6 @@
 
 #include "WarpProduct.h"
 
-#include "moe/KernelGen/Encodings/Decode.h"
-
 using namespace mlir;
 
 namespace moe::gen {
@@ -72,9 +70,8 @@ private:
       for (auto [i, sum] : llvm::enumerate(sums)) {
         Val words = pieces[column * starts.size() + i / pieceRows];
         int row = static_cast<int>(i % pieceRows);
-        sum = fma(decodeField(matrix.tile.format->element.encoding,
-                              words[row / 2] >> row % 2 * 16),
-                  values[column], sum);
+        sum =
+            fma(floatAt(*matrix.tile.format, words, row), values[column], sum);
       }
     return sums;
   }

@@ -4,8 +4,6 @@
 
 #include "WarpProduct.h"
 
-#include "moe/KernelGen/Encodings/Decode.h"
-
 using namespace mlir;
 
 namespace moe::gen {
@@ -84,14 +82,9 @@ private:
       Val values =
           loadValues(matmul, slice, input, ownColumn(done, run), pieceColumns);
       for (auto [i, sum] : llvm::enumerate(sums)) {
-        const Format &format = formatOf(i);
         Val words = pieces[run * rows.size() + i];
-        for (int k = 0; k < pieceColumns; ++k) {
-          int bit = k * format.elementBits;
-          sum = fma(
-              decodeField(format.element.encoding, words[bit / 32] >> bit % 32),
-              values[k], sum);
-        }
+        for (int k = 0; k < pieceColumns; ++k)
+          sum = fma(floatAt(formatOf(i), words, k), values[k], sum);
       }
     }
     return sums;

@@ -4,6 +4,7 @@
 #ifndef MOE_LIB_KERNELGEN_GPU_MATVEC_WARPPRODUCT_H
 #define MOE_LIB_KERNELGEN_GPU_MATVEC_WARPPRODUCT_H
 
+#include "moe/KernelGen/Encodings/Decode.h"
 #include "moe/KernelGen/Gpu/Matmul.h"
 
 namespace moe::gen {
@@ -31,6 +32,11 @@ public:
   virtual Val multiply(Val input, Keep keep) const = 0;
 
 protected:
+  /// One of the floats in a loaded piece, as f32.
+  static Val floatAt(const Format &format, Val words, int index) {
+    int bit = index * format.elementBits;
+    return decodeField(format.element.encoding, words[bit / 32] >> bit % 32);
+  }
   /// Neighbouring columns of the token's row as f32, and zeros past its end.
   static Val loadValues(const Matmul &matmul, const Slice &slice, Val input,
                         Val first, int count) {
