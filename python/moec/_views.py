@@ -57,8 +57,8 @@ def _device(kind: int, ordinal: int) -> Device:
     return Device(_DL_GPUS[kind], ordinal)
 
 
-def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    expected = 1
+def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...], unit: int) -> bool:
+    expected = unit
     for size, stride in zip(shape[::-1], strides[::-1], strict=True):
         if stride != expected and size != 1:
             return 0 in shape
@@ -67,12 +67,14 @@ def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _order(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[bool, bool]:
-    """`is_dense` and `is_column_major`."""
-    if _is_dense(shape, strides):
+def _order(
+    shape: tuple[int, ...], strides: tuple[int, ...], unit: int = 1
+) -> tuple[bool, bool]:
+    """`is_dense` and `is_column_major`. Neighbours are `unit` apart."""
+    if _is_dense(shape, strides, unit):
         return True, False
-    swapped = ((*each[:-2], *each[:-3:-1]) for each in (shape, strides))
-    return False, _is_dense(*swapped)
+    shape, strides = ((*each[:-2], *each[:-3:-1]) for each in (shape, strides))
+    return False, _is_dense(shape, strides, unit)
 
 
 def view_capsule(capsule: object) -> View:
@@ -98,15 +100,8 @@ def view(array: Any, stream: int = 0) -> View:
     if isinstance(array, np.ndarray):
         # numpy exports neither bfloat16 nor read-only arrays through DLPack.
         dtype = array.dtype.name if array.dtype.isnative else array.dtype.str
-        is_dense = array.flags.c_contiguous
-        by_column = (
-            not is_dense
-            and array.ndim > 1
-            and array.swapaxes(-1, -2).flags.c_contiguous
-        )
-        return View(
-            array.ctypes.data, dtype, array.shape, HOST, is_dense, by_column, array
-        )
+        order = _order(array.shape, array.strides, array.itemsize)
+        return View(array.ctypes.data, dtype, array.shape, HOST, *order, array)
     if is_torch(array):
         # Its __dlpack__ refuses parameters, and any GPU but the current one.
         return view_capsule(sys.modules["torch"].utils.dlpack.to_dlpack(array))
