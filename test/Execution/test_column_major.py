@@ -15,15 +15,14 @@ MODEL = MoeModel(weights="bf16", hidden=384, width=128, experts=len(ROWS_PER_EXP
 
 
 class ColumnMajor(ExecutionTest):
-    def check(self, model, *flags):
+    def check(self, model):
         """Returns whether each matrix is turned."""
         path = model.write(self.new_path(".gguf"))
         text = self.tool("moe-import", path, "--routing=external")
         text = re.sub(r'(moe.weight "[^"]*_exps.weight")', r"\1 column_major", text)
         ids = np.repeat(np.arange(model.experts), ROWS_PER_EXPERT)
         ids = self.rng.permutation(ids).reshape(-1, model.used)
-        if settings.target() != "sm_90a":
-            flags += FEW_KERNELS
+        flags = () if settings.target() == "sm_90a" else FEW_KERNELS
         compiled = self.compile(text, len(ids), *flags, weights=path)
         compiled.check(self.routed_inputs(model, ids), [1, 9], FLOAT_TOLERANCE)
         weights = compiled.inspect()["weights"]

@@ -52,7 +52,8 @@ class Compiled:
 
     def reference(self, inputs: Arrays, layer: int | None = None) -> dict[str, Array]:
         """What moe-ref gives. Each target asks the same, so answers are kept."""
-        files = [_contents(path) for path in (self.source, self.weights) if path]
+        paths = self.source, self.weights  # They are mostly the same.
+        files = [_contents(path) for path in dict.fromkeys(paths) if path]
         question = (self.test.id(), files, self.routing, layer, inputs)
         digest = hashlib.sha256(pickle.dumps(question)).hexdigest()
         kept = settings.scratch() / f"{digest}.npz"
