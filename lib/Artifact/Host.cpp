@@ -36,13 +36,11 @@ std::optional<uint32_t> moe::findOnGpu(const Executable &gpu,
 }
 
 std::vector<uint64_t> moe::layOutMailbox(const Program &host) {
-  std::vector<uint64_t> offsets = {sizeof(MailboxHeader)};
+  std::vector<uint64_t> bytes;
   for (const auto *ports : {host.inputs(), host.outputs()})
     for (const Port *port : *ports)
-      offsets.push_back(offsets.back() +
-                        MailboxHeader::alignPort(
-                            evaluate(portBytes(*port), host.chunk_tokens())));
-  return offsets;
+      bytes.push_back(evaluate(portBytes(*port), host.chunk_tokens()));
+  return MailboxHeader::layOut(bytes);
 }
 
 Status moe::checkHost(const Executable &gpu) {

@@ -6,6 +6,8 @@
 #define MOE_ARTIFACT_EXPERTCACHE_H
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 namespace moe {
 
@@ -58,8 +60,12 @@ struct MissCosts {
 struct MailboxHeader {
   static constexpr int senders = 16;
 
-  static constexpr int64_t alignPort(int64_t bytes) {
-    return (bytes + 63) / 64 * 64;
+  /// Where each port starts, and then where the mailbox ends.
+  static std::vector<uint64_t> layOut(std::span<const uint64_t> portBytes) {
+    std::vector<uint64_t> offsets = {sizeof(MailboxHeader)};
+    for (uint64_t bytes : portBytes)
+      offsets.push_back(offsets.back() + (bytes + 63) / 64 * 64);
+    return offsets;
   }
 
   /// Each block of the GPU sets its own once it has sent its rows. The CPU

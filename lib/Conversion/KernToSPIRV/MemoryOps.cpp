@@ -2,7 +2,7 @@
 
 #include "Shader.h"
 
-#include "moe/KernelGen/Gpu/MultistageGemm.h"
+#include "moe/KernelGen/Builder/Cramped.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"

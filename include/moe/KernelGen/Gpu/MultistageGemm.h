@@ -3,22 +3,12 @@
 #ifndef MOE_KERNELGEN_GPU_MULTISTAGEGEMM_H
 #define MOE_KERNELGEN_GPU_MULTISTAGEGEMM_H
 
+#include "moe/KernelGen/Builder/Cramped.h"
 #include "moe/KernelGen/Gpu/Matmul.h"
 
 namespace moe::gen {
 
 constexpr int fewestStages = 2;
-
-/// Registers are too few to hold anything ahead of its use.
-inline bool isCramped(const Target &target) {
-  return target.registersPerThread <= 128;
-}
-
-/// A zero that a driver must compute from `small`, which is below 2^24. It can
-/// neither hoist what depends on it, nor share that with another of 8 variants.
-inline Val hiddenZero(Val small, int variant = 0) {
-  return small >> (31 - variant);
-}
 
 /// Without a matrix instruction, a lane has four sums for each row.
 inline int lowestTile(const Target &target) {

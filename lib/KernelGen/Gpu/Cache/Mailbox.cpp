@@ -18,11 +18,11 @@ static int countRunLanes(int64_t width) {
 int64_t HostPairs::pairsBytes() const { return PairList::bytesFor(mostRows); }
 
 int64_t HostPairs::offsetOfPort(size_t port) const {
-  int64_t offset = sizeof(MailboxHeader);
-  for (size_t i = 0; i < port; ++i)
-    offset += MailboxHeader::alignPort(
-        mostRows * 4 * (i < inputs.size() ? inputs[i].width : resultWidth));
-  return offset;
+  SmallVector<uint64_t> bytes;
+  for (const Input &input : inputs)
+    bytes.push_back(mostRows * 4 * input.width);
+  bytes.push_back(mostRows * 4 * resultWidth);
+  return static_cast<int64_t>(MailboxHeader::layOut(bytes)[port]);
 }
 
 Launch sendPairs(const ExpertCache &cache, const HostPairs &host) {

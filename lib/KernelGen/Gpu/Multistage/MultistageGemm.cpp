@@ -52,24 +52,26 @@ private:
                matrix.tilesPerColumn() - 1);
   }
 
+  Vals loadTile(int side, Val step) const {
+    const PackedMatrix &matrix = shape.matrix(side);
+    // Dot products take a step in one part, and leave no room for addresses.
+    TileAddress tile =
+        shape.ring.isCramped && shape.ring.isRounded
+            ? matrix.locate(experts[side],
+                            ownTile(side, rowTile + hiddenZero(step)))
+            : tiles[side];
+    return matrix.loadWords(tile, step);
+  }
+
   /// Those of both tiles.
   Vals loadWords(Val step) const {
-    Vals words;
-    for (int side : {0, 1}) {
-      const PackedMatrix &matrix = shape.matrix(side);
-      // Dot products take a step in one part, and leave no room for addresses.
-      TileAddress tile =
-          shape.ring.isCramped && shape.ring.isRounded
-              ? matrix.locate(experts[side],
-                              ownTile(side, rowTile + hiddenZero(step)))
-              : tiles[side];
-      words.append(matrix.loadWords(tile, step));
-    }
+    Vals words = loadTile(0, step);
+    words.append(loadTile(1, step));
     return words;
   }
 
   Stage stageOf(const TokenRing &ring, Val step, ArrayRef<Val> words,
-                function_ref<Vals(Val)> load) const {
+                function_ref<Vals(int, Val)> load) const {
     size_t firstWords = shape.matrix(0).tile.words;
     return {ring,
             step,
@@ -186,7 +188,7 @@ private:
                                     ? ArrayRef(last).drop_front(count)
                                     : ArrayRef(loaded);
           ring.advance(step, [&] {
-            auto load = std::bind_front(&GemmKernel::loadWords, this);
+            auto load = std::bind_front(&GemmKernel::loadTile, this);
             Stage stage = stageOf(ring, step, words, load);
             multiplyStage(stage, sums);
           });

@@ -14,10 +14,8 @@ void Stage::beginPiece(int piece) {
       (piece % 2 && llvm::none_of(tiles, needsManyRegisters)))
     return;
   step = step + hiddenZero(step, parts++);
-  Vals words = loadWords(step);
-  size_t first = tiles[0].getLayout().words;
-  tiles[0].reload(llvm::ArrayRef(words).take_front(first));
-  tiles[1].reload(llvm::ArrayRef(words).drop_front(first));
+  for (int side : {0, 1})
+    tiles[side].reload(loadTile(side, step));
 }
 
 } // namespace moe::gen

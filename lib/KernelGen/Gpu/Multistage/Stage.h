@@ -14,8 +14,7 @@ struct Stage {
   const TokenRing &ring;
   Val step;
   std::array<TileFragments, 2> tiles;
-  /// Those of both tiles, in a depth step.
-  llvm::function_ref<Vals(Val)> loadWords;
+  llvm::function_ref<Vals(int side, Val step)> loadTile;
   int parts = 0;
 
   /// Where registers are few, every piece or second piece begins a part, which
