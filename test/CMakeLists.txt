@@ -57,6 +57,7 @@ foreach(folder ${folders})
 endforeach()
 moe_add_python_tests(execution-gpu Execution --target=gpu)
 moe_add_python_tests(execution-executor Execution --executor)
+moe_add_python_tests(python-gpu Python --target=gpu)
 moe_add_python_tests(llama-gpu Llama --target=gpu)
 moe_add_python_tests(llama-second Llama)
 # lavapipe is slow to compile ggml's shaders, so this is a sample.

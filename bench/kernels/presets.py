@@ -13,6 +13,8 @@ Job = LayerJob | BlockJob | SortJob | ReductionJob | GemmJob
 
 MAIN_GGUF_TYPES = ("q4_k", "q6_k", "q8_0", "mxfp4")
 TORCH_TYPES = ("bf16", FP8.name, "mxfp4_a16")
+_FORKS_TYPES = ("tq3_1s", "tq4_1s")
+"""ggml itself cannot decode these, so their results could not be checked."""
 TOKENS = (1, 4, 16, 64, 512, 2048, 8192)
 _FEWER_TOKENS = (1, 16, 64, 512, 2048)
 _NEIGHBOURS = (
@@ -50,7 +52,8 @@ def _parts() -> list[Job]:
 
 
 def _types() -> list[Job]:
-    others = (name for name in TYPES if name not in MAIN_GGUF_TYPES + TORCH_TYPES)
+    left_out = MAIN_GGUF_TYPES + TORCH_TYPES + _FORKS_TYPES
+    others = (name for name in TYPES if name not in left_out)
     return layers("types", [_QWEN], others, _FEWER_TOKENS)
 
 

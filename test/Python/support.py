@@ -20,6 +20,9 @@ MAX_TOKENS = 64
 
 _FOLDER = tempfile.TemporaryDirectory(prefix="moec-test-")
 os.environ["MOE_CACHE"] = f"{_FOLDER.name}/cache"
+# transformers loads a checkpoint differently when it sees a GPU.
+if settings.target() == "cpu":
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 _compiled = {}
 
 

@@ -75,8 +75,8 @@ class Packing:
         )
         if self.is_copy:
             allow_copy()
-            # Rows suit the kernels better.
-            graph = ExpertsGraph(*layer)
+            if any(map(is_column_major, graph.weights.values())):
+                graph = ExpertsGraph(*layer)  # Rows suit the kernels better.
         artifact, threads = graph.compile(), torch.get_num_threads()
         context = artifact._context(parse_device(device), threads)
         index, positions = artifact.layers[0], range(len(graph.weights))
