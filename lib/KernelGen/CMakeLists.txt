@@ -27,6 +27,7 @@ moe_add_mlir_library(MoeKernelGen
   Encodings/TileLayout.cpp
   Encodings/TilePacker.cpp
   Encodings/TransposedBlock.cpp
+  Encodings/TransposedTables.cpp
   Gpu/Cache/Admit.cpp
   Gpu/Cache/Fetch.cpp
   Gpu/Cache/Mailbox.cpp

@@ -9,8 +9,6 @@ using namespace moe::gen;
 
 namespace moe {
 
-using Dot = InstructionSet::Dot;
-
 /// One `vpermi2w` chooses among two registers of entries.
 static constexpr int entriesPerRegister = 32;
 /// Beyond this, gathers are faster.
@@ -29,7 +27,7 @@ static Val permute(ArrayRef<int64_t> entries, Val positions) {
                         constantVector(i16(), entries.drop_front(half))});
 }
 
-/// LLVM would split its own gather into single loads for a generic AVX2.
+/// LLVM would split its own gather into single loads for a generic processor.
 static Val gather(Val table, Val positions) {
   Type words = vectorOf(8, i32());
   Vals parts = splitLanes(convertUnsigned(positions, i32()), 8);
@@ -40,33 +38,17 @@ static Val gather(Val table, Val positions) {
   return convert(joinLanes(parts), i16());
 }
 
-static Val loadEach(Val table, Val positions) {
-  Vals entries;
-  for (int lane = 0; lane < positions.lanes(); ++lane)
-    entries.push_back(
-        loadAt(i16(), table, convertUnsigned(positions[lane], i32())));
-  return makeVector(entries);
-}
-
-Val lowerLookUp(kern::LookUpOp op, const InstructionSet &set) {
+Val lowerLookUp(kern::LookUpOp op) {
   Val positions = Value(op.getPositions());
   auto entries = llvm::to_vector(op.getEntries().getValues<int16_t>());
-  bool fillsRegister = positions.lanes() == 2 * set.lanes;
-  if (set.dot == Dot::UnsignedQuads && fillsRegister &&
-      entries.size() <= mostPermutedEntries) {
+  if (entries.size() <= mostPermutedEntries) {
     SmallVector<int64_t> padded(entries.begin(), entries.end());
     padded.resize(std::max<size_t>(2 * entriesPerRegister,
                                    llvm::bit_ceil(padded.size())));
     return permute(padded, positions);
   }
-  bool hasAvx2 = llvm::is_contained(set.features, "avx2");
   entries.push_back(0); // A gather reads two.
-  auto type = RankedTensorType::get({std::ssize(entries)}, i16());
-  Val table = kern::TableOp::create(
-                  builder(), DenseIntElementsAttr::get(type, ArrayRef(entries)))
-                  .getResult();
-  return hasAvx2 && fillsRegister ? gather(table, positions)
-                                  : loadEach(table, positions);
+  return gather(constantTable<int16_t>(entries), positions);
 }
 
 } // namespace moe

@@ -3,12 +3,11 @@
 
 #include "moe/Dialect/Kern/KernOps.h"
 #include "moe/KernelGen/Builder/Value.h"
-#include "moe/KernelGen/Cpu/InstructionSet.h"
 
 namespace moe {
 
-/// Emits the op's result, by permutations or by loads.
-gen::Val lowerLookUp(kern::LookUpOp op, const gen::InstructionSet &set);
+/// Emits the op's result, by AVX-512's permutations or by gathers.
+gen::Val lowerLookUp(kern::LookUpOp op);
 
 } // namespace moe
 

@@ -45,10 +45,12 @@ LogicalResult lowerCpuVectorOps(ModuleOp kernels, const Target &target) {
   const gen::InstructionSet &set = gen::getInstructionSet(target);
   return replaceOps(
       kernels, [&](Operation *op) -> FailureOr<std::optional<Values>> {
-        if (auto lookUp = dyn_cast<kern::LookUpOp>(op))
-          return std::optional(Values{lowerLookUp(lookUp, set).value()});
-        if (!isa<kern::LookUpBytesOp, kern::ApplySignsOp, kern::DotPairsOp,
-                 kern::DotQuadsOp, kern::PinOp>(op))
+        if (auto lookUp = dyn_cast<kern::LookUpOp>(op);
+            lookUp && set.dot == Dot::UnsignedQuads &&
+            gen::byteSize(lookUp.getType()) == 4 * set.lanes)
+          return std::optional(Values{lowerLookUp(lookUp).value()});
+        if (!isa<kern::LookUpOp, kern::LookUpBytesOp, kern::ApplySignsOp,
+                 kern::DotPairsOp, kern::DotQuadsOp, kern::PinOp>(op))
           return std::optional<Values>();
         Type type = op->getResult(0).getType();
         gen::Vals operands = gen::valsOf(op->getOperands());

@@ -113,15 +113,14 @@ Val ByteDot::accumulate(Val sum, Val weights, Val activations) const {
              addHalves(dotPairs(timesSign(weights), timesSign(activations))));
 }
 
-Vals ByteDot::multiply(function_ref<Val(int)> operand, ArrayRef<Val> rows,
-                       ArrayRef<Val> seeds) const {
+Vals ByteDot::multiply(int width, function_ref<Val(int)> operand,
+                       ArrayRef<Val> rows, ArrayRef<Val> seeds) const {
   Type words = vectorOf(isa->lanes, i32());
   Type sumType = sumsInHalves ? vectorOf(2 * isa->lanes, i16()) : words;
   SmallVector<Vals> sums;
   for (size_t row = 0; row < rows.size(); ++row) {
     Val seed = seeds.empty() ? Val(0) : seeds[row];
-    sums.emplace_back(isa->stripWidth / isa->lanes,
-                      bitcast(seed.as(words), sumType));
+    sums.emplace_back(width / isa->lanes, bitcast(seed.as(words), sumType));
   }
   auto broadcast = [&](Val row, int quad) -> Val {
     if (isa->dot != Dot::SignedQuads)

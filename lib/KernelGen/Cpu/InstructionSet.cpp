@@ -27,21 +27,24 @@ static Variants describeVariants() {
             .dot = Dot::UnsignedQuads,
             .lanes = 16,
             .registerRows = 6,
-            .stripWidth = 32}},
+            .stripWidth = 32,
+            .fileStripWidth = 32}},
           {"cpu-avx2",
            {.triple = x86,
             .features = avx2And({}),
             .dot = Dot::Pairs,
             .lanes = 8,
             .registerRows = 4,
-            .stripWidth = 16}},
+            .stripWidth = 16,
+            .fileStripWidth = 8}},
           {"cpu-neon",
            {.triple = "aarch64-unknown-linux-gnu",
             .features = {"neon", "dotprod"},
             .dot = Dot::SignedQuads,
             .lanes = 4,
             .registerRows = 3,
-            .stripWidth = 16}}};
+            .stripWidth = 16,
+            .fileStripWidth = 16}}};
 }
 
 static InstructionSet describeHost(const Variants &variants) {

@@ -29,6 +29,7 @@ static Vals multiplyStep(const StripProduct &product, const StripStep &weights,
         seeds.push_back(product.input.loadSeed(dot, block, group));
     }
     Vals integers = dot.multiply(
+        product.layout.width,
         [&](int quad) { return weights.operand(first / 4 + quad); }, codes,
         seeds);
     Val scale = weights.scale(group);

@@ -11,7 +11,8 @@ Vals FileStrips::forEachStep(Val strip, Val firstBlock, Val count,
                              ArrayRef<Val> initial, StepBody body) const {
   const Format &format = *dot.format;
   return forRange(0, count, 1, initial, [&](Val index, Vals carried) {
-    TransposedBlock block(dot, strip + (firstBlock + index) * format.blockBytes,
+    TransposedBlock block(*this,
+                          strip + (firstBlock + index) * format.blockBytes,
                           format.rowBytes(depth));
     int first = 0;
     auto loadField = [&](const Field &field, int group) {

@@ -16,7 +16,7 @@ bool StripLayout::supports(const InstructionSet &isa, const Format &format) {
 }
 
 StripLayout::StripLayout(const InstructionSet &isa, const Format &format)
-    : Strips(isa, format) {
+    : Strips(isa, format, isa.stripWidth) {
   for (const Field &field :
        llvm::concat<const Field>(format.scale, format.offset))
     addFactor(field);

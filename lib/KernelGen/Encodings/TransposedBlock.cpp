@@ -1,6 +1,5 @@
 #include "TransposedBlock.h"
 
-#include "moe/Dialect/Kern/KernOps.h"
 #include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Encodings/Decode.h"
 
@@ -32,31 +31,6 @@ static bool isBytewise(const BlockExpr &expr) {
       {Kind::Add, Kind::Mul, Kind::And, Kind::Or, Kind::Shl}, expr.kind());
 }
 
-/// Whether it is a table of bytes whose entry is the XOR of those at the
-/// position's two nibbles, as a parity is. AVX2 then needs no gather.
-static bool goesByNibbles(const InstructionSet &isa, const BlockExpr &expr) {
-  if (isa.dot != InstructionSet::Dot::Pairs || expr.kind() != Kind::Table)
-    return false;
-  return llvm::all_of(llvm::enumerate(expr.table()), [&](const auto &entry) {
-    size_t at = entry.index();
-    return at < 256 && entry.value() < 256 &&
-           entry.value() == (expr.table()[at & 15] ^ expr.table()[at & 240]);
-  });
-}
-
-/// A lane's other bytes are zero, and find the entry zero.
-static Val lookUpByNibbles(const InstructionSet &isa,
-                           ArrayRef<uint16_t> entries, Val positions) {
-  auto lookUpNibble = [&](int shift) {
-    auto entry = [&](size_t nibble) {
-      size_t at = nibble << shift;
-      return static_cast<int8_t>(at < entries.size() ? entries[at] : 0);
-    };
-    return lookUpBytes(isa, entry, (positions >> shift) & 15);
-  };
-  return lookUpNibble(0) ^ lookUpNibble(4);
-}
-
 static bool isWithConstant(const BlockExpr &expr, Kind kind, int constant) {
   return expr.kind() == kind && expr.operand(1).kind() == Kind::Constant &&
          expr.operand(1).constant() == constant;
@@ -82,15 +56,9 @@ static bool isTernaryDigit(const BlockExpr &expr) {
 
 Val TransposedBlock::evaluate(const BlockExpr &expr, int element) {
   if (!expr.readsBlock())
-    return constant(vectorOf(isa.stripWidth, i32()),
-                    expr.evaluate(element, nullptr));
-  if (goesByNibbles(isa, expr))
-    return lookUpByNibbles(isa, {expr.table().data(), expr.table().size()},
-                           evaluate(expr.operand(0), element));
+    return constant(vectorOf(width, i32()), expr.evaluate(element, nullptr));
   if (expr.kind() == Kind::Table)
-    return convertUnsigned(lookUp({expr.table().data(), expr.table().size()},
-                                  expr.operand(0), element),
-                           i32());
+    return lookUp(expr, element);
   if (expr.kind() != Kind::Byte)
     return emitOperator(expr, [&](const BlockExpr &operand) {
       return evaluate(operand, element);
@@ -110,12 +78,12 @@ static SmallVector<int64_t> repeatQuad(const BlockExpr &ofIndex, int first,
 
 Val TransposedBlock::evaluateQuad(const BlockExpr &expr, int first) {
   if (!expr.readsBlock())
-    return constantVector(i8(), repeatQuad(expr, first, isa.stripWidth));
+    return constantVector(i8(), repeatQuad(expr, first, width));
   if (expr.kind() == Kind::Byte)
     return loadQuad(expr.operand(0), first);
   if (holdsForQuad(expr, first)) {
     SmallVector<int64_t> lowest;
-    for (int lane = 0; lane < 4 * isa.stripWidth; ++lane)
+    for (int lane = 0; lane < 4 * width; ++lane)
       lowest.push_back(lane - lane % 4);
     return pickLanes(asQuads(evaluate(expr, first)), lowest);
   }
@@ -147,67 +115,17 @@ Val TransposedBlock::evaluateQuad(const BlockExpr &expr, int first) {
 }
 
 Val TransposedBlock::asQuads(Val words) const {
-  return bitcast(words, vectorOf(4 * isa.stripWidth, i8()));
+  return bitcast(words, vectorOf(4 * width, i8()));
 }
 
 Val TransposedBlock::loadQuad(const BlockExpr &offset, int first) {
-  SmallVector<int64_t> lanes = repeatQuad(offset, first, isa.stripWidth);
+  SmallVector<int64_t> lanes = repeatQuad(offset, first, width);
   auto [lowest, highest] = std::ranges::minmax(lanes);
   auto [start, word] =
       findWord(static_cast<int>(lowest), static_cast<int>(highest));
   for (auto [index, lane] : llvm::enumerate(lanes))
     lane += static_cast<int64_t>(index / 4 * 4) - start;
   return pickLanes(asQuads(word), lanes);
-}
-
-Val TransposedBlock::lookUp(ArrayRef<uint16_t> entries,
-                            const BlockExpr &position, int element) {
-  auto type = RankedTensorType::get({std::ssize(entries)}, i16());
-  return kern::LookUpOp::create(
-             builder(), convert(evaluate(position, element), i16()).value(),
-             DenseIntElementsAttr::get(type, entries))
-      .getResult();
-}
-
-/// For `(table[position] >> shift) & mask`, where an entry has a field for each
-/// of its elements. The fields are put in another order beforehand: those of
-/// even elements in the low byte, and of odd ones in the high byte. An entry,
-/// and above it the entry shifted by a field, then hold whole quads.
-std::optional<Val> TransposedBlock::lookUpQuad(const BlockExpr &expr,
-                                               int first) {
-  if (expr.kind() != Kind::And || expr.operand(0).kind() != Kind::Shr ||
-      expr.operand(1).kind() != Kind::Constant)
-    return std::nullopt;
-  const BlockExpr &table = expr.operand(0).operand(0);
-  const BlockExpr &shift = expr.operand(0).operand(1);
-  if (table.kind() != Kind::Table || shift.readsBlock())
-    return std::nullopt;
-  unsigned mask = expr.operand(1).constant();
-  int bits = llvm::bit_width(mask);
-  int period = table.tablePeriod();
-  if (period % 4 != 0 || period * bits > 16 || goesByNibbles(isa, table))
-    return std::nullopt;
-
-  int start = first - first % period;
-  auto [place, isNew] =
-      spreadEntries.try_emplace({table.table().data(), start});
-  Val &spread = place->second;
-  if (isNew) {
-    SmallVector<uint16_t> entries(table.table().size());
-    for (int i = 0; i < period; ++i) {
-      int from = shift.evaluate(start + i, nullptr);
-      for (auto [entry, old] : llvm::zip(entries, table.table()))
-        entry |= ((old >> from) & mask) << (i % 2 * 8 + i / 2 * bits);
-    }
-    Val found = lookUp(entries, table.operand(0), start);
-    SmallVector<int64_t> inTurn;
-    for (int lane = 0; lane < 2 * isa.stripWidth; ++lane)
-      inTurn.push_back(lane / 2 + lane % 2 * isa.stripWidth);
-    spread = bitcast(pickLanes(joinLanes({found, found >> bits}), inTurn),
-                     vectorOf(isa.stripWidth, i32()));
-  }
-  return asQuads((spread >> ((first - start) / 2 * bits)) &
-                 (0x01010101U * mask));
 }
 
 /// Within each piece, takes runs of `run` words from `a` and `b` in turn.
@@ -237,7 +155,7 @@ std::pair<int, Val> TransposedBlock::findWord(int lowest, int highest) {
 
 void TransposedBlock::loadPiece(int start) {
   std::array<Vals, 4> registers;
-  for (int first = 0; first < isa.stripWidth; first += isa.lanes) {
+  for (int first = 0; first < width; first += isa.lanes) {
     Vals rows;
     for (int i = 0; i < 4; ++i) {
       Vals pieces;

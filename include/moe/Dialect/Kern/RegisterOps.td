@@ -73,10 +73,10 @@ def Kern_LookUpBytesOp : Kern_BytewiseOp<"look_up_bytes"> {
 def Kern_LookUpOp : Kern_Op<"look_up", [Pure, AllTypesMatch<["positions", "result"]>]> {
   let summary = "For each lane, the entry at its position in a constant array";
   let description = [{
-    For the CPU. No position may lie outside the array.
+    For a whole register of AVX-512. No position may lie outside the array.
 
     ```mlir
-    %powers = kern.look_up %places : vector<16xi16> in dense<[1, 3, 9]> : tensor<3xi16>
+    %powers = kern.look_up %places : vector<32xi16> in dense<[1, 3, 9]> : tensor<3xi16>
     ```
   }];
   let arguments = (ins Kern_Lanes<[I16]>:$positions, SignlessIntElementsAttr<16>:$entries);

@@ -32,9 +32,10 @@ public:
   /// activations at each of the four positions in a quad.
   Val makeSeed(Val sumsByPosition) const;
 
-  /// The exact i32 products of one group with each of `rows`, which point to
-  /// its activations. `seeds` has one for each row, or none without a bias.
-  Vals multiply(llvm::function_ref<Val(int quad)> operand,
+  /// The exact i32 products of one group of `width` lanes with each of `rows`,
+  /// which point to its activations. `seeds` has one for each row, or none
+  /// without a bias.
+  Vals multiply(int width, llvm::function_ref<Val(int quad)> operand,
                 llvm::ArrayRef<Val> rows, llvm::ArrayRef<Val> seeds) const;
 
   const InstructionSet *isa;

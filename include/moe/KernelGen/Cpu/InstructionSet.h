@@ -29,6 +29,9 @@ struct InstructionSet {
   /// input by a strip of this many rows of the weights.
   int registerRows = 0;
   int stripWidth = 0;
+  /// For weights in the file's layout, whose whole block is one loop body. That
+  /// should fit the cache of decoded instructions.
+  int fileStripWidth = 0;
 };
 
 /// For the target `cpu`, the best that this machine has.

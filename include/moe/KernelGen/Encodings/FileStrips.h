@@ -11,7 +11,7 @@ namespace moe::gen {
 class FileStrips : public Strips {
 public:
   FileStrips(const InstructionSet &isa, const Format &format, int64_t depth)
-      : Strips(isa, format), depth(depth) {}
+      : Strips(isa, format, isa.fileStripWidth), depth(depth) {}
 
   int64_t blockBytes() const override {
     return int64_t{width} * dot.format->blockBytes;

@@ -21,8 +21,8 @@ struct StripStep {
 /// gives the same steps, and so the same bits in a product.
 class Strips {
 public:
-  Strips(const InstructionSet &isa, const Format &format)
-      : dot(isa, format), width(isa.stripWidth) {}
+  Strips(const InstructionSet &isa, const Format &format, int width)
+      : dot(isa, format), width(width) {}
   virtual ~Strips() = default;
 
   int stepsPerBlock() const { return dot.format->blockSize / roundedBlock; }
