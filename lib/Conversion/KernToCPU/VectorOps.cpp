@@ -45,21 +45,22 @@ LogicalResult lowerCpuVectorOps(ModuleOp kernels, const Target &target) {
   const gen::InstructionSet &set = gen::getInstructionSet(target);
   return replaceOps(
       kernels, [&](Operation *op) -> FailureOr<std::optional<Values>> {
-        if (auto lookUp = dyn_cast<kern::LookUpOp>(op);
-            lookUp && set.dot == Dot::UnsignedQuads &&
-            gen::byteSize(lookUp.getType()) == 4 * set.lanes)
-          return std::optional(Values{lowerLookUp(lookUp).value()});
         if (!isa<kern::LookUpOp, kern::LookUpBytesOp, kern::ApplySignsOp,
                  kern::DotPairsOp, kern::DotQuadsOp, kern::PinOp>(op))
           return std::optional<Values>();
         Type type = op->getResult(0).getType();
         gen::Vals operands = gen::valsOf(op->getOperands());
         bool isPin = isa<kern::PinOp>(op);
-        StringRef intrinsic = isPin ? "" : findIntrinsic(op, set.dot);
-        if (gen::byteSize(type) != 4 * set.lanes ||
-            (isPin ? set.dot == Dot::None : intrinsic.empty()))
+        auto lookUp = dyn_cast<kern::LookUpOp>(op);
+        StringRef intrinsic = isPin || lookUp ? "" : findIntrinsic(op, set.dot);
+        bool exists = isPin    ? set.dot != Dot::None
+                      : lookUp ? set.permutesWords()
+                               : !intrinsic.empty();
+        if (!exists || gen::byteSize(type) != 4 * set.lanes)
           return op->emitOpError()
                  << "does not exist in this form on " << target.name;
+        if (lookUp)
+          return std::optional(Values{lowerLookUp(lookUp).value()});
         if (isPin)
           return std::optional(
               Values{assembly(type, op->getOperands(), "",

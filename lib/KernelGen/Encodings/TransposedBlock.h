@@ -33,7 +33,8 @@ private:
   /// With `entries` in place of the table's own.
   Val loadEntries(const BlockExpr &table, llvm::ArrayRef<uint32_t> entries,
                   int element);
-  Val loadPosition(const BlockExpr &table, int element, int row);
+  /// The address of each row's position in the table.
+  Val storedPositions(const BlockExpr &table, int element);
   Val asQuads(Val words) const;
   /// A word that has the bytes from `lowest` to `highest`, and its offset.
   std::pair<int, Val> findWord(int lowest, int highest);

@@ -6,19 +6,16 @@
 #include "moe/KernelGen/Builder/Vectors.h"
 #include "moe/KernelGen/Encodings/Decode.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace moe::gen {
 
 using Kind = BlockExpr::Kind;
 
-/// Whether it has `kern.look_up`.
-static bool permutesWords(const InstructionSet &isa) {
-  return isa.dot == InstructionSet::Dot::UnsignedQuads;
-}
-
 bool goesByNibbles(const InstructionSet &isa, const BlockExpr &expr) {
-  if (permutesWords(isa) || expr.kind() != Kind::Table)
+  if (isa.permutesWords() || expr.kind() != Kind::Table)
     return false;
   return llvm::all_of(llvm::enumerate(expr.table()), [&](const auto &entry) {
     size_t at = entry.index();
@@ -50,40 +47,39 @@ Val TransposedBlock::lookUp(const BlockExpr &table, int element) {
 }
 
 /// A load of a word that has just been stored in a vector waits long, so the
-/// whole block's positions are stored first.
-Val TransposedBlock::loadPosition(const BlockExpr &table, int element,
-                                  int row) {
-  const BlockExpr &position = table.operand(0);
-  if (position.kind() == Kind::Byte)
-    return emitBlockExpr(position, firstRow + row * rowBytes, element);
+/// whole block's positions are stored at once.
+Val TransposedBlock::storedPositions(const BlockExpr &table, int element) {
   int period = table.tablePeriod();
+  int bytes = width * 4;
   auto [place, isNew] = positions.try_emplace(table.table().data());
-  auto addressOf = [&, &memory = place->second](int at, int lane) {
-    return memory + (at / period * width + lane) * 4;
-  };
+  Val &memory = place->second;
   if (isNew) {
-    place->second = stackMemory(int64_t{4} * format.blockSize / period * width);
+    memory = stackMemory(int64_t{bytes} * format.blockSize / period);
     for (int at = 0; at < format.blockSize; at += period)
-      store(evaluate(position, at), addressOf(at, 0));
+      store(evaluate(table.operand(0), at), memory + at / period * bytes);
   }
-  // Or LLVM would extract the lane, which costs more.
-  return loadOrdered(i32(), addressOf(element, row), kern::Ordering::Volatile);
+  return memory + element / period * bytes;
 }
 
 /// AVX2's gathers are slower than these single loads.
 Val TransposedBlock::loadEntries(const BlockExpr &table,
                                  ArrayRef<uint32_t> entries, int element) {
   Val memory = constantTable(entries);
+  const BlockExpr &position = table.operand(0);
+  Val stored =
+      position.kind() == Kind::Byte ? Val() : storedPositions(table, element);
   Vals found;
-  for (int row = 0; row < width; ++row)
-    found.push_back(
-        loadAt(i32(), memory,
-               convertUnsigned(loadPosition(table, element, row), i64())));
+  for (int row = 0; row < width; ++row) {
+    // Volatile, or LLVM would extract the lane, which costs more.
+    Val at =
+        stored ? loadOrdered(i32(), stored + row * 4, kern::Ordering::Volatile)
+               : emitBlockExpr(position, firstRow + row * rowBytes, element);
+    found.push_back(loadAt(i32(), memory, convertUnsigned(at, i64())));
+  }
   return joinLanes(pin(splitLanes(makeVector(found), isa.lanes)));
 }
 
-/// An entry's high half fits the gaps of its low half, `bits` higher. The
-/// result has other bits between the fields.
+/// An entry's high half fits the gaps of its low half, `bits` higher.
 static Val lookUpFolded(ArrayRef<uint32_t> entries, Val positions, int bits) {
   auto folded = llvm::map_to_vector(entries, [&](uint32_t entry) {
     return static_cast<uint16_t>(entry | entry >> 16 << bits);
@@ -98,7 +94,8 @@ static Val lookUpFolded(ArrayRef<uint32_t> entries, Val positions, int bits) {
   for (int lane = 0; lane < 2 * rows; ++lane)
     inTurn.push_back(lane / 2 + lane % 2 * rows);
   return bitcast(pickLanes(joinLanes({found, found >> bits}), inTurn),
-                 positions.type());
+                 positions.type()) &
+         std::reduce(entries.begin(), entries.end(), 0U, std::bit_or<>());
 }
 
 /// For `(table[position] >> shift) & mask`, where an entry has a field for each
@@ -131,11 +128,11 @@ std::optional<Val> TransposedBlock::lookUpQuad(const BlockExpr &expr,
         entry |= ((old >> from) & mask) << (i % 4 * 8 + i / 4 * 2 * bits);
     }
     spread =
-        permutesWords(isa)
+        isa.permutesWords()
             ? lookUpFolded(entries, evaluate(table.operand(0), start), bits)
             : loadEntries(table, entries, start);
   }
-  if (period == 4 && !permutesWords(isa))
+  if (period == 4)
     return asQuads(spread);
   return asQuads((spread >> ((first - start) / 2 * bits)) &
                  (0x01010101U * mask));

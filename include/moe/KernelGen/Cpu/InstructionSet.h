@@ -32,6 +32,9 @@ struct InstructionSet {
   /// For weights in the file's layout, whose whole block is one loop body. That
   /// should fit the cache of decoded instructions.
   int fileStripWidth = 0;
+
+  /// Whether it has `kern.look_up`.
+  bool permutesWords() const { return dot == Dot::UnsignedQuads; }
 };
 
 /// For the target `cpu`, the best that this machine has.
